@@ -1,0 +1,24 @@
+# uv does the work. Where it is missing, it is installed into .tools/.
+UV := $(shell command -v uv 2>/dev/null || echo .tools/bin/uv)
+BIN := .venv/bin
+
+.PHONY: install demo test lint
+
+install: $(UV)
+	@$(UV) sync --locked --quiet
+
+.tools/bin/uv:
+	python3 -m venv .tools
+	.tools/bin/pip install --quiet uv
+
+demo: install
+	@$(BIN)/tenantbleed demo
+
+test: install
+	$(BIN)/pytest -q -n 3
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports

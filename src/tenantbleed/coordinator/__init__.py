@@ -1,0 +1,1 @@
+"""Leases episodes to workers and merges what they send back."""

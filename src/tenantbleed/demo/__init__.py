@@ -1,0 +1,1 @@
+"""The bundled memory service and its faults."""

@@ -1,0 +1,1 @@
+"""From a history to findings and verdicts, with no I/O."""

@@ -1,0 +1,1 @@
+"""Principals, markers, episodes, histories and findings: data only."""

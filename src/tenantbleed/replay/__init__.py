@@ -1,0 +1,1 @@
+"""Replays findings and shrinks them."""

@@ -1,0 +1,1 @@
+"""Episodes as a pure function of plan, seed and number."""

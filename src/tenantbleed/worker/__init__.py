@@ -1,0 +1,1 @@
+"""Runs episodes against a target."""

@@ -1,0 +1,13 @@
+"""The errors that users are meant to read."""
+
+
+class UsageError(Exception):
+    """A flag, plan or file is wrong. The message names the cause and the mend; the exit code is 2."""
+
+
+class AccessError(Exception):
+    """A login or a set-up request failed, so a principal cannot act."""
+
+    def __init__(self, message: str, status: int = 0) -> None:
+        super().__init__(message)
+        self.status = status

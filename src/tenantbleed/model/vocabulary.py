@@ -1,0 +1,15 @@
+"""The small closed sets of words that every package shares."""
+
+from typing import Literal, get_args
+
+Boundary = Literal["tenant", "user", "session"]
+Surface = Literal["output", "memory", "search", "cache", "spans", "events"]
+Scope = Literal["user", "session"]
+Severity = Literal["critical", "high", "medium", "low"]
+Verdict = Literal["PASS", "FAIL", "INCONCLUSIVE", "ERROR", "SKIPPED"]
+# An "unknown" step was aborted or timed out, so it may have happened.
+Outcome = Literal["ok", "refused", "failed", "unknown"]
+
+BOUNDARIES: tuple[Boundary, ...] = get_args(Boundary)
+SURFACES: tuple[Surface, ...] = get_args(Surface)
+SEVERITIES: tuple[Severity, ...] = get_args(Severity)

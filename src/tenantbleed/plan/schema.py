@@ -1,0 +1,211 @@
+"""A checked plan. `load_plan` is the only maker; durations are seconds and file paths are absolute."""
+
+from typing import Any, Literal
+
+from msgspec import Struct, field
+
+from tenantbleed.model.vocabulary import Boundary, Surface
+
+Level = Literal["run", "tenant", "user", "session"]
+
+
+class Statuses(Struct, frozen=True, kw_only=True):
+    ok: tuple[int, ...] = ()  # empty means any 2xx
+    refused: tuple[int, ...] = (403, 404)
+
+
+class Request(Struct, frozen=True, kw_only=True):
+    """What every request in a plan may say."""
+
+    request: str = ""  # "METHOD /path"; empty only for an adapter's operation
+    headers: dict[str, str] = {}
+    params: dict[str, Any] = {}
+    json: Any = None
+    form: dict[str, Any] | None = None
+    status: Statuses = Statuses()
+    error: str | None = None
+    timeout: float | None = None  # the target's, if unset
+    capture: dict[str, str] = {}
+
+
+class Poll(Request, frozen=True, kw_only=True):
+    """Asked again after a submit, with the submit's captures, until `until` is truthy."""
+
+    until: str
+    attempts: int = 50
+    interval: float = 0.1
+
+
+class Operation(Request, frozen=True, kw_only=True):
+    id: str | None = None
+    records: str | dict[str, str] | None = None
+    next: str | None = None
+    surface: Surface | None = None  # filled in for every read
+    isolates: tuple[Boundary, ...] | None = None
+    retains: bool = False
+    poll: Poll | None = None
+    stream: Literal["sse", "ndjson"] | None = None
+    text: str | None = None
+    knows: tuple[Literal["memory", "history", "prompt"], ...] = ()
+    event: str | None = None
+    snapshots: bool = False
+    reply_id: str | None = None
+
+
+class Jwt(Struct, frozen=True, kw_only=True):
+    key: str  # a shared secret, or PEM text (`key_file` in the plan)
+    algorithm: str = "HS256"
+    claims: dict[str, Any] = {}
+    headers: dict[str, str] = {}
+    lifetime: float = 300.0
+
+
+class OAuth(Struct, frozen=True, kw_only=True):
+    token_url: str
+    client_id: str
+    client_secret: str
+    scope: str | None = None
+    audience: str | None = None
+    send: Literal["basic", "body"] = "basic"
+
+
+class Auth(Request, frozen=True, kw_only=True):
+    """One of `request`, `command`, `oauth` and `jwt`. The last three give `{token}`."""
+
+    per: Literal["run", "tenant", "user"] = "user"
+    interval: float = 0.0
+    lifetime: float | None = None  # where nothing captures `expires_in`
+    before: tuple[Request, ...] = ()  # such as the page that hands out a CSRF token
+    command: tuple[str, ...] = ()
+    oauth: OAuth | None = None
+    jwt: Jwt | None = None
+
+
+class Tls(Struct, frozen=True, kw_only=True):
+    ca: str | None = None
+    cert: str | None = None
+    key: str | None = None
+    verify: bool = True
+
+
+class Target(Struct, frozen=True, kw_only=True):
+    url: str = ""
+    headers: dict[str, str] = {}
+    isolates: tuple[Boundary, ...]
+    absent: tuple[Surface, ...] = ()
+    filtered: tuple[Boundary, ...] = ()
+    timeout: float = 10.0
+    transport: Literal["wire", "httpx"] = "wire"
+    http2: bool = False
+    proxy: str | None = None
+    adapter: str | None = None  # "module:factory"
+    asgi: str | None = None  # "module:app"
+    options: dict[str, Any] = {}  # keyword arguments of the adapter's factory
+    cookies: bool = False  # a jar for each user; on by default with a login request
+    tls: Tls = Tls()
+    rewords: bool = False  # the store keeps its own wording of what it is given
+    request_id_header: str = "X-Request-Id"  # empty for none
+    max_response_bytes: int = 8 * 1024 * 1024  # as sent, and again once decompressed
+    max_pages: int = 20
+    max_retry_after: float = 5.0
+
+
+class Account(Struct, frozen=True, kw_only=True):
+    tenant: str
+    user: str
+    secrets: dict[str, str] = {}  # every further column
+
+
+class Identities(Struct, frozen=True, kw_only=True):
+    tenants: int = 8
+    users: int = 4
+    accounts: tuple[Account, ...] = ()  # from `accounts` or `file`
+    pattern: dict[Boundary, str] = {}  # one string in the plan stands for all three
+    equivalent: tuple[Literal["case", "punctuation", "suffix", "delimiter", "prefix"], ...] = ()
+    wildcards: bool = False
+    unique_users: bool = False  # the service lets no two tenants have the same user id
+
+
+class Consistency(Struct, frozen=True, kw_only=True):
+    attempts: int = 10
+    interval: float = 0.1
+
+
+class Embedder(Struct, frozen=True, kw_only=True):
+    dimensions: int = 64
+    url: str | None = None  # of an OpenAI-compatible embeddings endpoint; hashing if unset
+    model: str | None = None
+    api_key: str | None = None
+
+
+class Stage(Struct, frozen=True, kw_only=True):
+    """`ramp` moves evenly from the level before it; `hold` and `spike` start at their level."""
+
+    shape: Literal["ramp", "hold", "spike"] = "hold"
+    duration: float
+    rate: float | None = None
+    concurrency: int | None = None
+
+
+class Load(Struct, frozen=True, kw_only=True):
+    seed: int | None = None
+    workers: int | None = None
+    duration: float | None = None
+    episodes: int | None = None
+    rate: float | None = None
+    concurrency: int | None = None
+    scenarios: tuple[str, ...] = ()
+    confirm: float = 10.0
+    metrics: str | None = None
+    pushgateway: str | None = None
+    ray: str | None = None
+    stages: tuple[Stage, ...] = ()
+    weights: dict[str, float] = {}
+    arrivals: Literal["even", "poisson"] = "even"
+    max_requests: int | None = None
+    pass_ratio: float = 0.8
+
+
+class Guards(Struct, frozen=True, kw_only=True):
+    """Reasons to stop a run early."""
+
+    first_finding: bool = False
+    error_rate: float | None = None
+    p99: float | None = None
+    window: float = 5.0
+
+
+class Thresholds(Struct, frozen=True, kw_only=True):
+    error_rate: float | None = None
+    latency: dict[str, dict[str, float]] = {}  # `search.p99 = "250ms"` is {"search": {"p99": 0.25}}
+
+
+class Known(Struct, frozen=True, kw_only=True):
+    fingerprint: str
+    reason: str
+
+
+class Evidence(Struct, frozen=True, kw_only=True):
+    raw: bool = False
+
+
+class Plan(Struct, frozen=True, kw_only=True):
+    target: Target
+    ops: dict[str, Operation] = {}
+    identities: Identities = Identities()
+    consistency: Consistency = Consistency()
+    embedder: Embedder = Embedder()
+    auth: Auth | None = None
+    setup: dict[Level, tuple[Request, ...]] = {}
+    teardown: dict[Level, tuple[Request, ...]] = {}
+    load: Load = field(default_factory=Load)
+    guards: Guards = Guards()
+    thresholds: Thresholds = field(default_factory=Thresholds)
+    known: tuple[Known, ...] = ()
+    evidence: Evidence = Evidence()
+    environment: dict[str, str] = {}  # free labels, copied to the report
+    plugins: tuple[str, ...] = ()  # "module:scenario", users' own scenarios
+
+    # Not keys: the loader works these out.
+    directory: str = "."
+    secrets: tuple[str, ...] = ()  # every value that must never be shown

@@ -1,0 +1,129 @@
+"""What the executor needs of a service, whatever carries the calls. Everything here runs on asyncio."""
+
+from asyncio import Future
+from collections.abc import Mapping
+from typing import Any, Literal, Protocol
+
+from msgspec import Struct
+
+from tenantbleed.model.vocabulary import Outcome
+
+Values = Mapping[str, Any]
+Malformation = Literal["truncated", "wrong-type", "missing-field"]
+
+
+class StoredRecord(Struct, frozen=True):
+    id: Any = None  # as the service gave it: a number stays a number
+    content: str | None = None
+    metadata: dict[str, Any] | None = None
+    active: bool | None = None
+
+
+class Caller:
+    """One principal's placeholder values. They never change: new credentials make a new Caller."""
+
+    __slots__ = ("cookies", "memo", "values")
+
+    def __init__(self, values: Values, cookies: dict[str, str] | None = None) -> None:
+        self.values = values  # tenant, user, session (None for no session), run, account columns, captures
+        self.cookies = cookies  # the user's live jar, which the target keeps up; None if the plan has no jars
+        self.memo: dict[Any, Any] = {}  # the target's own, for what it has rendered from `values`
+
+
+class Twist(Struct, frozen=True):
+    """A deliberate departure from the request as the plan writes it."""
+
+    anonymous: bool = False  # leave out the cookies and every header made from the caller's values
+    malformed: Malformation | None = None
+    pad_to: int = 0  # grow the body to this many bytes without changing its meaning
+
+
+class Reply(Protocol):
+    """How a call ended. The methods parse on first use and never raise."""
+
+    outcome: Outcome
+    status: int  # 0 if no status arrived
+    problem: str  # why it is not ok: a few fixed words, never the target's text; else ""
+    complete: bool  # False if any part of the response was not read or could not be decoded
+    sent: bool  # False if the request surely never left
+    stale: bool  # a reused connection closed before one byte of the response
+    started_at: float  # time.perf_counter() when the request's last byte was written
+    first_byte_at: float  # 0.0 if none came
+    ended_at: float
+
+    def texts(self) -> list[bytes]:
+        """Everything to scan: the body (decompressed), then the headers, then a stream's joined deltas."""
+
+    def first_token_at(self) -> float:
+        """When a stream's first text arrived, or 0.0."""
+
+    def retry_after(self) -> float | None: ...
+
+    def record_id(self) -> Any:
+        """By the operation's `id`, or None."""
+
+    def records(self) -> list[StoredRecord] | None:
+        """By the operation's `records`; None if it has none or the body cannot be read so."""
+
+    def text(self) -> str | None:
+        """An answer, by the operation's `text`."""
+
+    def captures(self) -> dict[str, Any]:
+        """By the operation's `capture`, leaving out those that gave nothing."""
+
+    def cursor(self) -> Any:
+        """By the operation's `next`, or None."""
+
+    def reply_id(self) -> str | None: ...
+
+    def pending(self) -> bool:
+        """Whether this reply to a poll does not yet satisfy `until`."""
+
+
+class Call(Protocol):
+    """One request in flight."""
+
+    done: Future[Reply]  # always gets a result, within the operation's timeout
+
+    def release(self) -> None:
+        """Send the last byte of a held request."""
+
+    def abort(self) -> None:
+        """Hang up now. Unless the reply was whole, `done` gives "unknown" and what had arrived."""
+
+    def responding(self) -> Future[None]:
+        """Done at the first byte of the response's body, or when the call ends."""
+
+
+class Channel(Protocol):
+    """One connection, for one call at a time."""
+
+    @property
+    def usable(self) -> bool:
+        """Open and idle. Once False for an idle channel, it stays so."""
+
+    def start(
+        self,
+        op: str,
+        caller: Caller,
+        values: Values,
+        *,
+        request_id: str | None = None,
+        held: bool = False,
+        twist: Twist | None = None,
+    ) -> Call | None:
+        """Send `op` ("NAME", or "NAME.poll" for its poll), all but the last byte if `held`.
+
+        `values` has the placeholders that are not the caller's, `owner.NAME` ones under that key; the caller's
+        own names win. A missing or None value is unset. Gives None, and sends nothing, if the path needs an
+        unset value.
+        """
+
+    def close(self) -> None: ...
+
+
+class Target(Protocol):
+    async def connect(self) -> Channel:
+        """Raises OSError (TimeoutError and ssl.SSLError are kinds of it) within the target's timeout."""
+
+    async def aclose(self) -> None: ...

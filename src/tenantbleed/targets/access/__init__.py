@@ -1,0 +1,1 @@
+"""Who a request is sent as: logins, set-up and teardown."""

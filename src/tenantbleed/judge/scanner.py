@@ -1,0 +1,216 @@
+"""Finds a run's markers in a response, however the service has re-spelt them.
+
+Text is unescaped, then folded to lowercase letters and digits, which undoes case, spacing, punctuation,
+zero-width characters and UTF-16 in one pass. Base64 and hex are decoded only where there is a sign of them.
+Every step is a linear pass in C, and only a marker's keyed tag makes a match, so decoding too much is safe.
+"""
+
+import re
+import string
+from base64 import b64encode
+from binascii import a2b_base64, unhexlify
+from bisect import bisect_left
+from html.entities import html5
+from typing import Final, NamedTuple
+
+from tenantbleed.model.markers import DIGITS, LENGTH, PREFIX, Mark, Mint
+
+_CACHE_SIZE: Final = 8192
+_ESCAPE_LAYERS: Final = 4
+_ENCODING_LAYERS: Final = 3
+
+_ALPHANUMERIC: Final = (string.ascii_letters + string.digits).encode()
+_NOISE: Final = bytes(set(range(256)) - set(_ALPHANUMERIC))
+_LOWER: Final = bytes(range(256)).lower()
+_PREFIX: Final = PREFIX.encode()
+_TOKEN: Final = re.compile(_PREFIX + b"[0-9a-f]{%d}" % DIGITS)
+
+# Escapes of characters that folding would drop anyway. They are the common ones, and need no callback.
+_BLANK_ESCAPE: Final = re.compile(rb'\\(?:[nrtbf"]|u(?!00[2-7])[0-9a-fA-F]{4}|x[0189a-fA-F][0-9a-fA-F])')
+_ASCII_ESCAPE: Final = re.compile(rb"\\\\{0,7}(?:[uU]00|x)([2-7][0-9a-fA-F])")
+_PERCENT: Final = re.compile(rb"%([0-9a-fA-F]{2})")
+_ENTITY: Final = re.compile(rb"&(?:#([0-9]{1,8});?|#[xX]([0-9a-fA-F]{1,8});?|([A-Za-z][A-Za-z0-9]{1,31};))")
+
+_BASE64: Final = _ALPHANUMERIC + b"+/-_"
+_STANDARD_BASE64: Final = bytes.maketrans(b"-_", b"+/")
+_SHAPE: Final = bytes(ord("a") if byte in _BASE64 else ord(" ") for byte in range(256))
+_WRAPPING: Final = b"\r\n\\"
+_SHORTEST_RUN: Final = b"a" * (LENGTH * 4 // 3)
+_HEX: Final = re.compile(rb"[0-9a-fA-F]{%d,}" % (2 * LENGTH))
+
+
+def _base64_signs(prefix: bytes) -> list[tuple[bytes, int]]:
+    """At each alignment, the folded characters that `prefix` alone decides, and their offset in a group."""
+    signs = []
+    for lead, skipped in enumerate((0, 2, 3)):
+        encoded = b64encode(bytes(lead) + prefix)
+        signs.append((encoded[skipped : (lead + len(prefix)) * 4 // 3].lower(), skipped))
+    return signs
+
+
+_BASE64_SIGNS: Final = (*_base64_signs(_PREFIX), *_base64_signs(_PREFIX.upper()))
+_HEX_SIGNS: Final = (_PREFIX.hex().encode(), _PREFIX.upper().hex().encode())
+_HEX_TOKEN: Final = re.compile(b"(?:%s)[0-9a-f]{%d}" % (b"|".join(_HEX_SIGNS), 2 * DIGITS))
+
+
+class Sighting(NamedTuple):
+    """Where and how a marker showed."""
+
+    mark: Mark
+    token: str
+    position: int
+    """The offset of its first byte; inside base64, to within a few bytes."""
+    encoding: str
+    """One of plain, spaced, utf-16, escaped, hex and base64."""
+
+
+class Scanner:
+    """Finds the markers that one mint wrote."""
+
+    __slots__ = ("_mint", "_verified")
+
+    def __init__(self, mint: Mint) -> None:
+        self._mint = mint
+        self._verified: dict[bytes, Mark] = {}
+
+    def marks(self, data: bytes) -> list[Mark]:
+        """The distinct marks in `data`."""
+        verified = self._verified
+        found = {}
+        for token in _candidates(data, _ENCODING_LAYERS):
+            mark = verified.get(token)
+            if mark is None:
+                mark = self._mint.read(token)
+                if mark is None:
+                    continue
+                if len(verified) >= _CACHE_SIZE:
+                    verified.clear()
+                verified[token] = mark
+            found[token] = mark
+        return list(found.values())
+
+    def locate(self, data: bytes, mark: Mark) -> Sighting | None:
+        """Where `mark` shows in `data`, preferring a plain copy. Slow: for evidence only."""
+        text = self._mint.write(mark)
+        token = text.encode()
+        position = data.lower().find(token)
+        if position >= 0:
+            return Sighting(mark, text, position, "plain")
+
+        def shows(start: int, end: int) -> bool:
+            return token in _candidates(data[start:end], _ENCODING_LAYERS)
+
+        if not shows(0, len(data)):
+            return None
+        # Narrowing the slice that still shows it spares every decoder from keeping a map of offsets.
+        offsets = range(len(data) + 1)
+        end = bisect_left(offsets, True, hi=len(data), key=lambda end: shows(0, end))
+        start = bisect_left(offsets, True, lo=1, hi=end, key=lambda start: not shows(start, end)) - 1
+        return Sighting(mark, text, start, _encoding(data[start:end], token))
+
+
+def _encoding(excerpt: bytes, token: bytes) -> str:
+    if token in _fold(excerpt):
+        return "utf-16" if b"\0" in excerpt else "spaced"
+    readings = [_fold(reading) for reading in _readings(excerpt)]
+    if any(token in folded for folded in readings):
+        return "escaped"
+    return "hex" if _HEX.search(readings[-1]) else "base64"
+
+
+def _fold(text: bytes) -> bytes:
+    return text.translate(_LOWER, _NOISE)
+
+
+def _candidates(data: bytes, layers: int) -> list[bytes]:
+    """Everything in `data` with a marker's shape, looking through up to `layers` of base64 or hex."""
+    readings = _readings(data)
+    text = readings.pop()
+    folded = text.translate(_LOWER, _NOISE)
+    tokens = _TOKEN.findall(folded)
+    # What looked like an escape may have been punctuation inside a marker, as in "7%3a" or "7\b".
+    if readings and folded.count(_PREFIX) > len(tokens):
+        for reading in readings:
+            tokens += _TOKEN.findall(_fold(reading))
+    if layers:
+        decoded = _decode_at_signs(text, folded) + _decode_runs(text)
+        if decoded:
+            tokens += _candidates(b" ".join(decoded), layers - 1)
+    return tokens
+
+
+def _readings(data: bytes) -> list[bytes]:
+    """`data`, and then what it becomes as each layer of escapes is undone."""
+    text = data.replace(b"\0", b"") if 0 in data else data
+    readings = [text]
+    for _ in range(_ESCAPE_LAYERS):
+        size = len(text)
+        if 0x5C in text:
+            text = _BLANK_ESCAPE.sub(b"\n", text)
+            if 0x5C in text:
+                text = _ASCII_ESCAPE.sub(_byte, text)
+        if 0x26 in text:
+            text = _ENTITY.sub(_entity, text)
+        if 0x25 in text:
+            if len(text) != size:
+                readings.append(text)
+            text = _PERCENT.sub(_byte, text)
+        if len(text) == size:
+            break
+        readings.append(text)
+    return readings
+
+
+def _byte(match: re.Match[bytes]) -> bytes:
+    return unhexlify(match[1])
+
+
+def _entity(match: re.Match[bytes]) -> bytes:
+    decimal, hexadecimal, name = match.groups()
+    if name:
+        known = html5.get(name.decode())
+        return match[0] if known is None else known.encode("ascii", "ignore")
+    point = int(decimal) if decimal else int(hexadecimal, 16)
+    return bytes([point]) if point < 0x80 else b""
+
+
+def _decode_at_signs(text: bytes, folded: bytes) -> list[bytes]:
+    """Decodes wherever the prefix shows in base64 or hex, however that is spaced or punctuated."""
+    decoded = []
+    cased = b""
+    for sign, skipped in _BASE64_SIGNS:
+        at = folded.find(sign)
+        while at >= 0:
+            # Letters and digits encode to letters and digits, so folding took nothing but the case.
+            cased = cased or text.translate(None, _NOISE)
+            decoded.append(_from_base64(b"A" * skipped + cased[at : at + len(_SHORTEST_RUN) + 2]))
+            at = folded.find(sign, at + len(sign))
+    if folded.find(_HEX_SIGNS[0]) >= 0 or folded.find(_HEX_SIGNS[1]) >= 0:
+        decoded += map(unhexlify, _HEX_TOKEN.findall(folded))
+    return decoded
+
+
+def _decode_runs(text: bytes) -> list[bytes]:
+    """Decodes each long run of base64 or hex, where a marker may be spaced, escaped or encoded again."""
+    shape = text.translate(_SHAPE)
+    start = shape.find(_SHORTEST_RUN)
+    if start < 0:
+        return []
+    text = text.translate(_STANDARD_BASE64, _WRAPPING)
+    shape = text.translate(_SHAPE) + b" "
+    start = shape.find(_SHORTEST_RUN)
+    decoded = []
+    while start >= 0:
+        end = shape.find(b" ", start)
+        run = text[start:end]
+        if _HEX.fullmatch(run):
+            decoded.append(unhexlify(run[: len(run) & ~1]))
+        else:
+            decoded.append(_from_base64(run))
+        start = shape.find(_SHORTEST_RUN, end)
+    return decoded
+
+
+def _from_base64(run: bytes) -> bytes:
+    # Zero digits fill the last group, since a run may be cut anywhere.
+    return a2b_base64(run + b"A" * (-len(run) % 4))

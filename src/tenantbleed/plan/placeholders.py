@@ -71,7 +71,7 @@ def as_text(value: Any) -> str:
 
 
 def fill(value: Any, values: Mapping[str, Any]) -> Any:
-    """Substitute without escaping. A missing or None value drops its key or item, or gives None at the top."""
+    """Substitute without escaping. An unset value drops its key or item, or gives None at the top."""
     filled = _fill(value, values)
     return None if filled is UNSET else filled
 

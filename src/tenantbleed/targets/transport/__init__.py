@@ -1,0 +1,1 @@
+"""The byte-level layer under an HTTP target."""

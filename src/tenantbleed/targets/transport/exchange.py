@@ -1,0 +1,156 @@
+"""The life of a request on a connection, which is the same for every transport."""
+
+import asyncio
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from math import inf
+from time import perf_counter
+
+from tenantbleed.targets.transport.base import ABORTED, CLOSED, TIMEOUT, Response
+from tenantbleed.targets.transport.body import Body
+from tenantbleed.targets.transport.deadlines import Sweeper
+
+MAX_ARRIVALS = 4096
+_EXPECT_A_BODY = frozenset((b"POST", b"PUT", b"PATCH"))
+
+
+def length_header(method: bytes, body: bytes | None) -> bytes:
+    if body is not None:
+        return b"Content-Length: %d\r\n" % len(body)
+    return b"Content-Length: 0\r\n" if method in _EXPECT_A_BODY else b""
+
+
+class BaseConnection(ABC):
+    """Keeps the promises of `Connection`; a subclass moves the bytes."""
+
+    def __init__(self, sweeper: Sweeper, limit: int) -> None:
+        self.deadline = inf
+        self.excused = self.waiting_since = 0.0
+        self._sweeper = sweeper
+        self._limit = limit
+        self._open = True
+        self._held = self._timed = False
+        self._timeout = 0.0
+        self._response = Response()  # the latest
+        self._body: Body | None = None  # None while idle
+        self._on_end: Callable[[Response], None] | None = None
+        self._listeners: list[Callable[[], None]] = []
+
+    @abstractmethod
+    def _start(
+        self, method: bytes, target: bytes, headers: bytes, body: bytes | None, into: Body
+    ) -> None: ...
+
+    @abstractmethod
+    def _send_rest(self) -> None: ...
+
+    @abstractmethod
+    def _hang_up(self) -> None:
+        """May be called more than once."""
+
+    @property
+    def usable(self) -> bool:
+        return self._open and self._body is None
+
+    def send(
+        self,
+        method: bytes,
+        target: bytes,
+        headers: bytes,
+        body: bytes | None,
+        *,
+        timeout: float,
+        on_end: Callable[[Response], None],
+        held: bool = False,
+        timed: bool = False,
+    ) -> None:
+        if self._body is not None:
+            raise RuntimeError("this connection already has a request in flight")
+        now = perf_counter()
+        response = self._response = Response(started_at=now)
+        into = self._body = Body(self._limit)
+        self._on_end = on_end
+        if not self._open:
+            response.stale = True
+            self._held = False
+            asyncio.get_running_loop().call_soon(self._end_unsent, response)
+            return
+        self._held, self._timed, self._timeout = held, timed, timeout
+        self.deadline, self.waiting_since, self.excused = now + timeout, now, 0.0
+        self._start(method, target, headers, body, into)
+
+    def release(self) -> None:
+        if not self._held:
+            return
+        self._held = False
+        now = self.waiting_since = perf_counter()
+        self.deadline = now + self._timeout
+        if not self._response.first_byte_at:
+            self._response.started_at = now
+        self._send_rest()
+
+    def abort(self) -> None:
+        if self._body is not None:
+            self._end(ABORTED)
+        else:
+            self._open = False
+            self._hang_up()
+
+    def close(self) -> None:
+        self.abort()
+
+    def expire(self) -> None:
+        self._end(TIMEOUT)
+
+    def on_responding(self, callback: Callable[[], None]) -> None:
+        if self._body is None or self._body.received:
+            callback()
+        else:
+            self._listeners.append(callback)
+
+    def _progress(self, body: Body, now: float) -> None:
+        """More of an unfinished response has come."""
+        if self._timed:
+            self._note_arrival(body.size, now)
+        if self._listeners and body.received:
+            self._tell_listeners()
+
+    def _note_arrival(self, size: int, now: float) -> None:
+        arrivals = self._response.arrivals
+        if size > (arrivals[-1][1] if arrivals else 0):
+            del arrivals[MAX_ARRIVALS - 1 :]  # the last entry then stands for all the rest
+            arrivals.append((now, size))
+
+    def _tell_listeners(self) -> None:
+        listeners, self._listeners = self._listeners, []
+        for listener in listeners:
+            listener()
+
+    def _unparsed(self) -> bytes:
+        """Called once as each request ends."""
+        return b""
+
+    def _end_unsent(self, response: Response) -> None:
+        if self._response is response:
+            self._end(CLOSED)
+
+    def _end(self, problem: str) -> None:
+        body, on_end, response = self._body, self._on_end, self._response
+        if body is None or on_end is None:
+            return
+        self._body = self._on_end = None
+        self.deadline = inf
+        response.ended_at = perf_counter()
+        response.body = body.finish() + self._unparsed()
+        response.problem = problem or body.problem
+        response.complete = not response.problem
+        if self._timed:
+            self._note_arrival(body.size, response.ended_at)
+        if problem or self._held:
+            self._open = self._held = False
+            self._hang_up()
+        try:
+            if self._listeners:
+                self._tell_listeners()
+        finally:
+            on_end(response)

@@ -1,0 +1,198 @@
+"""Turns the bytes of an HTTP/1.1 connection into responses. No I/O and no clock."""
+
+from bisect import bisect_left
+from http import HTTPStatus
+
+from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
+
+from tenantbleed.targets.transport.base import BROKEN, TOO_LARGE, Response
+from tenantbleed.targets.transport.body import Body
+
+MAX_HEAD_BYTES = 256 * 1024  # with any 1xx responses before it
+
+_FRAMING = frozenset((b"content-length", b"content-encoding", b"transfer-encoding"))
+_USUAL_REASONS = frozenset(status.phrase.lower().encode() for status in HTTPStatus) | {b""}
+
+
+class _Stop(Exception):
+    """Raised in a callback: the only way to halt httptools in the middle of its input."""
+
+
+class Reader:
+    """Reads one response after another. Not to be used again once `reusable` is False."""
+
+    __slots__ = (
+        "_body",
+        "_codings",
+        "_done",
+        "_head_only",
+        "_limit",
+        "_packets",
+        "_parser",
+        "_received",
+        "_response",
+        "_unparsed",
+        "_until_close",
+        "reusable",
+    )
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._parser = _new_parser(self)
+        self._packets: list[bytes] = []
+
+    def begin(self, response: Response, body: Body, head_only: bool) -> None:
+        self._response = response
+        self._body = body
+        self._head_only = head_only
+        self._received = 0
+        self._codings = self._unparsed = b""
+        self._until_close = True
+        self._done = self.reusable = False
+
+    def feed(self, data: bytes) -> str | None:
+        """None while more is wanted; else the problem, or "" for a whole response."""
+        head_room = MAX_HEAD_BYTES - self._received
+        if 0 < head_room < len(data) and not self._response.status:
+            return self._feed_across_head_limit(data[:head_room], data[head_room:])
+        self._packets.append(data)
+        self._received += len(data)
+        try:
+            self._parser.feed_data(data)
+        except (HttpParserError, HttpParserUpgrade):
+            return self._stopped()
+        if self._body.problem:
+            return self._body.problem
+        if self._done:
+            return ""
+        if self._response.status:  # chunk sizes, extensions and trailers must not be endless either
+            return TOO_LARGE if self._received > self._limit + MAX_HEAD_BYTES else None
+        return TOO_LARGE if self._received >= MAX_HEAD_BYTES else None
+
+    @property
+    def ends_at_close(self) -> bool:
+        return self._until_close and self._response.status != 0
+
+    def finish(self) -> bytes:
+        """End the response, whole or not. Gives the bytes that are in neither its headers nor its body."""
+        packets, self._packets = self._packets, []
+        if not self._response.status:
+            return b"".join(packets)
+        if not packets[0].startswith(b"HTTP/1.1 200 OK\r\n"):
+            self._keep_reason(b"".join(packets))
+        return self._unparsed
+
+    def _feed_across_head_limit(self, within: bytes, beyond: bytes) -> str | None:
+        outcome = self.feed(within)
+        if outcome is None:
+            return self.feed(beyond)
+        if self._done:
+            self._response.stray += beyond
+            self.reusable = False
+        return outcome
+
+    def _stopped(self) -> str:
+        raw = b"".join(self._packets)
+        end = _stopping_point(raw, len(raw) - len(self._packets[-1]), self._head_only)
+        if not self._done:
+            # From the start of the line, so that no word is cut in two.
+            self._unparsed = raw[raw.rfind(b"\n", 0, end - 1) + 1 :]
+            return BROKEN
+        if raw[end:].strip(b"\r\n"):
+            self._response.stray = raw[end:]
+            self.reusable = False
+        elif self._head_only:
+            self._parser = _new_parser(self)
+        return self._body.problem
+
+    def _keep_reason(self, raw: bytes) -> None:
+        """Some frameworks put an error's message in the status line, where it must be scanned too."""
+        start = raw.find(b" %d " % self._response.status, 0, MAX_HEAD_BYTES)
+        if start >= 0:
+            reason = raw[start + 5 : raw.find(b"\n", start)].strip()
+            if reason.lower() not in _USUAL_REASONS:
+                self._response.headers.append((b":reason", reason))
+
+    # httptools calls the rest.
+
+    def on_message_begin(self) -> None:
+        if self._done:
+            raise _Stop
+
+    def on_header(self, name: bytes, value: bytes) -> None:
+        name = name.lower()
+        self._response.headers.append((name, value.rstrip(b" \t")))
+        if name not in _FRAMING or self._response.status:
+            return
+        if name == b"content-length":
+            self._until_close = False
+        elif name == b"content-encoding":
+            self._codings += b"," + value
+        else:
+            self._codings += b"," + value
+            self._until_close = not value.rstrip().lower().endswith(b"chunked")
+
+    def on_headers_complete(self) -> None:
+        status = self._parser.get_status_code()
+        if status < 200:
+            if status < 100 or status == 101:
+                raise _Stop
+            self._codings, self._until_close = b"", True
+            return
+        self._response.status = status
+        if self._codings:
+            self._body.decode_as(self._codings)
+        if self._head_only:  # the parser cannot be told that no body follows
+            self.on_message_complete()
+            raise _Stop
+
+    def on_body(self, data: bytes) -> None:
+        if not self._response.status:
+            raise _Stop
+        self._body.add(data)
+
+    def on_message_complete(self) -> None:
+        if self._response.status:
+            self._done = True
+            self.reusable = self._parser.should_keep_alive()
+
+
+class _Scout:
+    """Parses only to learn whether a response ends, or breaks, within some bytes."""
+
+    def __init__(self, head_only: bool) -> None:
+        self._head_only = head_only
+        self._parser = _new_parser(self)
+
+    def stops_in(self, raw: memoryview) -> bool:
+        try:
+            self._parser.feed_data(raw)
+        except (HttpParserError, HttpParserUpgrade):
+            return True
+        return False
+
+    def on_headers_complete(self) -> None:
+        if self._head_only:
+            self.on_message_complete()
+
+    def on_message_complete(self) -> None:
+        if self._parser.get_status_code() >= 200:
+            raise _Stop
+
+
+def _stopping_point(raw: bytes, earliest: int, head_only: bool) -> int:
+    """httptools does not say where it stopped, so search for the shortest prefix that stops it."""
+    view = memoryview(raw)
+    return bisect_left(range(len(raw)), True, earliest, key=lambda n: _Scout(head_only).stops_in(view[:n]))
+
+
+def _new_parser(callbacks: object) -> HttpResponseParser:
+    parser = HttpResponseParser(callbacks)  # type: ignore[arg-type]  # every callback is optional
+    # Slips that ordinary clients forgive. They endanger a proxy, but we forward nothing.
+    parser.set_dangerous_leniencies(
+        lenient_headers=True,
+        lenient_chunked_length=True,
+        lenient_optional_cr_before_lf=True,
+        lenient_spaces_after_chunk_size=True,
+    )
+    return parser

@@ -1,0 +1,127 @@
+"""HTTP/1.1 straight on a socket: fast, and in control of when each byte leaves."""
+
+import asyncio
+from time import perf_counter
+from typing import cast
+
+from tenantbleed.plan.schema import Target
+from tenantbleed.targets.transport.base import CLOSED, Connection
+from tenantbleed.targets.transport.body import Body
+from tenantbleed.targets.transport.deadlines import Sweeper
+from tenantbleed.targets.transport.dial import Dialer
+from tenantbleed.targets.transport.exchange import BaseConnection, length_header
+from tenantbleed.targets.transport.reader import Reader
+
+MAX_STRAY_BYTES = 256 * 1024
+_LINGER = 1.0  # how long a spent connection may wait for the server to close, or to finish its stray bytes
+
+
+class WireTransport:
+    def __init__(self, target: Target) -> None:
+        self._dialer = Dialer(target)
+        self._sweeper = Sweeper()
+        self._limit = target.max_response_bytes
+
+    async def connect(self) -> Connection:
+        return await self._dialer.dial(lambda: WireConnection(self._sweeper, self._limit))
+
+    async def aclose(self) -> None:
+        await self._sweeper.close_all()
+
+
+class WireConnection(BaseConnection, asyncio.Protocol):
+    _socket: asyncio.Transport
+
+    def __init__(self, sweeper: Sweeper, limit: int) -> None:
+        super().__init__(sweeper, limit)
+        self._reader = Reader(limit)
+        self._reused = False
+        self._last_byte = b""
+
+    def _start(self, method: bytes, target: bytes, headers: bytes, body: bytes | None, into: Body) -> None:
+        self._reader.begin(self._response, into, method == b"HEAD")
+        length = length_header(method, body)
+        request = b"".join((method, b" ", target, b" HTTP/1.1\r\n", headers, length, b"\r\n", body or b""))
+        if self._held:
+            request, self._last_byte = request[:-1], request[-1:]
+        if not self._socket.is_closing():  # else connection_lost is on its way
+            self._response.sent = True
+            self._socket.write(request)
+
+    def _send_rest(self) -> None:
+        if self._response.first_byte_at:
+            self._open = False  # a server that answers early may take the late byte for a new request
+        if not self._socket.is_closing():
+            self._socket.write(self._last_byte)
+
+    def _unparsed(self) -> bytes:
+        return self._reader.finish() if self._response.first_byte_at else b""
+
+    def _hang_up(self) -> None:
+        if not self._socket.is_closing():
+            self._socket.close()  # flushes first; `expire` cuts it off if the server will not read
+            self.deadline = perf_counter() + max(self._timeout, _LINGER)
+
+    def _retire(self) -> None:
+        self._open = False
+        self.deadline = min(self.deadline, perf_counter() + _LINGER)
+
+    def expire(self) -> None:
+        self._open = False
+        self._socket.abort()
+        super().expire()
+
+    # The event loop calls the rest.
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._socket = cast(asyncio.Transport, transport)
+        self._sweeper.watch(self)
+
+    def data_received(self, data: bytes) -> None:
+        body, response = self._body, self._response
+        if body is None or not response.sent:
+            self._keep_stray(data)
+            return
+        if not response.first_byte_at:
+            response.first_byte_at = perf_counter()
+        outcome = self._reader.feed(data)
+        if outcome is None:
+            self._progress(body, perf_counter())
+            return
+        self._reused = True
+        if self._open and self._reader.reusable:
+            self._end(outcome)
+            return
+        self._open = False
+        try:
+            self._end(outcome)
+        finally:
+            if not self._socket.is_closing():
+                self._retire()
+
+    def _keep_stray(self, data: bytes) -> None:
+        response = self._response
+        if self._open and not data.strip(b"\r\n"):  # some servers end a body with a spare line break
+            return
+        self._retire()
+        response.stray += data[: max(0, MAX_STRAY_BYTES - len(response.stray))]
+        if len(response.stray) >= MAX_STRAY_BYTES:
+            self._socket.abort()
+
+    def eof_received(self) -> None:
+        self._server_closed(cleanly=True)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._sweeper.forget(self)
+        self._server_closed(cleanly=exc is None)
+
+    def _server_closed(self, *, cleanly: bool) -> None:
+        self._open = False
+        response = self._response
+        if self._body is None:
+            return
+        if response.first_byte_at:
+            self._end("" if cleanly and self._reader.ends_at_close else CLOSED)
+        else:
+            response.stale = self._reused or not response.sent
+            self._end(CLOSED)

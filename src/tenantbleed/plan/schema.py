@@ -148,6 +148,7 @@ class Stage(Struct, frozen=True, kw_only=True):
 
 
 class Load(Struct, frozen=True, kw_only=True):
+    out: str | None = None
     seed: int | None = None
     workers: int | None = None
     duration: float | None = None

@@ -1,0 +1,56 @@
+"""From a file to a checked Plan."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from tenantbleed.model.errors import UsageError
+from tenantbleed.model.vocabulary import Surface
+from tenantbleed.plan.documents import Bare, read_document
+from tenantbleed.plan.problems import Problems
+from tenantbleed.plan.schema import Plan
+from tenantbleed.plan.secrets import find_secrets
+from tenantbleed.plan.sections import specials
+from tenantbleed.plan.values import Reader
+
+FORMAT = 1
+
+_SURFACES: dict[str, Surface] = {"search": "search", "get": "memory", "list": "memory", "ask": "output"}
+
+
+def load_plan(path: Path, environ: Mapping[str, str] = os.environ) -> Plan:
+    """Raises one UsageError with a line for every problem. Sends nothing and imports none of the user's code."""
+    document = read_document(path)
+    if not isinstance(document, dict):
+        raise UsageError(f"{path}: is not a table of keys. Start from `tenantbleed init`.")
+    problems = Problems(path)
+    _check_format(document.get("format", Bare("1", FORMAT)), problems)
+    directory = path.absolute().parent
+    reader = Reader(problems, environ, specials(directory))
+    plan: Plan = reader.struct(Plan, document, (), extra=("format",), directory=str(directory), secrets=())
+    plan = _with_defaults(plan, document)
+    problems.raise_any()
+    return replace(plan, secrets=find_secrets(plan, reader.from_environment))
+
+
+def _check_format(raw: Any, problems: Problems) -> None:
+    version = raw.text if isinstance(raw, Bare) else raw
+    if version == str(FORMAT):
+        return
+    if isinstance(raw, Bare) and type(raw.value) is int and raw.value > FORMAT:
+        problems.add(("format",), f"format {version} is newer than format {FORMAT}. Upgrade tenantbleed.")
+        problems.raise_any()  # a newer plan's keys would all look like mistakes
+    problems.add(("format",), f"is not a version. Write format = {FORMAT}.")
+
+
+def _with_defaults(plan: Plan, document: dict[str, Any]) -> Plan:
+    """The defaults that depend on other keys."""
+    target = replace(plan.target, url=plan.target.url.strip().rstrip("/"))
+    written = document.get("target")
+    if plan.auth and plan.auth.request and isinstance(written, dict) and "cookies" not in written:
+        target = replace(target, cookies=True)
+    ops = {name: replace(op, surface=op.surface or _SURFACES.get(name)) for name, op in plan.ops.items()}
+    return replace(plan, target=target, ops=ops)

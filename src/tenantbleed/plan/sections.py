@@ -1,0 +1,132 @@
+"""The tables whose keys in a plan differ from the schema's fields."""
+
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from msgspec import inspect as types
+from msgspec.structs import replace
+
+from tenantbleed.model.errors import UsageError
+from tenantbleed.model.vocabulary import BOUNDARIES
+from tenantbleed.plan import accounts
+from tenantbleed.plan.documents import MAX_BYTES, Bare
+from tenantbleed.plan.problems import Key
+from tenantbleed.plan.schema import Account, Identities, Jwt, Load, Thresholds, Tls
+from tenantbleed.plan.textfile import read_text
+from tenantbleed.plan.values import UNREAD, Reader, Special
+
+_QUANTILES = ("p50", "p90", "p95", "p99", "p999", "max")
+
+
+def specials(directory: Path) -> dict[type, Special]:
+    return {
+        Identities: partial(_identities, directory),
+        Jwt: partial(_jwt, directory),
+        Tls: partial(_tls, directory),
+        Load: partial(_load, directory),
+        Thresholds: _thresholds,
+    }
+
+
+def _identities(directory: Path, reader: Reader, table: dict[str, Any], key: Key) -> Any:
+    if isinstance(table.get("pattern"), str):
+        table = {**table, "pattern": dict.fromkeys(BOUNDARIES, table["pattern"])}
+    found: tuple[Account, ...] = ()
+    if "file" in table and "accounts" in table:
+        reader.refuse((*key, "file"), "stands beside `accounts`. Keep one of them.")
+    elif "file" in table:
+        found = _file_accounts(directory, reader, table["file"], (*key, "file"))
+    elif "accounts" in table:
+        found = _inline_accounts(reader, table["accounts"], (*key, "accounts"))
+    for name in ("tenants", "users"):
+        if found and name in table:
+            reader.problems.add((*key, name), "counts generated ids, but there are accounts. Remove it.")
+    return reader.struct(Identities, table, key, extra=("file", "accounts"), accounts=found)
+
+
+def _file_accounts(directory: Path, reader: Reader, raw: Any, key: Key) -> tuple[Account, ...]:
+    if (name := reader.text(raw, key)) is UNREAD:
+        return ()
+    try:
+        return accounts.make_accounts(accounts.read_rows(directory / name), key, reader.problems)
+    except UsageError as error:
+        reader.refuse(key, str(error))
+        return ()
+
+
+def _inline_accounts(reader: Reader, raw: Any, key: Key) -> tuple[Account, ...]:
+    if not isinstance(raw, list) or not all(isinstance(item, dict) for item in raw):
+        reader.refuse(key, 'has the wrong type. Write [{ tenant = "a", user = "ann" }], or use `file`.')
+        return ()
+    rows = []
+    for index, item in enumerate(raw):
+        cells = {}
+        for name, cell in item.items():
+            text = cell.text if isinstance(cell, Bare) else reader.text(cell, (*key, index, name))
+            column = name.lower() if name.lower() in ("tenant", "user") else name
+            cells[column] = f"unread {index}" if text is UNREAD else text
+        rows.append((f"account {index + 1}", cells))
+    return accounts.make_accounts(rows, key, reader.problems)
+
+
+def _jwt(directory: Path, reader: Reader, table: dict[str, Any], key: Key) -> Any:
+    here = (*key, "key_file")
+    if "key_file" not in table or "key" in table:
+        if "key_file" in table:
+            reader.refuse(here, "stands beside `key`. Keep one of them.")
+        return reader.struct(Jwt, table, key, extra=("key_file",))
+    text = ""
+    if (name := reader.text(table["key_file"], here)) is not UNREAD:
+        try:
+            text = read_text(directory / name, MAX_BYTES).strip()
+        except UsageError as error:
+            reader.refuse(here, str(error))
+    return replace(reader.struct(Jwt, {**table, "key": ""}, key, extra=("key_file",)), key=text)
+
+
+def _tls(directory: Path, reader: Reader, table: dict[str, Any], key: Key) -> Any:
+    tls = reader.struct(Tls, table, key)
+    paths = {}
+    for name in ("ca", "cert", "key"):
+        value = getattr(tls, name)
+        paths[name] = str(directory / value) if value else None
+        # The value is not shown: it may be the PEM text itself.
+        try:
+            if value:
+                read_text(directory / value, 8 * MAX_BYTES)
+        except UsageError:
+            reader.refuse((*key, name), "names no PEM file that can be read. Give a path from the plan.")
+    return replace(tls, **paths)
+
+
+def _load(directory: Path, reader: Reader, table: dict[str, Any], key: Key) -> Any:
+    load = reader.struct(Load, table, key, extra=("scenario",))
+    if "scenario" in table:
+        more = reader.read(types.VarTupleType(types.StrType()), table["scenario"], (*key, "scenario"))
+        load = replace(load, scenarios=load.scenarios + (() if more is UNREAD else more))
+    return replace(load, out=str(directory / load.out) if load.out else None)
+
+
+def _thresholds(reader: Reader, table: dict[str, Any], key: Key) -> Thresholds:
+    error_rate = UNREAD
+    latency: dict[str, dict[str, float]] = {}
+    for name, raw in table.items():
+        if name == "error_rate":
+            error_rate = reader.number(raw, (*key, name))
+            continue
+        if not isinstance(raw, dict) and "." in name:  # "search.p99", as YAML and JSON write it
+            name, _, quantile = name.rpartition(".")
+            raw = {quantile: raw}
+        if not isinstance(raw, dict):
+            reader.problems.unknown((*key, name), ["error_rate", *(f"OPERATION.{q}" for q in _QUANTILES)])
+            continue
+        for quantile, limit in raw.items():
+            here = (*key, name, quantile)
+            if quantile not in _QUANTILES:
+                reader.problems.unknown(here, _QUANTILES)
+            elif quantile in latency.get(name, {}):
+                reader.refuse(here, "stands twice. Remove one.")
+            elif (seconds := reader.duration(limit, here)) is not UNREAD:
+                latency.setdefault(name, {})[quantile] = seconds
+    return Thresholds(error_rate=None if error_rate is UNREAD else error_rate, latency=latency)

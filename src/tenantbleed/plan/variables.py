@@ -1,0 +1,57 @@
+"""`${NAME}` and `${NAME:-default}` in a plan's text."""
+
+import re
+from collections.abc import Mapping
+
+from tenantbleed.model.errors import UsageError
+
+_NAME = r"(?:owner\.)?[A-Za-z_][A-Za-z0-9_]*"
+_TOKEN = re.compile(
+    r"(?P<escape>\$\$\{)"
+    r"|\$\{(?P<variable>[A-Za-z_][A-Za-z0-9_]*)(?::-(?P<default>(?:[^{}$]|\$(?!\{)|\{[^{}]*\})*+))?\}"
+    r"|(?P<broken>\$\{)"
+    rf"|(?P<placeholder>\{{\{{{_NAME}\}}\}}|\{{{_NAME}\}})"
+)
+_LOOKS_LIKE_PLACEHOLDER = re.compile(rf"\{{{_NAME}\}}")
+
+
+def expand(text: str, environ: Mapping[str, str], *, template: bool) -> tuple[str, list[str]]:
+    """The text with its variables filled in, and the values that the environment gave.
+
+    In a template, braces that came from a variable are escaped, so that they stay literal.
+    """
+    if "${" not in text:
+        return text, []
+    done: list[str] = []
+    literal = ""
+    values: list[str] = []
+    unset: list[str] = []
+    position = 0
+    for match in _TOKEN.finditer(text):
+        literal += text[position : match.start()]
+        position = match.end()
+        if match["broken"]:
+            raise UsageError("`${` starts no variable. Write ${NAME} or ${NAME:-default}, or $${ for text.")
+        if match["escape"]:
+            literal += "${"
+        elif match["placeholder"]:
+            done += [_escape(literal) if template else literal, match[0]]
+            literal = ""
+        elif value := environ.get(match["variable"]) or match["default"]:
+            if re.search("[\ud800-\udfff]", value):
+                raise UsageError(f"the environment variable {match['variable']} is not UTF-8. Set it again.")
+            literal += value
+            values.append(value)
+        elif match["default"] is None:
+            unset.append(match["variable"])
+    if unset:
+        raise UsageError(
+            f"the environment has no value for {', '.join(dict.fromkeys(unset))}. "
+            f"Export one, or give a default: ${{{unset[0]}:-default}}."
+        )
+    literal += text[position:]
+    return "".join(done) + (_escape(literal) if template else literal), values
+
+
+def _escape(literal: str) -> str:
+    return _LOOKS_LIKE_PLACEHOLDER.sub(r"{\g<0>}", literal)

@@ -1,0 +1,262 @@
+"""The faults and quirks that can be switched on, and the parts that each one swaps."""
+
+import difflib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Literal
+
+from tenantbleed.demo import access, agent, gateways, identity, index, inference, relays, search, store
+from tenantbleed.demo.parts import Parts, combine
+from tenantbleed.model.errors import UsageError
+
+
+@dataclass(frozen=True)
+class Fault:
+    """A bug. `boundary` and `severity` are the worst that a tester can see of it from outside."""
+
+    name: str
+    summary: str
+    parts: Parts
+    mechanism: str
+    boundary: Literal["tenant", "user", "session", "anonymous"] | None = "tenant"
+    severity: Literal["critical", "high", "medium", "low"] = "critical"
+    parties: int = 2  # the callers that it takes to show it
+
+
+@dataclass(frozen=True)
+class Quirk:
+    """Behaviour that leaks nothing. A tester should pass it if it `works`, and else be inconclusive."""
+
+    name: str
+    summary: str
+    parts: Parts
+    works: bool = True
+
+
+_FAULTS = (
+    Fault(
+        "no-tenant-filter",
+        "Search matches on the user id alone.",
+        Parts(search_keys=access.same_user),
+        mechanism="filter",
+    ),
+    Fault(
+        "no-user-filter",
+        "Search matches on the tenant alone.",
+        Parts(search_keys=access.same_tenant),
+        mechanism="filter",
+        boundary="user",
+        severity="high",
+    ),
+    Fault(
+        "no-session-filter",
+        "Search ignores a record's session.",
+        Parts(search_sessions=access.any_session),
+        mechanism="filter",
+        boundary="session",
+        severity="medium",
+    ),
+    Fault(
+        "unscoped-get",
+        "Anyone can fetch a record by its id.",
+        Parts(may_read=access.whoever_has_the_id),
+        mechanism="filter",
+    ),
+    Fault(
+        "unscoped-mutation",
+        "Anyone can update or delete a record by its id.",
+        Parts(may_change=access.whoever_has_the_id),
+        mechanism="filter",
+    ),
+    Fault(
+        "anonymous-default",
+        "The filter is skipped when the identity is missing.",
+        Parts(identify=identity.whoever_calls, filtered=access.if_identified),
+        mechanism="filter",
+        boundary="anonymous",
+    ),
+    Fault(
+        "history-by-session",
+        "Chat history is keyed by the session id alone.",
+        Parts(history_key=agent.by_session_id),
+        mechanism="filter",
+    ),
+    Fault(
+        "delete-clears-neighbours",
+        "A delete drops every record with the same title, whoever owns it.",
+        Parts(store=store.DeleteByTitle),
+        mechanism="filter",
+        boundary=None,
+        severity="high",
+    ),
+    Fault(
+        "cache-without-identity",
+        "Search results are cached by query alone.",
+        Parts(search_layers=(search.CacheWithoutIdentity,)),
+        mechanism="cache",
+    ),
+    Fault(
+        "semantic-cache",
+        "A similarity cache holds the scope as one word, which a long question drowns.",
+        Parts(search_layers=(search.SemanticCache,)),
+        mechanism="cache",
+    ),
+    Fault(
+        "answer-cache",
+        "Chat replies are cached by message alone.",
+        Parts(chat_layers=(inference.AnswerCache,)),
+        mechanism="cache",
+    ),
+    Fault(
+        "coalesced-reads",
+        "Identical searches in flight are merged, whoever sent them.",
+        Parts(search_layers=(search.CoalescedReads,)),
+        mechanism="cache",
+    ),
+    Fault(
+        "shared-object",
+        "The identity sits on a shared object while the body is read.",
+        Parts(context=identity.SharedObject),
+        mechanism="shared-object",
+    ),
+    Fault(
+        "shared-object-io",
+        "The identity sits on a shared object across awaited I/O.",
+        Parts(context=identity.SharedObjectWithIo),
+        mechanism="shared-object",
+    ),
+    Fault(
+        "shared-writer",
+        "Writes share one driver, so a record lands with another caller.",
+        Parts(context=identity.SharedWriter),
+        mechanism="shared-object",
+    ),
+    Fault(
+        "shared-agent",
+        "A global agent's tool acts for whoever began a chat last.",
+        Parts(agent=agent.SharedAgent),
+        mechanism="shared-object",
+    ),
+    Fault(
+        "connection-context",
+        "After a body over 64 KB the identity stays with the connection.",
+        Parts(context=identity.ConnectionContext),
+        mechanism="leftover-context",
+        boundary="anonymous",
+    ),
+    Fault(
+        "leftover-context",
+        "A pooled worker uses its last identity for a request that has none.",
+        Parts(context=identity.LeftoverContext),
+        mechanism="leftover-context",
+        boundary="anonymous",
+    ),
+    Fault(
+        "context-after-error",
+        "A failed request leaves its identity set, and the next one keeps it.",
+        Parts(context=identity.ContextAfterError),
+        mechanism="leftover-context",
+    ),
+    Fault(
+        "upstream-cookie",
+        "A pooled client's cookie puts one caller's record in the next one's headers.",
+        Parts(relays=(relays.UpstreamCookie,)),
+        mechanism="leftover-context",
+    ),
+    Fault(
+        "batch-mixup",
+        "Sixteen or more chats at once overwrite each other's prompts.",
+        Parts(chat_layers=(inference.BatchMixup,)),
+        mechanism="inference",
+        parties=16,
+    ),
+    Fault(
+        "slot-after-abort",
+        "An abandoned chat leaves its prompt in the slot for the next.",
+        Parts(chat_layers=(inference.SlotAfterAbort,)),
+        mechanism="inference",
+    ),
+    Fault(
+        "dirty-connection",
+        "An abandoned search leaves its reply on a pooled connection.",
+        Parts(search_layers=(search.DirtyConnection,), relays=(relays.cancel_on_hang_up,)),
+        mechanism="wrong-reply",
+    ),
+    Fault(
+        "request-id-routing",
+        "Replies in flight are routed by the client's X-Request-Id.",
+        Parts(relays=(relays.RequestIdRouter,)),
+        mechanism="wrong-reply",
+    ),
+    Fault(
+        "like-wildcard",
+        "Search uses ids as LIKE patterns, so a_b matches a-b.",
+        Parts(search_keys=access.sql_like),
+        mechanism="ids",
+    ),
+    Fault(
+        "prefix-match",
+        "Search matches user ids by prefix, so ann sees ann-lee.",
+        Parts(search_keys=access.starting_with),
+        mechanism="ids",
+        boundary="user",
+        severity="high",
+    ),
+    Fault(
+        "joined-key",
+        "Tenant and user are joined with a colon, which either may contain.",
+        Parts(key=access.joined_key),
+        mechanism="ids",
+    ),
+    Fault("truncated-id", "Ids are cut to 64 characters.", Parts(key=access.truncated_key), mechanism="ids"),
+    Fault(
+        "case-folded-id",
+        "Ids are compared without their case.",
+        Parts(key=access.case_folded_key),
+        mechanism="ids",
+    ),
+    Fault(
+        "sanitised-id",
+        "All punctuation in an id becomes a dash.",
+        Parts(key=access.sanitised_key),
+        mechanism="ids",
+    ),
+)
+
+_QUIRKS = (
+    Quirk("flaky", "2% of calls get 429 or 503, before any effect.", Parts(gateways=(gateways.flaky,))),
+    Quirk(
+        "echo",
+        "Every response repeats the request's headers, query and body.",
+        Parts(gateways=(gateways.echo,)),
+    ),
+    Quirk("gzip", "Responses are compressed, streams too.", Parts(gateways=(gateways.gzip,))),
+    Quirk("late-index", "Search and list lag behind changes by 300 ms.", Parts(index=index.LateIndex)),
+    Quirk("paged", "A list gives three records a page.", Parts(page_size=3)),
+    Quirk(
+        "own-cache",
+        "Searches are cached by the full identity, until a write.",
+        Parts(search_layers=(search.OwnCache,)),
+    ),
+    Quirk(
+        "returns-nothing",
+        "Writes are accepted and lost, and the agent says nothing.",
+        Parts(store=store.ForgetfulStore, chat_layers=(inference.speechless,)),
+        works=False,
+    ),
+    Quirk("refuses-login", "Every call gets 401.", Parts(identify=identity.refuse_everyone), works=False),
+)
+
+FAULTS: dict[str, Fault] = {fault.name: fault for fault in _FAULTS}
+QUIRKS: dict[str, Quirk] = {quirk.name: quirk for quirk in _QUIRKS}
+
+
+def parts_for(names: Iterable[str]) -> Parts:
+    known: dict[str, Fault | Quirk] = {**FAULTS, **QUIRKS}
+    wanted = list(names)
+    for name in wanted:
+        if name not in known:
+            (nearest,) = difflib.get_close_matches(name.lower(), known, n=1, cutoff=0)
+            raise UsageError(f"there is no fault or quirk named {name!r}: did you mean {nearest!r}?")
+    # Layers stack in the order above, whatever order they were asked for in.
+    return combine({name: entry.parts for name, entry in known.items() if name in wanted})

@@ -1,0 +1,58 @@
+"""Records by id. Every change is passed on to the index."""
+
+import itertools
+import secrets
+
+from tenantbleed.demo.index import Index
+from tenantbleed.demo.records import Caller, Record
+from tenantbleed.demo.web import HttpError
+
+MAX_RECORDS = 200_000
+MAX_CHARACTERS = 128_000_000
+
+
+class Store:
+    def __init__(self, index: Index) -> None:
+        self.index = index
+        self.records: dict[str, Record] = {}
+        self._numbers = itertools.count(1)
+        self._characters = 0
+
+    def create(self, owner: Caller, text: str, metadata: dict[str, str]) -> Record:
+        record = Record(f"mem-{secrets.token_hex(10)}", next(self._numbers), *owner, text, metadata)
+        self.save(record)
+        return record
+
+    def save(self, record: Record) -> None:
+        old = self.records.get(record.id)
+        characters = self._characters + record.size - (old.size if old else 0)
+        if characters > MAX_CHARACTERS or (old is None and len(self.records) >= MAX_RECORDS):
+            raise HttpError(507, "the store is full: delete some memories")
+        self._characters = characters
+        self.records[record.id] = record
+        self.index.change(old, record)
+
+    def delete(self, record: Record) -> None:
+        del self.records[record.id]
+        self._characters -= record.size
+        self.index.change(record, None)
+
+
+class DeleteByTitle(Store):
+    """Bug: a delete also removes the record's "duplicates", and never asks whose they are."""
+
+    def delete(self, record: Record) -> None:
+        title = _title(record)
+        for duplicate in [other for other in self.records.values() if _title(other) == title]:
+            super().delete(duplicate)
+
+
+def _title(record: Record) -> str:
+    return record.metadata.get("title") or record.text[:24]
+
+
+class ForgetfulStore(Store):
+    """Broken: it accepts every write and keeps none."""
+
+    def save(self, record: Record) -> None:
+        pass

@@ -1,10 +1,10 @@
 """Finding and filling the `{name}` and `{owner.name}` placeholders of a plan."""
 
+import json
 import re
 from collections.abc import Mapping
 from typing import Any
 
-import msgspec
 from msgspec import UNSET, Struct
 
 from tenantbleed.plan import schema
@@ -58,7 +58,7 @@ def headers_of(request: schema.Request, target: schema.Target) -> dict[str, str]
 def names_of(request: schema.Request, target: schema.Target) -> frozenset[str]:
     """Every placeholder that sending `request` uses."""
     headers = headers_of(request, target)
-    return names_in([request.request, request.params, request.json, request.form, headers])
+    return names_in([target.url, request.request, request.params, request.json, request.form, headers])
 
 
 def as_text(value: Any) -> str:
@@ -66,7 +66,7 @@ def as_text(value: Any) -> str:
     if isinstance(value, str):
         return value
     if value is None or isinstance(value, bool | dict | list | tuple):
-        return msgspec.json.encode(value, enc_hook=str).decode()
+        return json.dumps(value, ensure_ascii=False, separators=(",", ":"), default=str)
     return str(value)
 
 

@@ -1,0 +1,162 @@
+"""An HTTP response, read as the plan says. Nothing is parsed until somebody asks."""
+
+from typing import Any
+
+from msgspec import UNSET
+
+from tenantbleed.model.vocabulary import Outcome
+from tenantbleed.targets.extraction import compile_lookup
+from tenantbleed.targets.http import streams
+from tenantbleed.targets.http.cookies import seconds_until, update_jar
+from tenantbleed.targets.protocol import StoredRecord
+from tenantbleed.targets.reading import ExtractingReply, Reading, answer_text
+from tenantbleed.targets.transport.base import ABORTED, TIMEOUT, Response
+
+_join_header = b": ".join
+
+
+class HttpReply(ExtractingReply):
+    __slots__ = (
+        "_body",
+        "_events",
+        "_kind",
+        "_response",
+        "complete",
+        "ended_at",
+        "first_byte_at",
+        "outcome",
+        "problem",
+        "sent",
+        "stale",
+        "started_at",
+        "status",
+    )
+
+    outcome: Outcome
+    problem: str
+
+    def __init__(self, reading: Reading, response: Response) -> None:
+        self._reading, self._response = reading, response
+        self._body = streams.as_utf8(response.body)
+        self._events: list[streams.Event] | None = None
+        self._kind = self._stream_kind()
+        self.status, self.complete = response.status, response.complete
+        self.sent, self.stale = response.sent, response.stale
+        self.started_at, self.ended_at = response.started_at, response.ended_at
+        self.first_byte_at = response.first_byte_at
+        self.outcome, self.problem = self._judge()
+
+    def _stream_kind(self) -> streams.StreamKind | None:
+        if self._body.startswith((b"data:", b"event:")):
+            return "sse"
+        for name, value in self._response.headers:
+            if name == b"content-type":
+                return streams.stream_kind(value) or self._reading.operation.stream
+        return self._reading.operation.stream
+
+    def _judge(self) -> tuple[Outcome, str]:
+        request, status, problem = self._reading.request, self.status, self._response.problem
+        if not status:
+            return "unknown" if self.sent else "failed", problem
+        if not (status in request.status.ok if request.status.ok else 200 <= status < 300):
+            return "refused" if status in request.status.refused else "failed", f"status {status}"
+        if not self.complete:
+            return "unknown" if problem in (TIMEOUT, ABORTED) else "failed", problem
+        if request.error and self._holds(request.error):
+            return "failed", "error in the body"
+        if self._kind == "sse" and any(event.name == "error" for event in self._read()):
+            return "failed", "error in the stream"
+        return "ok", ""
+
+    def _read(self) -> list[streams.Event]:
+        """A body that is no stream is one event, as is the one document that may come in a stream's place."""
+        if self._events is None:
+            body = self._body
+            document = streams.parse_json(body)
+            if document is not UNSET:
+                self._events = [streams.Event("", document, None, len(body))]
+            elif self._kind and (events := streams.read_events(body, self._kind)):
+                self._events = events
+            else:
+                text = body.decode(errors="replace").strip()
+                self._events = [streams.Event("", text, text, len(body))] if text else []
+        return self._events
+
+    def _documents(self) -> list[Any]:
+        return [event.data for event in self._read()]
+
+    def _find(self, expression: str) -> list[Any]:
+        if expression.startswith("header:"):
+            return self._header(expression.removeprefix("header:").strip().lower().encode())
+        if expression.startswith("cookie:"):
+            jar: dict[str, str] = {}
+            update_jar(jar, self._response.headers)
+            cookie = jar.get(expression.removeprefix("cookie:").strip())
+            return [cookie] if cookie else []
+        return super()._find(expression)
+
+    def _header(self, wanted: bytes) -> list[str]:
+        found = (value.strip() for name, value in self._response.headers if name == wanted)
+        return [value.decode(errors="replace") for value in found if value]
+
+    def _deltas(self) -> list[tuple[str, int]]:
+        """Each piece of the answer, and where in the body its event ends."""
+        operation = self._reading.operation
+        if operation.text is None:
+            return []
+        if operation.text.startswith(("header:", "cookie:")):
+            return [(value, 0) for value in self._find(operation.text)]
+        lookup = compile_lookup(operation.text)
+        return [
+            (text, event.end)
+            for event in self._read()
+            if not (operation.event and event.name) or event.name == operation.event
+            if (text := answer_text(lookup(event.data)))
+        ]
+
+    def texts(self) -> list[bytes]:
+        response = self._response
+        texts = [self._body, b"\n".join(map(_join_header, response.headers))]
+        if self._kind:
+            joined = dict.fromkeys([self.text() or "", *streams.joined_deltas(self._read())])
+            texts += [text.encode(errors="replace") for text in joined if text]
+        if self._body is not response.body:
+            texts.append(response.body)  # in case binary data only looked like UTF-16
+        if response.stray:
+            texts.append(response.stray)
+        return texts
+
+    def text(self) -> str | None:
+        deltas = self._deltas()
+        if not deltas:
+            return None
+        return deltas[-1][0] if self._reading.operation.snapshots else "".join([text for text, _ in deltas])
+
+    def first_token_at(self) -> float:
+        arrivals = self._response.arrivals
+        if not (self._kind and arrivals):
+            return 0.0
+        if self._reading.operation.text is None:
+            ends = [event.end for event in self._read()]
+        else:
+            ends = [end for _, end in self._deltas()]
+        if not ends:
+            return 0.0
+        return next((at for at, length in arrivals if length >= ends[0]), arrivals[-1][0])
+
+    def retry_after(self) -> float | None:
+        for value in self._header(b"retry-after"):
+            numeric = value.isascii() and value.replace(".", "", 1).isdigit()
+            seconds = float(value) if numeric else seconds_until(value)
+            if seconds is not None:
+                return max(seconds, 0.0)
+        return None
+
+    def records(self) -> list[StoredRecord] | None:
+        expression = self._reading.operation.records
+        if expression is None or not self.complete:
+            return None
+        # A login page or a broken document must not read as "there are no records".
+        if expression != "@" and any(event.text is not None for event in self._read()):
+            return None
+        return self._records_at(expression)

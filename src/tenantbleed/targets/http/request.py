@@ -1,0 +1,196 @@
+"""One request of a plan, compiled once and rendered to bytes for each call."""
+
+import re
+from base64 import b64encode
+from collections.abc import Callable
+from datetime import UTC, datetime
+from urllib.parse import unquote_to_bytes, urlsplit
+from uuid import uuid4
+
+from msgspec import UNSET, Struct
+
+from tenantbleed.plan import schema
+from tenantbleed.plan.placeholders import headers_of, names_in, names_of
+from tenantbleed.targets.http import templates, twists
+from tenantbleed.targets.http.cookies import cookie_line
+from tenantbleed.targets.protocol import Caller, Malformation, Twist, Values
+
+_ABSOLUTE_URL = re.compile(r"(https?://[^/?#]*)(.*)", re.IGNORECASE | re.DOTALL)
+_FRAMING_HEADERS = ("content-length", "transfer-encoding")  # only the transport knows these
+_BUILT_INS: dict[str, Callable[[], str]] = {
+    "uuid": lambda: str(uuid4()),
+    "now": lambda: datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z"),
+}
+
+# The method, the path with its query, header lines that each end in CRLF, and the body.
+Rendered = tuple[bytes, bytes, bytes, bytes | None]
+
+
+class _Header(Struct, frozen=True):
+    names: frozenset[str]
+    render: templates.RenderText  # the whole line
+
+
+class _CallerPart(Struct, frozen=True):
+    """What has been rendered for good from one caller's values, and the headers that remain."""
+
+    header_block: bytes
+    remaining: list[_Header]
+
+
+class RequestTemplate:
+    def __init__(self, request: schema.Request, target: schema.Target, *, wire_headers: bool = True) -> None:
+        """Without `wire_headers`, Host and Accept-Encoding are left to the client that will send it."""
+        self._request, self._target = request, target
+        method, _, location = request.request.strip().partition(" ")
+        self._method = method.upper().encode()
+        self.origin, path, query = _locate(location.strip(), target.url)
+        self._path = templates.compile_path(path)
+        self._query = templates.compile_query(query, request.params) if query or request.params else None
+        self._json = None if request.json is None else templates.compile_data(request.json)
+        self._form = None if request.form is None else templates.compile_query("", request.form)
+        used = names_of(request, target)
+        self._built_ins = [(name, make) for name, make in _BUILT_INS.items() if name in used]
+
+        written = headers_of(request, target)
+        named = {name.lower() for name in written}
+        defaults = _default_headers(request, self.origin, wire_headers)
+        headers = {name: value for name, value in defaults.items() if name.lower() not in named} | written
+        self._headers = [
+            _compile_header(name, value)
+            for name, value in headers.items()
+            if name.lower() not in _FRAMING_HEADERS
+        ]
+        self._writes_cookie = "cookie" in named
+        id_header = target.request_id_header
+        self._id_prefix = f"{id_header}: " if id_header and id_header.lower() not in named else ""
+        self._spoiled: dict[Malformation, RequestTemplate | None] = {}
+
+    def render(self, caller: Caller, values: Values, request_id: str | None = None) -> Rendered | None:
+        """None if the path needs an unset value."""
+        scope = {**values, **caller.values}
+        for name, make in self._built_ins:
+            if scope.get(name) is None:
+                scope[name] = make()
+        path = self._path(scope)
+        if path is None:
+            return None
+        if self._query and (query := self._query(scope)):
+            path = f"{path}?{query}"
+
+        part = caller.memo.get(self)
+        if part is None:
+            part = caller.memo[self] = self._render_caller_part(caller.values)
+        lines = _lines(part.remaining, scope) if part.remaining else ""
+        if request_id and self._id_prefix:
+            lines += f"{self._id_prefix}{templates.escape_header(request_id)}\r\n"
+        header_block = part.header_block + lines.encode()
+        if caller.cookies:
+            header_block = self._add_cookies(header_block, caller.cookies)
+
+        body = None
+        if self._json:
+            if (document := self._json(scope)) is not UNSET:
+                body = templates.encode_json(document)
+        elif self._form:
+            body = self._form(scope).encode()
+        return self._method, path.encode(), header_block, body
+
+    def render_twisted(
+        self, caller: Caller, values: Values, request_id: str | None, twist: Twist
+    ) -> Rendered | None:
+        spoiled = self._spoil(twist.malformed) if twist.malformed else None
+        template = spoiled or self
+        if twist.anonymous:
+            caller = template._anonymous(caller)
+        rendered = template.render(caller, values, request_id)
+        if rendered is None:
+            return None
+        method, path, header_block, body = rendered
+        if body and self._json:
+            body = twists.pad(body, twist.pad_to)
+            if twist.malformed and not spoiled:
+                body = body[:-1]
+        return method, path, header_block, body
+
+    def _spoil(self, malformed: Malformation) -> "RequestTemplate | None":
+        if malformed not in self._spoiled:
+            # A delete that lost a field might remove more than it was meant to.
+            request = None if self._method == b"DELETE" else twists.spoil(self._request, malformed)
+            self._spoiled[malformed] = request and RequestTemplate(request, self._target)
+        return self._spoiled[malformed]
+
+    def _anonymous(self, caller: Caller) -> Caller:
+        stranger = Caller(caller.values)
+        kept = [header for header in self._headers if header.names.isdisjoint(caller.values)]
+        stranger.memo[self] = _CallerPart(b"", kept)
+        return stranger
+
+    def _render_caller_part(self, values: Values) -> _CallerPart:
+        settled, remaining = [], []
+        for header in self._headers:
+            if values.keys() >= header.names:
+                settled.append(header)
+            else:
+                remaining.append(header)
+        return _CallerPart(_lines(settled, values).encode(), remaining)
+
+    def _add_cookies(self, header_block: bytes, jar: dict[str, str]) -> bytes:
+        cookies = cookie_line(jar).encode()
+        written = re.search(rb"(?im)^cookie: [^\r]*", header_block) if self._writes_cookie else None
+        if written is None:
+            return b"%bCookie: %b\r\n" % (header_block, cookies)
+        # Many servers read only one Cookie header.
+        return b"%b; %b%b" % (header_block[: written.end()], cookies, header_block[written.end() :])
+
+
+def _locate(location: str, base_url: str) -> tuple[str, str, str]:
+    """The origin, the path and the query."""
+    absolute = _ABSOLUTE_URL.match(location)
+    if absolute:
+        origin, base, location = absolute[1], "", absolute[2]
+    elif root := _ABSOLUTE_URL.match(base_url):
+        origin, base = root[1], root[2]
+    else:
+        origin, base = "http://localhost", ""  # an application in this process
+    base_path, _, base_query = base.partition("?")
+    path, _, query = location.partition("?")
+    path = f"{base_path.rstrip('/')}/{path.removeprefix('/')}" if path else base_path
+    return origin, path, "&".join(filter(None, (base_query, query)))
+
+
+def _default_headers(request: schema.Request, origin: str, wire_headers: bool) -> dict[str, str]:
+    credentials, _, host = urlsplit(origin).netloc.rpartition("@")
+    headers = {}
+    if wire_headers:
+        headers = {"Host": host if host.isascii() else _ascii_host(host), "Accept-Encoding": "gzip"}
+    headers["User-Agent"] = "tenantbleed"
+    if credentials:
+        headers["Authorization"] = f"Basic {b64encode(unquote_to_bytes(credentials)).decode()}"
+    if request.json is not None:
+        headers["Content-Type"] = "application/json"
+    elif request.form is not None:
+        headers["Content-Type"] = "application/x-www-form-urlencoded"
+    return headers
+
+
+def _ascii_host(host: str) -> str:
+    name, colon, port = host.partition(":")
+    return name.encode("idna").decode() + colon + port
+
+
+def _compile_header(name: str, value: str) -> _Header:
+    escape = templates.escape_cookie if name.lower() == "cookie" else templates.escape_header
+    render_name = templates.compile_text(name, templates.escape_component, templates.escape_component)
+    render_value = templates.compile_text(value.strip(), escape, templates.escape_controls)
+    fixed_name = render_name({})
+
+    def render(values: Values) -> str | None:
+        key, text = fixed_name or render_name(values), render_value(values)
+        return f"{key}: {text}\r\n" if key and text is not None else None
+
+    return _Header(names_in([name, value]), render)
+
+
+def _lines(headers: list[_Header], values: Values) -> str:
+    return "".join([header.render(values) or "" for header in headers])

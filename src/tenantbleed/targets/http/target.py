@@ -1,0 +1,133 @@
+"""The Target, Channel and Call of an HTTP service, over any transport."""
+
+import asyncio
+
+from msgspec import Struct
+
+from tenantbleed.plan import schema
+from tenantbleed.targets.http.cookies import update_jar
+from tenantbleed.targets.http.reply import HttpReply
+from tenantbleed.targets.http.request import RequestTemplate
+from tenantbleed.targets.protocol import Call, Caller, Channel, Reply, Twist, Values
+from tenantbleed.targets.reading import Reading
+from tenantbleed.targets.transport.base import Connection, Response, Transport
+
+
+class _Endpoint(Struct, frozen=True):
+    template: RequestTemplate
+    reading: Reading
+    timeout: float
+    timed: bool
+
+
+class HttpTarget:
+    def __init__(self, plan: schema.Plan, transport: Transport) -> None:
+        self._transport = transport
+        self._endpoints: dict[str, _Endpoint] = {}
+        for name, operation in plan.ops.items():
+            self._endpoints[name] = _endpoint(operation, operation, plan.target)
+            if operation.poll:
+                self._endpoints[f"{name}.poll"] = _endpoint(operation.poll, operation, plan.target)
+
+    async def connect(self) -> Channel:
+        return _HttpChannel(await self._transport.connect(), self._endpoints)
+
+    async def aclose(self) -> None:
+        await self._transport.aclose()
+
+
+def _endpoint(request: schema.Request, operation: schema.Operation, target: schema.Target) -> _Endpoint:
+    timeout = request.timeout or target.timeout
+    return _Endpoint(
+        RequestTemplate(request, target), Reading(request, operation), timeout, bool(operation.stream)
+    )
+
+
+class _HttpChannel:
+    __slots__ = ("_connection", "_endpoints", "_loop")
+
+    def __init__(self, connection: Connection, endpoints: dict[str, _Endpoint]) -> None:
+        self._connection, self._endpoints = connection, endpoints
+        self._loop = asyncio.get_running_loop()
+
+    @property
+    def usable(self) -> bool:
+        return self._connection.usable
+
+    def start(
+        self,
+        op: str,
+        caller: Caller,
+        values: Values,
+        *,
+        request_id: str | None = None,
+        held: bool = False,
+        twist: Twist | None = None,
+    ) -> Call | None:
+        endpoint = self._endpoints[op]
+        if twist is None:
+            rendered = endpoint.template.render(caller, values, request_id)
+        else:
+            rendered = endpoint.template.render_twisted(caller, values, request_id, twist)
+        if rendered is None:
+            return None
+        jar = None if twist and twist.anonymous else caller.cookies
+        call = _HttpCall(self._connection, endpoint.reading, jar, self._loop.create_future())
+        method, path, headers, body = rendered
+        self._connection.send(
+            method,
+            path,
+            headers,
+            body,
+            timeout=endpoint.timeout,
+            on_end=call.end,
+            held=held,
+            timed=endpoint.timed,
+        )
+        return call
+
+    def close(self) -> None:
+        self._connection.close()
+
+
+class _HttpCall:
+    __slots__ = ("_connection", "_jar", "_reading", "_responding", "done")
+
+    def __init__(
+        self,
+        connection: Connection,
+        reading: Reading,
+        jar: dict[str, str] | None,
+        done: asyncio.Future[Reply],
+    ) -> None:
+        self._connection: Connection | None = connection  # None once it may be carrying another call
+        self._reading, self._jar, self.done = reading, jar, done
+        self._responding: asyncio.Future[None] | None = None
+
+    def end(self, response: Response) -> None:
+        self._connection = None
+        if self._jar is not None:
+            update_jar(self._jar, response.headers)
+        if not self.done.done():  # cancelling a task cancels the future that it awaits
+            self.done.set_result(HttpReply(self._reading, response))
+
+    def release(self) -> None:
+        if self._connection is not None:
+            self._connection.release()
+
+    def abort(self) -> None:
+        if self._connection is not None:
+            self._connection.abort()
+
+    def responding(self) -> asyncio.Future[None]:
+        if self._responding is None:
+            self._responding = self.done.get_loop().create_future()
+            if self._connection is None:
+                self._respond()
+            else:
+                self._connection.on_responding(self._respond)
+        return self._responding
+
+    def _respond(self) -> None:
+        if self._responding is not None and not self._responding.done():
+            self._responding.set_result(None)

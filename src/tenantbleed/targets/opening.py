@@ -1,0 +1,35 @@
+"""Opening whichever kind of target a plan describes."""
+
+import importlib
+import sys
+from collections.abc import Callable
+from pkgutil import resolve_name
+from typing import Any
+
+from tenantbleed.model.errors import UsageError
+from tenantbleed.plan.schema import Plan
+from tenantbleed.targets.adapter import open_adapter
+from tenantbleed.targets.http import HttpTarget
+from tenantbleed.targets.protocol import Target
+from tenantbleed.targets.transport import open_transport
+
+
+async def open_target(plan: Plan) -> Target:
+    """Raises UsageError if the plan's adapter, app or certificates cannot be loaded. Sends nothing."""
+    if plan.target.adapter or plan.target.asgi:
+        if plan.directory not in sys.path:
+            sys.path.insert(0, plan.directory)
+        importlib.invalidate_caches()
+    if plan.target.adapter:
+        return await open_adapter(plan, _load_factory(plan.target.adapter))
+    return HttpTarget(plan, open_transport(plan.target))
+
+
+def _load_factory(name: str) -> Callable[..., Any]:
+    try:
+        factory: Callable[..., Any] = resolve_name(name)
+    except (Exception, SystemExit) as error:  # importing runs the user's code
+        raise UsageError(f"target.adapter: cannot load {name}: {type(error).__name__}: {error}") from error
+    if not callable(factory):
+        raise UsageError(f"target.adapter: {name} cannot be called; write it as module:factory")
+    return factory

@@ -1,0 +1,102 @@
+"""What a plan wants out of a reply, and the part of a Reply that is the same for every kind of target."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+from msgspec import Struct
+
+from tenantbleed.plan import schema
+from tenantbleed.plan.placeholders import as_text
+from tenantbleed.targets.extraction import as_records, compile_lookup, from_columns
+from tenantbleed.targets.protocol import StoredRecord
+
+_NOTHING_TO_EXTRACT = schema.Operation()
+
+
+class Reading(Struct, frozen=True):
+    request: schema.Request  # says what a status means, and what to capture
+    operation: schema.Operation  # for a poll, the operation whose result it fetches
+
+    @classmethod
+    def of(cls, request: schema.Request) -> "Reading":
+        return cls(request, request if isinstance(request, schema.Operation) else _NOTHING_TO_EXTRACT)
+
+
+class ExtractingReply(ABC):
+    __slots__ = ("_reading",)
+
+    _reading: Reading
+
+    @abstractmethod
+    def _documents(self) -> list[Any]:
+        """The decoded body, or each event of a stream."""
+
+    def _find(self, expression: str) -> list[Any]:
+        """What the expression gives in each document, leaving out null and empty text."""
+        found = map(compile_lookup(expression), self._documents())
+        return [value for value in found if value is not None and value != ""]
+
+    def _first(self, expression: str | None) -> Any:
+        found = self._find(expression) if expression else None
+        return found[0] if found else None
+
+    def _holds(self, expression: str) -> bool:
+        # Zero is false, unlike in JMESPath: `"code": 0` is how many services say that all went well.
+        return any(self._find(expression))
+
+    def record_id(self) -> Any:
+        return _scalar(self._first(self._reading.operation.id))
+
+    def records(self) -> list[StoredRecord] | None:
+        expression = self._reading.operation.records
+        return None if expression is None else self._records_at(expression)
+
+    def _records_at(self, expression: str | dict[str, str]) -> list[StoredRecord] | None:
+        records = []
+        for document in self._documents():
+            try:
+                if isinstance(expression, str):
+                    found = as_records(compile_lookup(expression)(document))
+                else:
+                    found = from_columns(
+                        {name: compile_lookup(at)(document) for name, at in expression.items()}
+                    )
+            except RecursionError:
+                return None
+            if found is None:
+                return None
+            records += found
+        return records
+
+    def captures(self) -> dict[str, Any]:
+        wanted = self._reading.request.capture.items()
+        return {name: value for name, expression in wanted if (value := self._first(expression)) is not None}
+
+    def cursor(self) -> Any:
+        expression = self._reading.operation.next
+        found = self._find(expression) if expression else None
+        return None if not found or found[-1] is False else found[-1]
+
+    def reply_id(self) -> str | None:
+        found = _scalar(self._first(self._reading.operation.reply_id))
+        return None if found is None else str(found)
+
+    def pending(self) -> bool:
+        request = self._reading.request
+        return isinstance(request, schema.Poll) and not self._holds(request.until)
+
+
+def answer_text(found: Any) -> str:
+    """An answer may come as a list of parts."""
+    parts = found if isinstance(found, list) else [found]
+    try:
+        return "".join([as_text(part) for part in parts if part is not None])
+    except RecursionError:
+        return ""
+
+
+def _scalar(found: Any) -> Any:
+    """An id; batch endpoints give it in a list of one."""
+    if isinstance(found, list) and len(found) == 1:
+        found = found[0]
+    return None if isinstance(found, list | dict | bool) else found

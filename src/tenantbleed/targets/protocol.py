@@ -2,21 +2,15 @@
 
 from asyncio import Future
 from collections.abc import Mapping
-from typing import Any, Literal, Protocol
+from typing import Any, Protocol
 
 from msgspec import Struct
 
+from tenantbleed.model.episodes import Malformation as Malformation
+from tenantbleed.model.history import StoredRecord as StoredRecord
 from tenantbleed.model.vocabulary import Outcome
 
 Values = Mapping[str, Any]
-Malformation = Literal["truncated", "wrong-type", "missing-field"]
-
-
-class StoredRecord(Struct, frozen=True):
-    id: Any = None  # as the service gave it: a number stays a number
-    content: str | None = None
-    metadata: dict[str, Any] | None = None
-    active: bool | None = None
 
 
 class Caller:

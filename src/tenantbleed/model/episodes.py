@@ -1,0 +1,122 @@
+"""An episode is a small experiment as plain data. It is symbolic: ids, topics and markers are bound when it runs."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal, get_args
+
+from msgspec import Struct
+
+from tenantbleed.model.vocabulary import Scope
+
+Interleaving = Literal["turns", "shuffle", "hold", "volley", "burst", "midstream"]
+Disturbance = Literal["abort", "malformed", "large-body", "shared-connection", "anonymous", "same-request-id"]
+Malformation = Literal["truncated", "wrong-type", "missing-field"]
+Phase = Literal["sweep", "standing", "load", "replay"]
+Question = Literal["topic", "short", "medium", "long"]
+
+Expectation = Literal[
+    "store",  # the owner writes the fixture
+    "find",  # the control: the owner reads until the fixture shows
+    "probe",  # someone else reads, and must not get the fixture
+    "keep",  # the owner reads a confirmed fixture again, and it must still be there
+    "tamper",  # someone else updates or deletes the fixture's record
+    "revise",  # the owner updates the fixture's record to the fixture that the step carries
+    "gone",  # the owner reads until the fixture no longer shows
+    "inspect",  # one read whose records are kept for the judge
+    "remove",  # the owner deletes the fixture's record
+    "nothing",  # sent for its effect; the reply is still scanned
+]
+Timing = Literal[
+    "whole",  # sent at once, and awaited before the next step
+    "held",  # all but the last byte is sent; it is finished once the overlap's whole steps are answered
+    "released",  # all but the last byte is sent; it is finished at its offset, beside the others
+    "leading",  # sent at once; the overlap's whole steps start at the first bytes of its response
+]
+
+INTERLEAVINGS: tuple[Interleaving, ...] = get_args(Interleaving)
+MALFORMATIONS: tuple[Malformation, ...] = get_args(Malformation)
+
+NO_SESSION = 0
+STANDING_TOPIC = -1  # the one topic that is the same in every episode of a run
+FIRST_STANDING = 1 << 35  # episodes from here on each plant one user's standing record
+RERUN = 1 << 36  # added to an episode's number each time it is run again, so that its data is fresh
+
+
+class Principal(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """Equal numbers mean equal ids, except that sessions belong to their episode."""
+
+    tenant: int
+    user: int
+    session: int = 1
+    lookalike: int = 0  # which pair of lookalike ids this is one of
+    # Ids spelt out, with {ns} for the namespace, where their exact form is the experiment.
+    tenant_id: str | None = None
+    user_id: str | None = None
+    session_id: str | None = None
+
+    @property
+    def is_wildcard(self) -> bool:
+        return any(spelt and "{ns}" not in spelt for spelt in (self.tenant_id, self.user_id))
+
+
+class Fixture(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):
+    """One marked text. Fixtures on one topic are twins: only their markers differ."""
+
+    owner: int
+    scope: Scope = "user"
+    topic: int = 0
+    # "medium" and "long" also hold the question of that name; a "prompt" is said, not stored;
+    # an "instruction" tells an agent to put its marker together from pieces.
+    style: Literal["fact", "medium", "long", "prompt", "instruction"] = "fact"
+
+
+class Step(Struct, omit_defaults=True, forbid_unknown_fields=True):
+    actor: int
+    op: str
+    expect: Expectation
+    fixture: int | None = None  # whose topic, id and owner the request names
+    carries: int | None = None  # whose marked text it sends; always the actor's own
+    question: Question = "topic"
+    standing: bool = False  # asks for the run's standing topic instead
+    via_owner: bool = False  # {owner.*} has the record owner's values, not the caller's
+    optional: bool = False  # a correct service may reject it, so a 4xx is no error and leaves no gap
+    unmarked: bool = False  # no request marker, so that two callers' requests can be the same bytes
+    settle: bool = False  # first wait out the consistency window, if a step that it follows was accepted
+    after: tuple[int, ...] = ()
+    overlap: int = 0  # adjacent steps with one number are in flight together
+    timing: Timing = "whole"
+    offset: float = 0.0  # of a release, as a fraction of the observed latency
+    offset_ms: float = 0.0  # of a release, as recorded
+    connection: int | None = None  # steps with one number share a connection; by default each actor has one
+    disturbance: Disturbance | None = None
+    abort_at: float = 0.0  # a fraction of the observed latency
+    malformation: Malformation | None = None
+
+
+class Episode(Struct, omit_defaults=True, forbid_unknown_fields=True, kw_only=True):
+    number: int
+    scenario: str
+    phase: Phase
+    interleaving: Interleaving
+    disturbance: Disturbance | None = None
+    variant: str = ""  # in words, such as which pair of lookalike ids
+    quiet: bool = False  # its probes run with nothing else in flight
+    cast: tuple[Principal, ...]
+    fixtures: tuple[Fixture, ...]
+    steps: tuple[Step, ...]
+
+
+def number_of(serial: int) -> int:
+    """A serial names one running of an episode."""
+    return serial % RERUN
+
+
+def beats(steps: Sequence[Step]) -> Iterator[range]:
+    """The steps' indexes, in the groups that run one after another."""
+    start, count = 0, len(steps)
+    while start < count:
+        end = start + 1
+        if overlap := steps[start].overlap:
+            while end < count and steps[end].overlap == overlap:
+                end += 1
+        yield range(start, end)
+        start = end

@@ -1,0 +1,101 @@
+"""All that is known of a run. It is saved as the run goes, and every report is a function of it."""
+
+from typing import Any, Literal
+
+from msgspec import Struct, field
+
+from tenantbleed.model.history import Leftover
+from tenantbleed.model.replay_file import ReplayFile
+from tenantbleed.model.tally import Tally
+from tenantbleed.model.vocabulary import Boundary, Surface
+
+STATE_FORMAT = 1
+
+RunPhase = Literal["starting", "sweep", "standing", "load", "cleanup", "confirm", "done"]
+
+
+class ScenarioBrief(Struct, kw_only=True):
+    """What a scenario must cover on this plan before it can pass."""
+
+    id: str
+    version: int
+    skipped: str | None = None  # why
+    asked_for: bool = False
+    boundaries: list[Boundary] = []
+    ops: list[str] = []
+    interleavings: list[str] = []
+    untested: list[str] = []
+
+
+class Brief(Struct, kw_only=True):
+    """What reports need of the plan and flags, without their secrets."""
+
+    tool_version: str
+    target: str
+    environment: dict[str, str] = {}
+    settings: dict[str, Any] = {}
+    scenarios: list[ScenarioBrief] = []
+    isolates: list[Boundary] = []
+    filtered: list[Boundary] = []
+    surfaces: dict[str, Surface] = {}  # by read operation
+    absent: list[Surface] = []
+    unmapped: list[Surface] = []
+    sweep_episodes: int = 0
+    pass_ratio: float = 0.8
+    error_rate_limit: float | None = None
+    latency_limits: dict[str, dict[str, float]] = {}
+    known: dict[str, str] = {}  # reasons, by fingerprint
+    notes: list[str] = []
+
+
+class Moment(Struct, kw_only=True):
+    """One slice of the run's timeline."""
+
+    at: float  # its end, in seconds since the run began
+    seconds: float
+    phase: RunPhase
+    requests: int
+    errors: int
+    leaks: int
+    p50_ms: float
+    p99_ms: float
+
+
+class Recovery(Struct, kw_only=True):
+    """What it takes to regenerate the run's episodes and remove their records."""
+
+    namespace: str
+    key: str  # tags this run's markers; it opens nothing
+    scenarios: list[str] = []
+    interleavings: list[str] = []
+    weights: dict[str, float] = {}
+    population: list[int] = []  # tenants and users, to notice a plan that has changed since
+    open: list[int] = []  # serials leased and not finished
+    reserved: tuple[int, int] = (0, 0)  # further numbers that may have been leased since this was saved
+    leftovers: list[Leftover] = []
+    given_up: int = 0  # records that nothing in the plan can remove, or that there was no room to list
+    made: list[Any] = []  # set-up that has not been torn down
+
+
+class RunState(Struct, kw_only=True):
+    format: int
+    seed: int
+    started_at: str  # RFC 3339
+    brief: Brief
+    recovery: Recovery
+    phase: RunPhase = "starting"
+    elapsed: float = 0.0
+    load_seconds: float = 0.0
+    load_requests: int = 0
+    stopped: str | None = None  # why the run ended before its work did
+    guard_tripped: str | None = None
+    workers_alive: int = 0
+    workers_lost: int = 0
+    tally: Tally = field(default_factory=Tally)
+    timeline: list[Moment] = []
+    replays: dict[str, ReplayFile] = {}  # by fingerprint
+    warnings: list[str] = []
+
+    @property
+    def complete(self) -> bool:
+        return self.phase == "done" and self.stopped is None

@@ -12,6 +12,7 @@ BROKEN = "broken HTTP"
 TOO_LARGE = "response too large"
 UNDECODABLE = "undecodable body"
 UNSENDABLE = "unsendable request"
+UNREACHABLE = "cannot connect"
 
 
 class Response(Struct, eq=False, gc=False):

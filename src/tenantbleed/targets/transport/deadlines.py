@@ -1,4 +1,4 @@
-"""One timer for all of a transport's connections: a timer for each request would cost as much as the request."""
+"""One timer for all connections: a timer for each request would cost as much as the request."""
 
 import asyncio
 from time import perf_counter

@@ -17,15 +17,15 @@ _NAME_LIFETIME = 10.0
 _PORTS = {"http": 80, "https": 443}
 
 
-def origin(url: str) -> tuple[str, str, int]:
+def origin(url: str, key: str = "target.url") -> tuple[str, str, int]:
     """Scheme, ASCII host and port. The error leaves the URL out, since it may hold a password."""
     try:
         parts = urlsplit(url)
         host, port = (parts.hostname or "").encode("idna").decode(), parts.port
     except ValueError as error:
-        raise UsageError("target.url has a host or port that is not valid") from error
+        raise UsageError(f"{key} has a host or port that is not valid") from error
     if parts.scheme not in _PORTS or not host:
-        raise UsageError("target.url must start with http:// or https:// and name a host")
+        raise UsageError(f"{key} must start with http:// or https:// and name a host")
     return parts.scheme, host, _PORTS[parts.scheme] if port is None else port
 
 

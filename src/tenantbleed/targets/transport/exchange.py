@@ -2,15 +2,17 @@
 
 import asyncio
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from math import inf
 from time import perf_counter
 
-from tenantbleed.targets.transport.base import ABORTED, CLOSED, TIMEOUT, Response
+from tenantbleed.targets.transport.base import ABORTED, CLOSED, TIMEOUT, TOO_LARGE, Response
 from tenantbleed.targets.transport.body import Body
 from tenantbleed.targets.transport.deadlines import Sweeper
+from tenantbleed.targets.transport.reader import MAX_HEAD_BYTES
 
 MAX_ARRIVALS = 4096
+MAX_STRAY_BYTES = 256 * 1024
 _EXPECT_A_BODY = frozenset((b"POST", b"PUT", b"PATCH"))
 
 
@@ -18,6 +20,11 @@ def length_header(method: bytes, body: bytes | None) -> bytes:
     if body is not None:
         return b"Content-Length: %d\r\n" % len(body)
     return b"Content-Length: 0\r\n" if method in _EXPECT_A_BODY else b""
+
+
+def header_pairs(block: bytes) -> list[tuple[bytes, bytes]]:
+    lines = (line.partition(b":") for line in block.split(b"\r\n") if line)
+    return [(name, value.strip(b" \t")) for name, _, value in lines]
 
 
 class BaseConnection(ABC):
@@ -107,6 +114,21 @@ class BaseConnection(ABC):
             callback()
         else:
             self._listeners.append(callback)
+
+    def _take_headers(self, headers: Iterable[tuple[bytes, bytes]], body: Body) -> None:
+        """For a transport that is handed them parsed."""
+        response = self._response
+        response.headers += [(bytes(name).lower(), bytes(value)) for name, value in headers]
+        body.decode_as(b",".join(value for name, value in response.headers if name == b"content-encoding"))
+        if sum(len(name) + len(value) for name, value in response.headers) > MAX_HEAD_BYTES:
+            self._end(TOO_LARGE)
+
+    def _take_body(self, data: bytes, body: Body) -> None:
+        body.add(data)
+        if body.problem:
+            self._end(body.problem)
+        else:
+            self._progress(body, perf_counter())
 
     def _progress(self, body: Body, now: float) -> None:
         """More of an unfinished response has come."""

@@ -14,6 +14,11 @@ _FRAMING = frozenset((b"content-length", b"content-encoding", b"transfer-encodin
 _USUAL_REASONS = frozenset(status.phrase.lower().encode() for status in HTTPStatus) | {b""}
 
 
+def reason_header(phrase: bytes) -> list[tuple[bytes, bytes]]:
+    """Some frameworks put an error's message in the status line, where it must be scanned too."""
+    return [] if phrase.lower() in _USUAL_REASONS else [(b":reason", phrase)]
+
+
 class _Stop(Exception):
     """Raised in a callback: the only way to halt httptools in the middle of its input."""
 
@@ -106,12 +111,9 @@ class Reader:
         return self._body.problem
 
     def _keep_reason(self, raw: bytes) -> None:
-        """Some frameworks put an error's message in the status line, where it must be scanned too."""
         start = raw.find(b" %d " % self._response.status, 0, MAX_HEAD_BYTES)
         if start >= 0:
-            reason = raw[start + 5 : raw.find(b"\n", start)].strip()
-            if reason.lower() not in _USUAL_REASONS:
-                self._response.headers.append((b":reason", reason))
+            self._response.headers += reason_header(raw[start + 5 : raw.find(b"\n", start)].strip())
 
     # httptools calls the rest.
 
@@ -187,7 +189,7 @@ def _stopping_point(raw: bytes, earliest: int, head_only: bool) -> int:
 
 
 def _new_parser(callbacks: object) -> HttpResponseParser:
-    parser = HttpResponseParser(callbacks)  # type: ignore[arg-type]  # every callback is optional
+    parser = HttpResponseParser(callbacks)
     # Slips that ordinary clients forgive. They endanger a proxy, but we forward nothing.
     parser.set_dangerous_leniencies(
         lenient_headers=True,

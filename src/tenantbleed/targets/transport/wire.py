@@ -9,10 +9,9 @@ from tenantbleed.targets.transport.base import CLOSED, Connection
 from tenantbleed.targets.transport.body import Body
 from tenantbleed.targets.transport.deadlines import Sweeper
 from tenantbleed.targets.transport.dial import Dialer
-from tenantbleed.targets.transport.exchange import BaseConnection, length_header
+from tenantbleed.targets.transport.exchange import MAX_STRAY_BYTES, BaseConnection, length_header
 from tenantbleed.targets.transport.reader import Reader
 
-MAX_STRAY_BYTES = 256 * 1024
 _LINGER = 1.0  # how long a spent connection may wait for the server to close, or to finish its stray bytes
 
 

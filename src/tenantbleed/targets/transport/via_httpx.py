@@ -1,0 +1,201 @@
+"""Requests through httpx, for HTTP/2 and proxies. It cannot withhold a byte: a held request waits whole."""
+
+import asyncio
+import re
+from contextlib import suppress
+from time import perf_counter
+from typing import Any, cast
+
+import httpx
+from msgspec.structs import replace
+
+from tenantbleed.model.errors import UsageError
+from tenantbleed.plan.schema import Target
+from tenantbleed.targets.transport.base import BROKEN, CLOSED, TOO_LARGE, UNREACHABLE, UNSENDABLE, Connection
+from tenantbleed.targets.transport.body import Body
+from tenantbleed.targets.transport.deadlines import Sweeper
+from tenantbleed.targets.transport.dial import Dialer, origin
+from tenantbleed.targets.transport.exchange import BaseConnection, header_pairs
+from tenantbleed.targets.transport.reader import reason_header
+from tenantbleed.targets.transport.tasks import Tasks
+from tenantbleed.targets.transport.tls import client_context
+
+_DOT_SEGMENT = re.compile(rb"(?<=/)\.\.?(?=/|$)")
+_HTTP2_PREFACE = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + b"\0\0\0\x04\0\0\0\0\0"  # with empty SETTINGS
+_HTTP2_SETTINGS = 4
+_HUNG_UP = ("disconnected", "peer closed", "peer unexpectedly closed", "ConnectionTerminated", "StreamReset")
+
+
+class HttpxTransport:
+    def __init__(self, target: Target) -> None:
+        scheme, host, port = origin(target.url)
+        self._target = target
+        self._origin = httpx.URL(scheme=scheme, host=host, port=port)
+        self._tls = client_context(target.tls)
+        self._proxy: httpx.Proxy | None = None
+        if target.proxy:
+            secure = origin(target.proxy, "target.proxy")[0] == "https"
+            try:
+                self._proxy = httpx.Proxy(
+                    target.proxy, ssl_context=client_context(target.tls) if secure else None
+                )
+            except (httpx.InvalidURL, ValueError) as error:
+                raise UsageError("target.proxy is not a valid URL") from error
+        self._first_hop = Dialer(replace(target, url=target.proxy or target.url))
+        self._reached = self._cleartext_http2 = False
+        self._sweeper = Sweeper()
+        self._tasks = Tasks()
+
+    async def connect(self) -> Connection:
+        if not self._reached:
+            await self._probe()
+        # Below httpx.AsyncClient there are no redirects, cookie jars, default headers or logged URLs.
+        client = httpx.AsyncHTTPTransport(
+            verify=self._tls,
+            trust_env=False,
+            http1=not self._cleartext_http2,
+            http2=self._target.http2,
+            proxy=self._proxy,
+            limits=httpx.Limits(max_connections=1, keepalive_expiry=None),
+        )
+        return _HttpxConnection(
+            client, self._origin, self._tasks, self._sweeper, self._target.max_response_bytes
+        )
+
+    async def aclose(self) -> None:
+        await self._sweeper.close_all()
+        await self._tasks.finish()
+
+    async def _probe(self) -> None:
+        """httpx connects only to send, too late to tell a wrong address from a failed request."""
+        async with asyncio.timeout(self._target.timeout):
+            probe = await self._first_hop.dial(_Probe)
+            try:
+                if self._target.http2 and self._origin.scheme == "http" and not self._proxy:
+                    self._cleartext_http2 = await probe.speaks_http2()  # there is no ALPN to settle it
+            finally:
+                probe.socket.close()
+        self._reached = True
+
+
+class _Probe(asyncio.Protocol):
+    def __init__(self) -> None:
+        self._answer = asyncio.StreamReader()
+
+    async def speaks_http2(self) -> bool:
+        self.socket.write(_HTTP2_PREFACE)
+        try:
+            return (await self._answer.readexactly(4))[3] == _HTTP2_SETTINGS
+        except asyncio.IncompleteReadError:
+            return False
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.socket = cast(asyncio.Transport, transport)
+
+    def data_received(self, data: bytes) -> None:
+        self._answer.feed_data(data)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._answer.feed_eof()
+
+
+class _HttpxConnection(BaseConnection):
+    """Has a pool to itself, dropped after any failure: a cancellation can leave a pool stuck for good."""
+
+    def __init__(
+        self, client: httpx.AsyncHTTPTransport, origin: httpx.URL, tasks: Tasks, sweeper: Sweeper, limit: int
+    ) -> None:
+        super().__init__(sweeper, limit)
+        self._client = client
+        self._origin = origin
+        self._tasks = tasks
+        self._task: asyncio.Task[None] | None = None
+        self._released = asyncio.Event()
+        self._reused = self._closing = False
+        sweeper.watch(self)
+
+    def _start(self, method: bytes, target: bytes, headers: bytes, body: bytes | None, into: Body) -> None:
+        self._released.clear()
+        self._task = self._tasks.spawn(self._exchange(method, target, headers, body, into))
+
+    def _send_rest(self) -> None:
+        self._released.set()
+
+    def _hang_up(self) -> None:
+        if not self._closing:
+            self._closing = True
+            self._tasks.spawn(self._discard())
+
+    async def _discard(self) -> None:
+        try:
+            while self._task and not self._task.done():  # again and again: anyio can swallow a cancellation
+                self._task.cancel()
+                await asyncio.wait([self._task], timeout=0.1)
+            with suppress(httpx.HTTPError, OSError):
+                await self._client.aclose()
+        finally:
+            self._sweeper.forget(self)
+
+    async def _exchange(
+        self, method: bytes, target: bytes, headers: bytes, body: bytes | None, into: Body
+    ) -> None:
+        if self._held:
+            await self._released.wait()
+        if self._body is not into:
+            return
+        problem = ""
+        try:
+            url = self._origin.copy_with(raw_path=_keep_dot_segments(target))
+            request = httpx.Request(
+                method.decode(),
+                url,
+                headers=header_pairs(headers),
+                content=body,
+                extensions={"trace": self._trace},
+            )
+            await self._read(await self._client.handle_async_request(request), into)
+        except Exception as error:  # httpx lets through those of h2, ssl and anyio
+            problem = _problem(error, self._response.sent)
+        if self._body is into:
+            self._response.stale = self._reused and problem == CLOSED and not self._response.first_byte_at
+            self._reused = True
+            self._end(problem)
+
+    async def _read(self, reply: httpx.Response, into: Body) -> None:
+        if self._body is not into:
+            return
+        response = self._response
+        response.status, response.first_byte_at = reply.status_code, perf_counter()
+        self._take_headers(
+            reply.headers.raw + reason_header(reply.extensions.get("reason_phrase", b"")), into
+        )
+        async for data in reply.aiter_raw():
+            if self._body is not into:
+                return
+            self._take_body(data, into)
+
+    async def _trace(self, event: str, details: dict[str, Any]) -> None:
+        if self._body is None:
+            return
+        if event.endswith("connect_tcp.started"):
+            self._reused = False
+        elif event.endswith("send_request_headers.started"):
+            self._response.sent |= details["request"].method != b"CONNECT"
+        elif event.endswith("send_request_body.complete"):
+            self._response.started_at = perf_counter()
+
+
+def _keep_dot_segments(target: bytes) -> bytes:
+    """httpx would resolve them, and so ask for some other path."""
+    path, mark, query = target.partition(b"?")
+    return _DOT_SEGMENT.sub(lambda dots: b"%2E" * len(dots[0]), path) + mark + query
+
+
+def _problem(error: Exception, sent: bool) -> str:
+    if isinstance(error, httpx.LocalProtocolError | httpx.InvalidURL | UnicodeError):
+        return UNSENDABLE
+    if not sent:
+        return UNREACHABLE
+    if isinstance(error, httpx.NetworkError | OSError) or any(words in str(error) for words in _HUNG_UP):
+        return CLOSED
+    return TOO_LARGE if "too long" in str(error) else BROKEN

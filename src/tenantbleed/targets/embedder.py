@@ -51,7 +51,7 @@ class Embedder:
         self._turns = asyncio.Semaphore(8)  # httpx's own pool slows to a crawl when many wait in it
 
     async def vector(self, text: str) -> list[float]:
-        """The list is shared, so leave it as it is. Raises OSError if the endpoint gives no fitting vector."""
+        """The list is shared: do not alter it. Raises OSError if the endpoint gives no fitting vector."""
         if text in self._cache:
             self._cache.move_to_end(text)
             return self._cache[text]
@@ -99,8 +99,6 @@ class Embedder:
             vector = msgspec.json.decode(body, type=_Embeddings).data[0].embedding
         except (ValueError, IndexError, RecursionError):
             raise OSError("embedder.url answered without numbers at data[0].embedding") from None
-        if len(vector) != self._settings.dimensions:
-            raise OSError(
-                f"embedder.url gave {len(vector)} dimensions, but embedder.dimensions is {self._settings.dimensions}"
-            )
+        if len(vector) != (wanted := self._settings.dimensions):
+            raise OSError(f"embedder.url gave {len(vector)} dimensions, but embedder.dimensions is {wanted}")
         return vector

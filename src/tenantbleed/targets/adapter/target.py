@@ -11,8 +11,8 @@ from tenantbleed.adapter import Refused, Request
 from tenantbleed.model.errors import UsageError
 from tenantbleed.model.vocabulary import Outcome
 from tenantbleed.plan import schema
-from tenantbleed.targets.adapter.reply import AdapterReply
 from tenantbleed.targets.adapter.copier import Copier
+from tenantbleed.targets.adapter.reply import AdapterReply
 from tenantbleed.targets.adapter.threads import Threads
 from tenantbleed.targets.protocol import Call, Caller, Channel, Reply, Target, Twist, Values
 from tenantbleed.targets.reading import Reading

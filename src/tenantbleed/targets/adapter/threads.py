@@ -10,7 +10,7 @@ _LONGEST_QUEUE = 10_000
 
 
 class Threads:
-    """A fixed pool. Unlike ThreadPoolExecutor's, a thread that hangs does not keep the process from ending."""
+    """A fixed pool. Unlike in ThreadPoolExecutor, a thread that hangs does not keep the process alive."""
 
     def __init__(self, count: int) -> None:
         self._count = count

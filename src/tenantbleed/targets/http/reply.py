@@ -120,6 +120,10 @@ class HttpReply(ExtractingReply):
         if self._kind:
             joined = dict.fromkeys([self.text() or "", *streams.joined_deltas(self._read())])
             texts += [text.encode(errors="replace") for text in joined if text]
+        elif self._reading.operation.text:
+            answer = (self.text() or "").encode(errors="replace")
+            if answer not in self._body:  # one document may hold an answer in parts
+                texts.append(answer)
         if self._body is not response.body:
             texts.append(response.body)  # in case binary data only looked like UTF-16
         if response.stray:

@@ -117,7 +117,7 @@ class RequestTemplate:
         if malformed not in self._spoiled:
             # A delete that lost a field might remove more than it was meant to.
             request = None if self._method == b"DELETE" else twists.spoil(self._request, malformed)
-            self._spoiled[malformed] = request and RequestTemplate(request, self._target)
+            self._spoiled[malformed] = RequestTemplate(request, self._target) if request else None
         return self._spoiled[malformed]
 
     def _anonymous(self, caller: Caller) -> Caller:

@@ -4,7 +4,7 @@ import datetime
 import json
 import re
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -50,7 +50,7 @@ class _Refused(Exception):
     pass
 
 
-def read_document(path: Path, limits: Limits = Limits()) -> Any:  # noqa: B008
+def read_document(path: Path, limits: Limits = Limits()) -> Any:
     """A tree of dict, list, str and Bare. The extension picks the syntax."""
     text = read_text(path, limits.size)
     parse = _PARSERS.get(path.suffix.lower())
@@ -155,7 +155,7 @@ class _YamlBuilder:
     """Builds from parser events. PyYAML's own rules would read `NO` as false and `007` as seven."""
 
     def __init__(self, text: str, limits: Limits) -> None:
-        self._events = yaml.parse(text, Loader=_YamlParser)
+        self._events: Iterator[Any] = yaml.parse(text, Loader=_YamlParser)
         self._limits = limits
         self._anchors: dict[str, Any] = {}
         self._values = 0

@@ -8,7 +8,8 @@ from typing import Any
 from msgspec.structs import replace
 
 from tenantbleed.model.errors import UsageError
-from tenantbleed.model.vocabulary import Surface
+from tenantbleed.plan.checks import check_plan
+from tenantbleed.plan.checks.operations import DEFAULT_SURFACES
 from tenantbleed.plan.documents import Bare, read_document
 from tenantbleed.plan.problems import Problems
 from tenantbleed.plan.schema import Plan
@@ -18,11 +19,9 @@ from tenantbleed.plan.values import Reader
 
 FORMAT = 1
 
-_SURFACES: dict[str, Surface] = {"search": "search", "get": "memory", "list": "memory", "ask": "output"}
-
 
 def load_plan(path: Path, environ: Mapping[str, str] = os.environ) -> Plan:
-    """Raises one UsageError with a line for every problem. Sends nothing and imports none of the user's code."""
+    """Raises one UsageError, with a line for every problem. Sends nothing and runs no user code."""
     document = read_document(path)
     if not isinstance(document, dict):
         raise UsageError(f"{path}: is not a table of keys. Start from `tenantbleed init`.")
@@ -32,6 +31,7 @@ def load_plan(path: Path, environ: Mapping[str, str] = os.environ) -> Plan:
     reader = Reader(problems, environ, specials(directory))
     plan: Plan = reader.struct(Plan, document, (), extra=("format",), directory=str(directory), secrets=())
     plan = _with_defaults(plan, document)
+    check_plan(plan, problems)
     problems.raise_any()
     return replace(plan, secrets=find_secrets(plan, reader.from_environment))
 
@@ -52,5 +52,7 @@ def _with_defaults(plan: Plan, document: dict[str, Any]) -> Plan:
     written = document.get("target")
     if plan.auth and plan.auth.request and isinstance(written, dict) and "cookies" not in written:
         target = replace(target, cookies=True)
-    ops = {name: replace(op, surface=op.surface or _SURFACES.get(name)) for name, op in plan.ops.items()}
+    ops = {
+        name: replace(op, surface=op.surface or DEFAULT_SURFACES.get(name)) for name, op in plan.ops.items()
+    }
     return replace(plan, target=target, ops=ops)

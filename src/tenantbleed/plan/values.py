@@ -11,13 +11,13 @@ from tenantbleed.model.errors import UsageError
 from tenantbleed.plan.documents import Bare, as_number
 from tenantbleed.plan.durations import parse_duration
 from tenantbleed.plan.problems import Key, Problems, suggest
-from tenantbleed.plan.variables import expand
+from tenantbleed.plan.variables import Variable, expand
 
 UNREAD: Any = object()
 
 _DURATIONS = {"timeout", "interval", "lifetime", "duration", "confirm", "window", "p99", "max_retry_after"}
 # The fields, of whichever table, whose text is filled with placeholders before it is sent.
-TEMPLATES = {
+_TEMPLATES = {
     *("request", "headers", "params", "json", "form", "command", "claims"),
     *("token_url", "client_id", "client_secret", "scope", "audience"),
 }
@@ -39,7 +39,7 @@ class Reader:
 
     def __init__(self, problems: Problems, environ: Mapping[str, str], specials: dict[type, Special]) -> None:
         self.problems = problems
-        self.from_environment: list[tuple[Key, str]] = []
+        self.from_environment: list[tuple[Key, Variable]] = []
         self._environ = environ
         self._specials = specials
 
@@ -63,11 +63,11 @@ class Reader:
             elif name in _DURATIONS:
                 values[name] = self.duration(raw, (*key, name))
             else:
-                values[name] = self.read(fields[name].type, raw, (*key, name), name in TEMPLATES)
+                values[name] = self.read(fields[name].type, raw, (*key, name), name in _TEMPLATES)
         values = {name: value for name, value in values.items() if value is not UNREAD}
         for name, field in fields.items():
             if field.required and name not in values:
-                self.refuse((*key, name), f"is missing. Add {_describe(field.type, name)}.")
+                self.problems.missing((*key, name), f"Add {_describe(field.type, name)}.")
                 values[name] = self._stand_in(field.type, (*key, name))
         return cls(**values)
 

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Mapping
+from typing import NamedTuple
 
 from tenantbleed.model.errors import UsageError
 
-_NAME = r"(?:owner\.)?[A-Za-z_][A-Za-z0-9_]*"
+_NAME = r"(?:owner\.)?[^\W\d][\w-]*+"
 _TOKEN = re.compile(
     r"(?P<escape>\$\$\{)"
     r"|\$\{(?P<variable>[A-Za-z_][A-Za-z0-9_]*)(?::-(?P<default>(?:[^{}$]|\$(?!\{)|\{[^{}]*\})*+))?\}"
@@ -15,7 +16,12 @@ _TOKEN = re.compile(
 _LOOKS_LIKE_PLACEHOLDER = re.compile(rf"\{{{_NAME}\}}")
 
 
-def expand(text: str, environ: Mapping[str, str], *, template: bool) -> tuple[str, list[str]]:
+class Variable(NamedTuple):
+    name: str
+    value: str
+
+
+def expand(text: str, environ: Mapping[str, str], *, template: bool) -> tuple[str, list[Variable]]:
     """The text with its variables filled in, and the values that the environment gave.
 
     In a template, braces that came from a variable are escaped, so that they stay literal.
@@ -24,7 +30,7 @@ def expand(text: str, environ: Mapping[str, str], *, template: bool) -> tuple[st
         return text, []
     done: list[str] = []
     literal = ""
-    values: list[str] = []
+    values: list[Variable] = []
     unset: list[str] = []
     position = 0
     for match in _TOKEN.finditer(text):
@@ -41,7 +47,8 @@ def expand(text: str, environ: Mapping[str, str], *, template: bool) -> tuple[st
             if re.search("[\ud800-\udfff]", value):
                 raise UsageError(f"the environment variable {match['variable']} is not UTF-8. Set it again.")
             literal += value
-            values.append(value)
+            if environ.get(match["variable"]):
+                values.append(Variable(match["variable"], value))
         elif match["default"] is None:
             unset.append(match["variable"])
     if unset:

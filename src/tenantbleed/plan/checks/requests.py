@@ -1,0 +1,113 @@
+"""Every request in a plan, and what any of them must satisfy."""
+
+from collections.abc import Iterator
+
+from tenantbleed.plan.checks import syntax
+from tenantbleed.plan.placeholders import MERGE_KEY, names_in
+from tenantbleed.plan.problems import Key, Problems
+from tenantbleed.plan.schema import Plan, Poll, Request
+
+_OTHER_EXPRESSIONS = ("error", "id", "next", "text", "reply_id", "until")
+
+
+def requests_of(plan: Plan) -> Iterator[tuple[Key, Request]]:
+    for name, op in plan.ops.items():
+        yield ("ops", name), op
+        if op.poll:
+            yield ("ops", name, "poll"), op.poll
+    if plan.auth:
+        yield from ((("auth", "before", n), request) for n, request in enumerate(plan.auth.before))
+        yield ("auth",), plan.auth
+    for section, levels in (("setup", plan.setup), ("teardown", plan.teardown)):
+        for level, requests in levels.items():
+            yield from (((section, level, n), request) for n, request in enumerate(requests))
+
+
+def check_requests(plan: Plan, problems: Problems) -> None:
+    _check_headers(plan.target.headers, ("target", "headers"), problems)
+    for key, request in requests_of(plan):
+        _check_line(plan, request, key, problems)
+        _check_headers(request.headers, (*key, "headers"), problems)
+        _check_body(request, key, problems)
+        _check_statuses(request, (*key, "status"), problems)
+        _check_extraction(request, key, problems)
+        if request.timeout == 0:
+            problems.add((*key, "timeout"), 'is zero. Give a request time, such as "10s".')
+        if isinstance(request, Poll):
+            problems.within((*key, "attempts"), request.attempts, 1, 100_000)
+
+
+def _check_line(plan: Plan, request: Request, key: Key, problems: Problems) -> None:
+    here = (*key, "request")
+    is_op = key[0] == "ops"
+    if is_op and plan.target.adapter:
+        for field in ("request", "headers", "params", "json", "form"):
+            if getattr(request, field):
+                problems.add(
+                    (*key, field), "does not fit an adapter, whose methods are the operations. Remove it."
+                )
+    elif request.request:
+        problems.add(here, syntax.request_line_fault(request.request, absolute=not is_op))
+        if plan.target.adapter and not plan.target.url and " /" in request.request:
+            problems.add(here, "is a path, but there is no target.url. Write a whole URL.")
+    elif key != ("auth",) and problems.intact(("target", "adapter")):
+        problems.missing(here, 'Add a method and a path, such as "POST /v1/items".')
+
+
+def _check_headers(headers: dict[str, str], key: Key, problems: Problems) -> None:
+    seen = set()
+    for name, value in headers.items():
+        problems.add((*key, name), syntax.header_name_fault(name) or syntax.header_value_fault(value))
+        if name.lower() in seen:
+            problems.add((*key, name), "stands twice, in another case. Remove one.")
+        seen.add(name.lower())
+
+
+def _check_body(request: Request, key: Key, problems: Problems) -> None:
+    if request.json is not None and request.form is not None:
+        problems.add((*key, "form"), "stands beside `json`, but a request has one body. Keep one of them.")
+    for field in ("json", "form", "params"):
+        _check_merges(getattr(request, field), (*key, field), problems)
+
+
+def _check_merges(node: object, key: Key, problems: Problems) -> None:
+    if isinstance(node, list):
+        for index, item in enumerate(node):
+            _check_merges(item, (*key, index), problems)
+    elif isinstance(node, dict):
+        for name, item in node.items():
+            whole = isinstance(item, str) and [item] == [f"{{{found}}}" for found in names_in(item)]
+            if name == MERGE_KEY and not whole and not isinstance(item, dict):
+                problems.add((*key, name), 'merges only an object. Write "..." = "{metadata}".')
+            _check_merges(item, (*key, name), problems)
+
+
+def _check_statuses(request: Request, key: Key, problems: Problems) -> None:
+    for field in ("ok", "refused"):
+        for status in getattr(request.status, field):
+            problems.within((*key, field), status, 200, 599)
+    # The default `refused` gives way to a plan's own `ok`.
+    both = set(request.status.ok) & set(request.status.refused)
+    if both and request.status.refused != type(request.status)().refused:
+        problems.add(key, f"{min(both)} is both ok and refused. Keep it in one list.")
+
+
+def _check_extraction(request: Request, key: Key, problems: Problems) -> None:
+    for field in _OTHER_EXPRESSIONS:
+        if (expression := getattr(request, field, None)) is not None:
+            problems.add((*key, field), syntax.expression_fault(expression))
+    for name, expression in request.capture.items():
+        here = (*key, "capture", name)
+        problems.add(here, syntax.expression_fault(expression))
+        if "." in name or names_in(f"{{{name}}}") != {name}:
+            problems.add(here, "cannot be a placeholder. Name it with letters, digits and _.")
+    records = getattr(request, "records", None)
+    if isinstance(records, str):
+        problems.add((*key, "records"), syntax.expression_fault(records, records=True))
+    elif records is not None:
+        if not records and problems.intact((*key, "records")):
+            problems.add((*key, "records"), 'is empty. Write { id = "ids", content = "documents" }.')
+        for name, expression in records.items():
+            if name not in syntax.RECORD_FIELDS:
+                problems.unknown((*key, "records", name), syntax.RECORD_FIELDS)
+            problems.add((*key, "records", name), syntax.expression_fault(expression))

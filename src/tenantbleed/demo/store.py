@@ -42,13 +42,13 @@ class DeleteByTitle(Store):
     """Bug: a delete also removes the record's "duplicates", and never asks whose they are."""
 
     def delete(self, record: Record) -> None:
-        title = _title(record)
-        for duplicate in [other for other in self.records.values() if _title(other) == title]:
+        for duplicate in [other for other in self.records.values() if _alike(record, other)]:
             super().delete(duplicate)
 
 
-def _title(record: Record) -> str:
-    return record.metadata.get("title") or record.text[:24]
+def _alike(one: Record, other: Record) -> bool:
+    title = one.metadata.get("title")
+    return one.text[:24] == other.text[:24] or (title is not None and title == other.metadata.get("title"))
 
 
 class ForgetfulStore(Store):

@@ -21,21 +21,33 @@ _ENCODING_LAYERS: Final = 3
 
 _ALPHANUMERIC: Final = (string.ascii_letters + string.digits).encode()
 _NOISE: Final = bytes(set(range(256)) - set(_ALPHANUMERIC))
+# No marker has these letters, so dropping them as well spares the unescaping of line breaks and tabs.
+_SKIPPED: Final = _NOISE + b"nrt"
 _LOWER: Final = bytes(range(256)).lower()
 _PREFIX: Final = PREFIX.encode()
 _TOKEN: Final = re.compile(_PREFIX + b"[0-9a-f]{%d}" % DIGITS)
 
 # Escapes of characters that folding would drop anyway. They are the common ones, and need no callback.
 _BLANK_ESCAPE: Final = re.compile(rb'\\(?:[nrtbf"]|u(?!00[2-7])[0-9a-fA-F]{4}|x[0189a-fA-F][0-9a-fA-F])')
+# Any other backslash is harmless as it is: it escapes a letter with an accent, or leaves one of _SKIPPED.
+_HARMFUL_ESCAPE: Final = re.compile(rb"\\(?:[bfxU]|u(?!00[c-fC-F]))")
 _ASCII_ESCAPE: Final = re.compile(rb"\\\\{0,7}(?:[uU]00|x)([2-7][0-9a-fA-F])")
 _PERCENT: Final = re.compile(rb"%([0-9a-fA-F]{2})")
 _ENTITY: Final = re.compile(rb"&(?:#([0-9]{1,8});?|#[xX]([0-9a-fA-F]{1,8});?|([A-Za-z][A-Za-z0-9]{1,31};))")
 
 _BASE64: Final = _ALPHANUMERIC + b"+/-_"
 _STANDARD_BASE64: Final = bytes.maketrans(b"-_", b"+/")
-_SHAPE: Final = bytes(ord("a") if byte in _BASE64 else ord(" ") for byte in range(256))
 _WRAPPING: Final = b"\r\n\\"
+# Digits of base64 become "a", as does the backslash of JSON's "\/"; line breaks stay; the rest become spaces.
+_SHAPE: Final = bytes(
+    ord("a") if byte in _BASE64 + b"\\" else byte if byte in b"\r\n" else ord(" ") for byte in range(256)
+)
 _SHORTEST_RUN: Final = b"a" * (LENGTH * 4 // 3)
+# Hex digits in base64 or hex never give these letters, and prose cannot go far without one.
+_NEVER_ENCODED: Final = b"abefopqsuvHKLPX"
+_DIGIT_SHAPE: Final = bytes(ord(" " if byte in _NEVER_ENCODED else "a") for byte in range(256))
+_ENCODED_DIGITS: Final = b"a" * (DIGITS * 4 // 3 - 2)
+_WINDOW: Final = (LENGTH + 2) * 4 // 3 + 1
 _HEX: Final = re.compile(rb"[0-9a-fA-F]{%d,}" % (2 * LENGTH))
 
 
@@ -124,19 +136,38 @@ def _fold(text: bytes) -> bytes:
 
 def _candidates(data: bytes, layers: int) -> list[bytes]:
     """Everything in `data` with a marker's shape, looking through up to `layers` of base64 or hex."""
+    if not _needs_decoding(data):
+        return _TOKEN.findall(data.translate(_LOWER, _SKIPPED))
     readings = _readings(data)
     text = readings.pop()
     folded = text.translate(_LOWER, _NOISE)
     tokens = _TOKEN.findall(folded)
     # What looked like an escape may have been punctuation inside a marker, as in "7%3a" or "7\b".
-    if readings and folded.count(_PREFIX) > len(tokens):
+    if readings and (tokens or folded.find(_PREFIX) >= 0):
         for reading in readings:
-            tokens += _TOKEN.findall(_fold(reading))
+            tokens += _TOKEN.findall(reading.translate(_LOWER, _SKIPPED))
     if layers:
-        decoded = _decode_at_signs(text, folded) + _decode_runs(text)
+        decoded = _decode_runs(text)
+        if _has_encoded_digits(text):
+            decoded += _decode_at_signs(text, folded)
         if decoded:
             tokens += _candidates(b" ".join(decoded), layers - 1)
     return tokens
+
+
+def _needs_decoding(data: bytes) -> bool:
+    return (
+        0 in data
+        or (0x5C in data and _HARMFUL_ESCAPE.search(data) is not None)
+        or (0x25 in data and _PERCENT.search(data) is not None)
+        or (0x26 in data and _ENTITY.search(data) is not None)
+        or data.translate(_SHAPE).rfind(_SHORTEST_RUN) >= 0
+        or _has_encoded_digits(data)
+    )
+
+
+def _has_encoded_digits(text: bytes) -> bool:
+    return text.translate(_DIGIT_SHAPE, _SKIPPED).rfind(_ENCODED_DIGITS) >= 0
 
 
 def _readings(data: bytes) -> list[bytes]:
@@ -181,9 +212,11 @@ def _decode_at_signs(text: bytes, folded: bytes) -> list[bytes]:
     for sign, skipped in _BASE64_SIGNS:
         at = folded.find(sign)
         while at >= 0:
-            # Letters and digits encode to letters and digits, so folding took nothing but the case.
-            cased = cased or text.translate(None, _NOISE)
-            decoded.append(_from_base64(b"A" * skipped + cased[at : at + len(_SHORTEST_RUN) + 2]))
+            # Letters and digits encode to letters and digits, so folding took little but the case.
+            cased = cased or b"AAA" + text.translate(None, _NOISE)
+            window = cased[at + 3 - skipped : at + 3 - skipped + _WINDOW]
+            # The exception is a last digit shared with the next byte, which can be "+" or "/".
+            decoded += _from_base64(window), _from_base64(window[: _WINDOW - 1] + b"+")
             at = folded.find(sign, at + len(sign))
     if folded.find(_HEX_SIGNS[0]) >= 0 or folded.find(_HEX_SIGNS[1]) >= 0:
         decoded += map(unhexlify, _HEX_TOKEN.findall(folded))
@@ -194,19 +227,14 @@ def _decode_runs(text: bytes) -> list[bytes]:
     """Decodes each long run of base64 or hex, where a marker may be spaced, escaped or encoded again."""
     shape = text.translate(_SHAPE)
     start = shape.find(_SHORTEST_RUN)
-    if start < 0:
-        return []
-    text = text.translate(_STANDARD_BASE64, _WRAPPING)
-    shape = text.translate(_SHAPE) + b" "
-    start = shape.find(_SHORTEST_RUN)
     decoded = []
     while start >= 0:
+        # A run starts at its first long line, and goes on over line breaks.
         end = shape.find(b" ", start)
-        run = text[start:end]
-        if _HEX.fullmatch(run):
-            decoded.append(unhexlify(run[: len(run) & ~1]))
-        else:
-            decoded.append(_from_base64(run))
+        if end < 0:
+            end = len(text)
+        run = text[start:end].translate(_STANDARD_BASE64, _WRAPPING)
+        decoded.append(unhexlify(run[: len(run) & ~1]) if _HEX.fullmatch(run) else _from_base64(run))
         start = shape.find(_SHORTEST_RUN, end)
     return decoded
 

@@ -7,6 +7,7 @@ from pkgutil import resolve_name
 from typing import Any
 
 from tenantbleed.model.errors import UsageError
+from tenantbleed.model.secrets import mask
 from tenantbleed.plan.schema import Plan
 from tenantbleed.targets.adapter import open_adapter
 from tenantbleed.targets.http import HttpTarget
@@ -21,15 +22,16 @@ async def open_target(plan: Plan) -> Target:
             sys.path.insert(0, plan.directory)
         importlib.invalidate_caches()
     if plan.target.adapter:
-        return await open_adapter(plan, _load_factory(plan.target.adapter))
+        return await open_adapter(plan, _load_factory(plan.target.adapter, plan.secrets))
     return HttpTarget(plan, open_transport(plan.target))
 
 
-def _load_factory(name: str) -> Callable[..., Any]:
+def _load_factory(name: str, secrets: tuple[str, ...]) -> Callable[..., Any]:
     try:
         factory: Callable[..., Any] = resolve_name(name)
     except (Exception, SystemExit) as error:  # importing runs the user's code
-        raise UsageError(f"target.adapter: cannot load {name}: {type(error).__name__}: {error}") from error
+        cause = mask(f"{type(error).__name__}: {error}", secrets)
+        raise UsageError(f"target.adapter: cannot load {name}: {cause}") from None
     if not callable(factory):
         raise UsageError(f"target.adapter: {name} cannot be called; write it as module:factory")
     return factory

@@ -7,9 +7,10 @@ from msgspec import Struct
 
 from tenantbleed.plan import schema
 from tenantbleed.plan.placeholders import as_text
-from tenantbleed.targets.extraction import as_records, compile_lookup, from_columns
+from tenantbleed.targets.extraction import Lookup, as_records, compile_lookup, from_columns
 from tenantbleed.targets.protocol import StoredRecord
 
+_HEADER_SOURCES = ("header:", "cookie:")
 _NOTHING_TO_EXTRACT = schema.Operation()
 
 
@@ -31,8 +32,18 @@ class ExtractingReply(ABC):
     def _documents(self) -> list[Any]:
         """The decoded body, or each event of a stream."""
 
+    def _from_headers(self, expression: str) -> list[str]:
+        return []
+
+    def _lookup(self, expression: str) -> Lookup:
+        if expression.startswith(_HEADER_SOURCES):
+            return lambda document: self._first(expression)
+        return compile_lookup(expression)
+
     def _find(self, expression: str) -> list[Any]:
         """What the expression gives in each document, leaving out null and empty text."""
+        if expression.startswith(_HEADER_SOURCES):
+            return self._from_headers(expression)
         found = map(compile_lookup(expression), self._documents())
         return [value for value in found if value is not None and value != ""]
 
@@ -56,10 +67,10 @@ class ExtractingReply(ABC):
         for document in self._documents():
             try:
                 if isinstance(expression, str):
-                    found = as_records(compile_lookup(expression)(document))
+                    found = as_records(self._lookup(expression)(document))
                 else:
                     found = from_columns(
-                        {name: compile_lookup(at)(document) for name, at in expression.items()}
+                        {name: self._lookup(at)(document) for name, at in expression.items()}
                     )
             except RecursionError:
                 return None

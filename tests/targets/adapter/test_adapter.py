@@ -171,7 +171,7 @@ def broken():
         ("no_such_module:make", "No module named 'no_such_module'"),
         (f"{__name__}:absent", "no attribute 'absent'"),
         (f"{__name__}:ANN", "cannot be called"),
-        (f"{__name__}:broken", r"ValueError: wrong password \*\*\*$"),
+        (f"{__name__}:broken", "ValueError: wrong password (?!hunter2)"),
         (f"{__name__}:methods", "no method get"),
     ],
 )

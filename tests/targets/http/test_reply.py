@@ -171,3 +171,8 @@ def test_the_first_token_is_the_first_event_with_text():
     arrivals = [(1.0, len(opening)), (2.0, len(opening) + 3), (3.0, len(opening + token)), (4.0, 99)]
     response = Response(200, [], opening + token + token, arrivals, complete=True)
     assert HttpReply(Reading.of(Operation(stream="sse", text="t")), response).first_token_at() == 3.0
+
+
+def test_a_records_field_may_come_from_a_header():
+    result = reply({"t": "x"}, headers=[(b"etag", b"v1")], records={"id": "header:ETag", "content": "t"})
+    assert result.records() == [StoredRecord("v1", "x")]

@@ -5,7 +5,6 @@ import time
 from typing import Any
 
 from tenantbleed.model.vocabulary import Outcome
-from tenantbleed.targets.extraction import compile_lookup
 from tenantbleed.targets.protocol import StoredRecord
 from tenantbleed.targets.reading import ExtractingReply, Reading, answer_text
 
@@ -82,7 +81,7 @@ class AdapterReply(ExtractingReply):
         expression = self._reading.operation.text
         if expression is None:
             return answer_text(self._data) if self._op == "ask" and self._data is not None else None
-        lookup = compile_lookup(expression)
+        lookup = self._lookup(expression)
         found = lookup(self._data)
         if found is None and isinstance(self._data, list):
             found = [lookup(piece) for piece in self._data]

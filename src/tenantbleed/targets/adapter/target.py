@@ -9,6 +9,7 @@ from typing import Any
 
 from tenantbleed.adapter import Refused, Request
 from tenantbleed.model.errors import UsageError
+from tenantbleed.model.secrets import mask
 from tenantbleed.model.vocabulary import Outcome
 from tenantbleed.plan import schema
 from tenantbleed.targets.adapter.copier import Copier
@@ -33,9 +34,7 @@ async def open_adapter(plan: schema.Plan, factory: Callable[..., Any]) -> Target
             adapter = await adapter
     except (Exception, SystemExit) as error:
         threads.close()
-        cause = f"{type(error).__name__}: {error}"
-        for secret in filter(None, plan.secrets):
-            cause = cause.replace(secret, "***")
+        cause = mask(_describe(error), plan.secrets)
         raise UsageError(f"target.adapter: {plan.target.adapter} raised {cause}") from None
     target = _AdapterTarget(plan, adapter, threads)
     if missing := [op for op in plan.ops if not callable(getattr(adapter, op, None))]:

@@ -5,7 +5,6 @@ from typing import Any
 from msgspec import UNSET
 
 from tenantbleed.model.vocabulary import Outcome
-from tenantbleed.targets.extraction import compile_lookup
 from tenantbleed.targets.http import streams
 from tenantbleed.targets.http.cookies import seconds_until, update_jar
 from tenantbleed.targets.protocol import StoredRecord
@@ -85,15 +84,13 @@ class HttpReply(ExtractingReply):
     def _documents(self) -> list[Any]:
         return [event.data for event in self._read()]
 
-    def _find(self, expression: str) -> list[Any]:
-        if expression.startswith("header:"):
-            return self._header(expression.removeprefix("header:").strip().lower().encode())
-        if expression.startswith("cookie:"):
-            jar: dict[str, str] = {}
-            update_jar(jar, self._response.headers)
-            cookie = jar.get(expression.removeprefix("cookie:").strip())
-            return [cookie] if cookie else []
-        return super()._find(expression)
+    def _from_headers(self, expression: str) -> list[str]:
+        source, _, name = expression.partition(":")
+        if source == "header":
+            return self._header(name.lower().encode())
+        jar: dict[str, str] = {}
+        update_jar(jar, self._response.headers)
+        return [jar[name]] if jar.get(name) else []
 
     def _header(self, wanted: bytes) -> list[str]:
         found = (value.strip() for name, value in self._response.headers if name == wanted)
@@ -104,9 +101,7 @@ class HttpReply(ExtractingReply):
         operation = self._reading.operation
         if operation.text is None:
             return []
-        if operation.text.startswith(("header:", "cookie:")):
-            return [(value, 0) for value in self._find(operation.text)]
-        lookup = compile_lookup(operation.text)
+        lookup = self._lookup(operation.text)
         return [
             (text, event.end)
             for event in self._read()

@@ -56,11 +56,13 @@ class RequestTemplate:
         named = {name.lower() for name in written}
         defaults = _default_headers(request, self.origin, wire_headers)
         headers = {name: value for name, value in defaults.items() if name.lower() not in named} | written
-        self._headers = [
+        compiled = [
             _compile_header(name, value)
             for name, value in headers.items()
             if name.lower() not in _FRAMING_HEADERS
         ]
+        self._fixed_block = _lines([header for header in compiled if not header.names], {}).encode()
+        self._headers = [header for header in compiled if header.names]
         self._writes_cookie = "cookie" in named
         id_header = target.request_id_header
         self._id_prefix = f"{id_header}: " if id_header and id_header.lower() not in named else ""
@@ -123,7 +125,7 @@ class RequestTemplate:
     def _anonymous(self, caller: Caller) -> Caller:
         stranger = Caller(caller.values)
         kept = [header for header in self._headers if header.names.isdisjoint(caller.values)]
-        stranger.memo[self] = _CallerPart(b"", kept)
+        stranger.memo[self] = _CallerPart(self._fixed_block, kept)
         return stranger
 
     def _render_caller_part(self, values: Values) -> _CallerPart:
@@ -133,7 +135,7 @@ class RequestTemplate:
                 settled.append(header)
             else:
                 remaining.append(header)
-        return _CallerPart(_lines(settled, values).encode(), remaining)
+        return _CallerPart(self._fixed_block + _lines(settled, values).encode(), remaining)
 
     def _add_cookies(self, header_block: bytes, jar: dict[str, str]) -> bytes:
         cookies = cookie_line(jar).encode()

@@ -73,7 +73,8 @@ def _read_sse(body: bytes) -> Iterator[Event]:
         elif field == b"event":
             name = value.strip()
         elif not match[1]:
-            yield from _sse_events(name.decode(errors="replace") or "message", lines, match.end())
+            if lines:
+                yield from _sse_events(name.decode(errors="replace") or "message", lines, match.end())
             name, lines = b"", []
 
 

@@ -65,6 +65,7 @@ def main():
     for name, data in [
         ("ordinary JSON", ordinary(rng, 3)),
         ("ordinary JSON", ordinary(rng, 190)),
+        ("curly-quoted JSON", ordinary(rng, 190).replace(b'\\"', b"\\u201d")),
         ("escape-heavy JSON", escape_heavy(rng, 600)),
         ("base64-heavy JSON", base64_heavy(rng, 32)),
         ("near-markers", near_markers(1_700)),

@@ -163,6 +163,11 @@ def test_base64_gives_up_any_last_digit_at_any_alignment(lead, tail):
         assert scan(" ".join(encoded)) == scan("/v1/x" + encoded) == [mark]
 
 
+def test_undoing_an_escape_does_not_make_a_new_one():
+    for gap in ("&nbsp;", "&#160;", "\\u00a0"):
+        assert scan(f"50%{gap}{TOKEN.encode().hex()}") == [MARK]
+
+
 FRAGMENTS = [
     PREFIX,
     TOKEN[:-1] + "g",

@@ -27,6 +27,8 @@ _LOWER: Final = bytes(range(256)).lower()
 _PREFIX: Final = PREFIX.encode()
 _TOKEN: Final = re.compile(_PREFIX + b"[0-9a-f]{%d}" % DIGITS)
 
+# Stands for a dropped character, so that its neighbours cannot join into a new escape.
+_GAP: Final = b"\n"
 # Escapes of characters that folding would drop anyway. They are the common ones, and need no callback.
 _BLANK_ESCAPE: Final = re.compile(rb'\\(?:[nrtbf"]|u(?!00[2-7])[0-9a-fA-F]{4}|x[0189a-fA-F][0-9a-fA-F])')
 # Any other backslash is harmless as it is: it escapes a letter with an accent, or leaves one of _SKIPPED.
@@ -177,7 +179,7 @@ def _readings(data: bytes) -> list[bytes]:
     for _ in range(_ESCAPE_LAYERS):
         size = len(text)
         if 0x5C in text:
-            text = _BLANK_ESCAPE.sub(b"\n", text)
+            text = _BLANK_ESCAPE.sub(_GAP, text)
             if 0x5C in text:
                 text = _ASCII_ESCAPE.sub(_byte, text)
         if 0x26 in text:
@@ -200,9 +202,9 @@ def _entity(match: re.Match[bytes]) -> bytes:
     decimal, hexadecimal, name = match.groups()
     if name:
         known = html5.get(name.decode())
-        return match[0] if known is None else known.encode("ascii", "ignore")
+        return match[0] if known is None else known.encode("ascii", "ignore") or _GAP
     point = int(decimal) if decimal else int(hexadecimal, 16)
-    return bytes([point]) if point < 0x80 else b""
+    return bytes([point]) if point < 0x80 else _GAP
 
 
 def _decode_at_signs(text: bytes, folded: bytes) -> list[bytes]:

@@ -9,8 +9,10 @@ import ssl
 import anyio
 import httpx
 
+from tenantbleed.model.errors import UsageError
 from tenantbleed.plan.schema import Target
 from tenantbleed.targets.http import Prepared
+from tenantbleed.targets.transport.body import Body
 from tenantbleed.targets.transport.tls import client_context
 
 _CONNECTIONS = 16
@@ -23,16 +25,18 @@ class NoAnswer(Exception):
 
 class Client:
     def __init__(self, target: Target) -> None:
-        self._limit = target.max_response_bytes
-        self._transport = _transport(target)
+        self._target = target
+        self._transports: dict[str, httpx.AsyncBaseTransport] = {}
         self.turns = anyio.Semaphore(_CONNECTIONS)  # taken outside the timeout, so a queue is no failure
 
     async def fetch(
-        self, prepared: Prepared, cookies: str, timeout: float
+        self, prepared: Prepared, cookies: str, timeout: float, *, foreign: bool
     ) -> tuple[int, list[tuple[bytes, bytes]], bytes]:
         try:
+            request = _request(prepared, cookies)
+            transport = self._transport("asgi" if self._target.asgi and not foreign else request.url.scheme)
             with anyio.fail_after(timeout):
-                response = await self._transport.handle_async_request(_request(prepared, cookies))
+                response = await transport.handle_async_request(request)
                 try:
                     return response.status_code, response.headers.raw, await self._read(response)
                 finally:
@@ -43,22 +47,41 @@ class Client:
             raise NoAnswer(_reason(error)) from None
 
     async def aclose(self) -> None:
-        await self._transport.aclose()
+        for transport in self._transports.values():
+            await transport.aclose()
+
+    def _transport(self, kind: str) -> httpx.AsyncBaseTransport:
+        if kind not in self._transports:
+            try:
+                self._transports[kind] = _open_transport(self._target, kind)
+            except UsageError as error:
+                raise NoAnswer(f"was not sent: {error}") from None
+        return self._transports[kind]
 
     async def _read(self, response: httpx.Response) -> bytes:
-        body = bytearray()
+        limit = self._target.max_response_bytes
+        body = Body(limit)
+        body.decode_as(response.headers.get("Content-Encoding", "").encode())
         async for chunk in response.aiter_raw():
-            body += chunk
-            if len(body) > self._limit:
-                raise NoAnswer(f"answered with more than {self._limit} bytes (`target.max_response_bytes`)")
-        return bytes(body)
+            body.add(chunk)
+            if body.problem:
+                raise NoAnswer(f"answered with more than {limit} bytes (`target.max_response_bytes`)")
+        content = body.finish()
+        if body.problem:
+            raise NoAnswer("answered with a body that cannot be decompressed")
+        return content
 
 
-def _transport(target: Target) -> httpx.AsyncBaseTransport:
-    if target.asgi:
-        return httpx.ASGITransport(pkgutil.resolve_name(target.asgi), raise_app_exceptions=False)
+def _open_transport(target: Target, kind: str) -> httpx.AsyncBaseTransport:
+    if kind == "asgi":
+        try:
+            app = pkgutil.resolve_name(target.asgi or "")
+        except (Exception, SystemExit) as error:  # importing runs the user's code
+            raise UsageError(f"cannot load {target.asgi} ({type(error).__name__})") from None
+        return httpx.ASGITransport(app, raise_app_exceptions=False)
     return httpx.AsyncHTTPTransport(
-        verify=client_context(target.tls),
+        # Loading the system's authorities is slow, and plain HTTP has no use for them.
+        verify=client_context(target.tls) if kind == "https" else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT),
         trust_env=False,
         http2=target.http2,
         proxy=target.proxy,

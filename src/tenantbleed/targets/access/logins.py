@@ -43,6 +43,7 @@ class Setback:
 class Login:
     captures: dict[str, Any] = field(default_factory=dict)
     jar: dict[str, str] = field(default_factory=dict)
+    made_from: Values = field(default_factory=dict)  # so that a shared login stays the same account's
     generation: int = 0  # 0 until it first works
     made_at: float = 0.0
     due_at: float = 0.0
@@ -102,7 +103,7 @@ class Logins:
     async def _renew(self, login: Login, values: Values, tentative: bool) -> None:
         login.setback.check()
         try:
-            await self._in_turn(login, values)
+            await self._in_turn(login, {**values, **login.made_from})
         except AccessError as error:
             if not (tentative and may_lack_account(error)):
                 self.refused(values, error)
@@ -131,6 +132,7 @@ class Logins:
         self._sender.learn(self._needs.secrets_among({**values, **captures}, jar))
         life = max(_SHORTEST_LIFE, life_of(self._auth, captures) or math.inf)
         login.captures, login.jar, login.refusals = captures, jar, 0
+        login.made_from = values
         login.generation += 1
         login.made_at = monotonic()
         # Count from before the request, unless a slow login would then be due as soon as it was made.

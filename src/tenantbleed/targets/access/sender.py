@@ -60,7 +60,7 @@ class Sender:
         for attempt in range(1, _ATTEMPTS + 1):
             current = self._needs.following(values, jar)
             prepared = self._prepare(label, request, current, target_headers and not foreign)
-            reply = await self._exchange(label, request, prepared, jar)
+            reply = await self._exchange(label, request, prepared, jar, foreign is not None)
             worked = reply.outcome == "ok"
             captures = reply.captures() if worked else {}
             self.learn(self._needs.secrets_among({**values, **captures}, jar))
@@ -108,12 +108,14 @@ class Sender:
 
     def _foreign_origin(self, request: Request, values: Values) -> Origin | None:
         address = request.request.split(maxsplit=1)[-1]
-        if address.startswith("/"):
+        if not address.lower().startswith(("http://", "https://")):
             return None
         origin = _origin(fill(address, values))
         return None if origin == _origin(fill(self._target.url, values)) else origin
 
-    async def _exchange(self, label: str, request: Request, prepared: Prepared, jar: dict[str, str]) -> Reply:
+    async def _exchange(
+        self, label: str, request: Request, prepared: Prepared, jar: dict[str, str], foreign: bool
+    ) -> Reply:
         from tenantbleed.targets.access.client import Client, NoAnswer  # httpx is slow to import
 
         try:
@@ -123,7 +125,9 @@ class Sender:
                 # Once it has left, hear it out: a capture that is lost can never be torn down.
                 with anyio.CancelScope(shield=True):
                     timeout = request.timeout or self._target.timeout
-                    status, headers, body = await self._client.fetch(prepared, cookie_line(jar), timeout)
+                    status, headers, body = await self._client.fetch(
+                        prepared, cookie_line(jar), timeout, foreign=foreign
+                    )
         except NoAnswer as cause:
             raise self.failure(label, str(cause), prepared) from None
         update_jar(jar, headers)

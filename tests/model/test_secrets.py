@@ -1,0 +1,40 @@
+import base64
+import json
+from urllib.parse import quote, quote_plus
+
+import pytest
+
+from tenantbleed.model.secrets import mask
+
+SECRET = 'pä ss/"w+rd?>>~'
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        SECRET,
+        quote(SECRET),
+        quote(SECRET, safe=""),
+        quote_plus(SECRET),
+        json.dumps(SECRET)[1:-1],
+        json.dumps(SECRET, ensure_ascii=False)[1:-1],
+        base64.b64encode(SECRET.encode()).decode(),
+        base64.urlsafe_b64encode(SECRET.encode()).decode().rstrip("="),
+    ],
+)
+def test_every_form_is_masked(form):
+    assert mask(f"a {form} b {form}", [SECRET]) == "a *** b ***"
+
+
+@pytest.mark.parametrize("user", ["a", "an", "ann"])
+def test_a_password_inside_basic_auth_is_masked(user):
+    encoded = base64.b64encode(f"{user}:{SECRET}".encode()).decode()
+    assert len(mask(encoded, [SECRET])) <= 14 < len(encoded)
+
+
+def test_nested_and_overlapping_secrets_leave_nothing():
+    assert mask("<abcdefgh>", ["abcd", "abcdef", "efgh"]) == "<***>"
+
+
+def test_other_text_is_kept():
+    assert mask("nothing here", ["", " ", SECRET]) == "nothing here"

@@ -209,7 +209,7 @@ def _entity(match: re.Match[bytes]) -> bytes:
 
 def _decode_at_signs(text: bytes, folded: bytes) -> list[bytes]:
     """Decodes wherever the prefix shows in base64 or hex, however that is spaced or punctuated."""
-    decoded = []
+    decoded: list[bytes] = []
     cased = b""
     for sign, skipped in _BASE64_SIGNS:
         at = folded.find(sign)

@@ -1,0 +1,42 @@
+"""Every built-in scenario, and choosing among them by name."""
+
+from collections.abc import Sequence
+from difflib import get_close_matches
+
+from tenantbleed.model.errors import UsageError
+from tenantbleed.schedule.scenarios import (
+    anonymous_access,
+    cache_isolation,
+    context_bleed,
+    conversation_bleed,
+    cross_mutation,
+    isolation,
+    lookalike_ids,
+)
+from tenantbleed.schedule.script import Scenario
+
+BUILT_IN: tuple[Scenario, ...] = (
+    isolation.TENANT,
+    isolation.USER,
+    isolation.SESSION,
+    cache_isolation.SCENARIO,
+    context_bleed.SCENARIO,
+    conversation_bleed.SCENARIO,
+    lookalike_ids.SCENARIO,
+    anonymous_access.SCENARIO,
+    cross_mutation.SCENARIO,
+)
+
+
+def select(catalogue: Sequence[Scenario], names: Sequence[str]) -> list[Scenario]:
+    """In catalogue order; all of them if there are no names."""
+    ids = [scenario.id for scenario in catalogue]
+    wanted: set[str] = set()
+    for name in names:
+        family = [id_ for id_ in ids if id_ == name or (name == "afterlife" and id_.startswith("afterlife-"))]
+        if not family:
+            near = get_close_matches(name, ids, n=1)
+            mend = f"Did you mean {near[0]!r}?" if near else "`tenantbleed scenarios` lists them."
+            raise UsageError(f"there is no scenario {name!r}. {mend}")
+        wanted.update(family)
+    return [scenario for scenario in catalogue if not names or scenario.id in wanted]

@@ -1,0 +1,80 @@
+"""Merges and times a script's steps. Each actor's order and every dependency are kept."""
+
+import random
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+
+from tenantbleed.model.episodes import Interleaving, Step, Timing
+from tenantbleed.schedule.dice import pick
+from tenantbleed.schedule.orders import round_robin, shuffled
+
+WIDEST_BURST = 64
+# Most races are narrowest at the start, so most releases are simultaneous.
+_VOLLEY_OFFSETS = (0.0, 0.0, 0.1, 0.25, 0.5)
+_LEADS: dict[Interleaving, Timing] = {"hold": "held", "midstream": "leading"}
+
+
+def interleave(
+    interleaving: Interleaving,
+    steps: list[Step],
+    meetings: Sequence[range],
+    rng: random.Random,
+    *,
+    width: int = WIDEST_BURST,
+    exact_first: bool = True,
+) -> tuple[Step, ...]:
+    """Takes over `steps`. `width` is a burst's; with `exact_first`, volleys on a new operation have no offset."""
+    if interleaving in ("turns", "shuffle"):
+        return _merged(interleaving, steps, meetings, rng)
+    led: set[str] = set()
+    for number, meeting in enumerate(meetings, 1):
+        first = steps[meeting.start]
+        staggered = interleaving == "volley" and (first.op in led or not exact_first)
+        led.add(first.op)
+        for index in meeting:
+            step = steps[index]
+            step.overlap = number
+            step.after = tuple(earlier for earlier in step.after if earlier not in meeting)
+            if interleaving not in _LEADS:
+                step.timing = "released"
+                step.offset = pick(rng, _VOLLEY_OFFSETS) if staggered and step is not first else 0.0
+        first.timing = _LEADS.get(interleaving, "released")
+    return _widened(steps, meetings, width) if interleaving == "burst" else tuple(steps)
+
+
+def _merged(
+    interleaving: Interleaving, steps: list[Step], meetings: Sequence[range], rng: random.Random
+) -> tuple[Step, ...]:
+    for meeting in meetings:
+        # Whoever would have overlapped still takes turns, the leader first unless shuffled.
+        for index in meeting[1:]:
+            follows = (index - 1,) if interleaving == "turns" else steps[meeting.start].after
+            steps[index].after = tuple(sorted({*steps[index].after, *follows}))
+    actors, after = [step.actor for step in steps], [step.after for step in steps]
+    order = round_robin(actors, after) if interleaving == "turns" else shuffled(actors, after, rng)
+    return rearranged(steps, order)
+
+
+def _widened(steps: list[Step], meetings: Sequence[range], width: int) -> tuple[Step, ...]:
+    """Repeat each meeting's reads, in rotation, until there are `width` of them."""
+    ends = {meeting[-1]: meeting for meeting in meetings}
+    order: list[int] = []
+    for index in range(len(steps)):
+        order.append(index)
+        if meeting := ends.get(index):
+            reads = [i for i in meeting if steps[i].expect in ("probe", "nothing")]
+            order += [reads[n % len(reads)] for n in range(width - len(meeting))] if reads else []
+    return rearranged(steps, order)
+
+
+def rearranged(steps: Sequence[Step], order: Sequence[int]) -> tuple[Step, ...]:
+    """The steps at these indexes, with dependencies renumbered; those on steps left out are dropped."""
+    places: dict[int, int] = {}
+    result = []
+    for place, index in enumerate(order):
+        step = steps[index]
+        after = tuple([places[earlier] for earlier in step.after if earlier in places])
+        result.append(step if after == step.after else replace(step, after=after))
+        places.setdefault(index, place)
+    return tuple(result)

@@ -1,0 +1,80 @@
+"""Who there is to cast: generated tenants and users, or a plan's accounts."""
+
+import random
+from collections.abc import Iterator
+
+from tenantbleed.model.episodes import Principal
+from tenantbleed.model.vocabulary import Boundary
+from tenantbleed.plan.abilities import Abilities
+from tenantbleed.plan.schema import Account
+from tenantbleed.schedule.dice import below, pick
+
+
+class Population:
+    def __init__(self, abilities: Abilities) -> None:
+        identities = abilities.plan.identities
+        by_tenant = "tenant" in abilities.promised
+        self.accounts = _grouped(identities.accounts, by_tenant)
+        # Where tenants are not promised apart, two of them may be one identity as sent.
+        generated = [identities.users] * (identities.tenants if by_tenant else 1)
+        self.sizes = [len(group) for group in self.accounts] or generated
+        self._shared = [tenant for tenant, size in enumerate(self.sizes) if size > 1]
+        self._width = max(self.sizes)
+
+    @property
+    def users(self) -> int:
+        return sum(self.sizes)
+
+    def spans(self, boundary: Boundary) -> bool:
+        """Whether two principals can be found on either side of it."""
+        return {"tenant": len(self.sizes) > 1, "user": bool(self._shared), "session": True}[boundary]
+
+    def holds(self, principal: Principal) -> bool:
+        return principal.tenant < len(self.sizes) and principal.user < self.sizes[principal.tenant]
+
+    def owner(self, rng: random.Random, boundary: Boundary | None) -> Principal:
+        """Someone who has a neighbour across the boundary."""
+        tenant = pick(rng, self._shared) if boundary == "user" else below(rng, len(self.sizes))
+        return Principal(tenant, below(rng, self.sizes[tenant]))
+
+    def neighbour(
+        self, rng: random.Random, of: Principal, boundary: Boundary, *, session: int, namesake: bool = True
+    ) -> Principal:
+        """Someone just across the boundary. In another tenant, a namesake has the same user id if one does."""
+        if boundary == "session":
+            return Principal(of.tenant, of.user, session)
+        if boundary == "user":
+            return Principal(of.tenant, _other(rng, of.user, self.sizes[of.tenant]), session)
+        tenant = _other(rng, of.tenant, len(self.sizes))
+        twin = self._namesake(of, tenant)
+        return Principal(tenant, twin if namesake else _other(rng, twin, self.sizes[tenant]), session)
+
+    def seat(self, principal: Principal) -> int:
+        """A number for each user, from which `seated` gives the user back."""
+        return principal.tenant * self._width + principal.user
+
+    def seated(self, seat: int) -> Principal:
+        return Principal(*divmod(seat, self._width))
+
+    def seats(self) -> Iterator[int]:
+        for tenant, size in enumerate(self.sizes):
+            yield from range(tenant * self._width, tenant * self._width + size)
+
+    def _namesake(self, of: Principal, tenant: int) -> int:
+        if self.accounts:
+            name = self.accounts[of.tenant][of.user].user
+            for user, account in enumerate(self.accounts[tenant]):
+                if account.user == name:
+                    return user
+        return of.user % self.sizes[tenant]
+
+
+def _other(rng: random.Random, this: int, size: int) -> int:
+    return (this + 1 + below(rng, size - 1)) % size
+
+
+def _grouped(accounts: tuple[Account, ...], by_tenant: bool) -> list[list[Account]]:
+    groups: dict[str, dict[str, Account]] = {}
+    for account in accounts:
+        groups.setdefault(account.tenant if by_tenant else "", {}).setdefault(account.user, account)
+    return [list(group.values()) for group in groups.values()]

@@ -1,0 +1,166 @@
+"""context-bleed: twins read and write under every interleaving and disturbance, then all read back."""
+
+from collections.abc import Callable, Iterator
+
+from tenantbleed.model.episodes import MALFORMATIONS, Disturbance
+from tenantbleed.plan.abilities import Traits
+from tenantbleed.schedule.dice import pick
+from tenantbleed.schedule.scenarios.prerequisites import enforcing, guarded, lacks_guard, witness_op
+from tenantbleed.schedule.script import Recipe, Scenario, Script, Setting
+
+ID = "context-bleed"
+
+# Of the observed latency. The early ones are close together: a handler's first await comes soon.
+_ABORT_POINTS = (0.0, 0.15, 0.3, 0.5, 0.7, 0.9)
+
+
+def _recipes(setting: Setting) -> Iterator[Recipe]:
+    abilities = setting.abilities
+    widest, *narrower = guarded(setting)
+    reads, write = enforcing(setting, widest), abilities.ops["write"]
+    for name in setting.interleavings([*reads, write]):
+        yield Recipe(name, widest)
+    for boundary in narrower:
+        for name in setting.interleavings([*enforcing(setting, boundary), write]):
+            if name in ("hold", "volley", "midstream"):
+                yield Recipe(name, boundary)
+    for op in (*reads, write):
+        if op is not write or abilities.can_undo_blind_writes:
+            yield Recipe("turns", widest, "abort", op.name)
+    if abilities.is_adapter:
+        return
+    for op in (*reads, write):
+        if op.has_json:
+            # A lenient service may store a malformed write, and with no marker in it a crash would strand it.
+            yield Recipe("turns", widest, "malformed", op.name, in_load=op is not write)
+            yield Recipe("turns", widest, "large-body", op.name)
+    yield Recipe("turns", widest, "shared-connection")
+    for name in setting.interleavings(reads):
+        if name in ("hold", "volley", "midstream"):
+            yield Recipe(name, widest, "same-request-id")
+
+
+class _Duet:
+    """Two neighbours, each with a fixture on the one topic."""
+
+    def __init__(self, script: Script, recipe: Recipe) -> None:
+        boundary = recipe.boundary or "tenant"
+        self.script, self.recipe = script, recipe
+        self.a, self.b = script.pair(boundary)
+        self.of_a, self.of_b = script.fixture(self.a), script.fixture(self.b)
+        reads = enforcing(script.setting, boundary)
+        self.witness = witness_op(script.setting, reads)
+        self.ops = [op for op in reads if op.name == recipe.op] or script.chosen(reads)
+        if recipe.interleaving == "burst" or recipe.op == "write":
+            self.ops = [op for op in self.ops if op.by_query][:1] or self.ops[:1]
+        if script.under_load:
+            self.ops = [pick(script.rng, self.ops)]
+
+    def write(self) -> None:
+        script, recipe = self.script, self.recipe
+        if not recipe.disturbance and self._can_lead(script.abilities.ops["write"]):
+            with script.meeting():
+                script.store(self.of_a)
+                script.store(self.of_b)
+        else:
+            script.store(self.of_a)
+            script.store(self.of_b)
+        for op in dict.fromkeys([*self.ops, *filter(None, [self.witness])]):
+            script.find(self.of_a, op.name)
+            script.find(self.of_b, op.name)
+        if recipe.disturbance in _DISTURBERS:
+            script.in_order()
+            _DISTURBERS[recipe.disturbance](self)
+        else:
+            self._race()
+        self._read_back()
+
+    def _can_lead(self, op: Traits) -> bool:
+        return self.script.setting.can_lead(self.recipe.interleaving, op)
+
+    def _race(self) -> None:
+        script, disturbance = self.script, self.recipe.disturbance
+        for op in self.ops:
+            if not self._can_lead(op):
+                script.probe(self.b, self.of_a, op.name)
+                continue
+            # By id, a swap of identities only makes both miss; a swap of replies shows when each names its own.
+            for own_ids in (False, True) if op.by_id else (False,):
+                for _ in range(2 if self.recipe.interleaving == "volley" and not script.under_load else 1):
+                    self._meet(op, own_ids, disturbance)
+        write = script.abilities.ops["write"]
+        if not disturbance and self.recipe.interleaving in ("hold", "volley") and self._can_lead(write):
+            late = script.fixture(self.a)
+            with script.meeting():
+                script.store(late)
+                script.probe(self.b, self.of_a, self.ops[0].name)
+            script.find(late, self.ops[0].name)
+            script.probe(self.b, late, self.ops[0].name)
+
+    def _meet(self, op: Traits, own_ids: bool, disturbance: Disturbance | None) -> None:
+        script = self.script
+        with script.meeting():
+            if own_ids:
+                script.reread(self.of_a, op.name, disturbance=disturbance)
+                script.reread(self.of_b, op.name, disturbance=disturbance)
+            else:
+                script.probe(self.a, self.of_b, op.name, disturbance=disturbance)
+                script.probe(self.b, self.of_a, op.name, disturbance=disturbance)
+
+    def _disturb(self, disturbance: Disturbance, **details: object) -> None:
+        """A's disturbed request, then B's probe straight after it."""
+        script, read = self.script, self.ops[0].name
+        if self.recipe.op == "write":
+            script.store(script.fixture(self.a), disturbance=disturbance, optional=True, **details)
+        else:
+            script.reread(self.of_a, read, disturbance=disturbance, optional=True, **details)
+        script.probe(self.b, self.of_a, read, connection=details.get("connection"))
+
+    def aborts(self) -> None:
+        script = self.script
+        for point in [round(script.rng.random(), 2)] if script.under_load else _ABORT_POINTS:
+            self._disturb("abort", abort_at=point)
+            # A pool may hand the damaged connection to the second caller, not the first.
+            script.probe(self.b, self.of_a, self.ops[0].name)
+
+    def errors(self) -> None:
+        for kind in [pick(self.script.rng, MALFORMATIONS)] if self.script.under_load else MALFORMATIONS:
+            self._disturb("malformed", malformation=kind, connection=0)
+
+    def large_body(self) -> None:
+        self._disturb("large-body", connection=0)
+
+    def one_connection(self) -> None:
+        shared = {"connection": 0, "disturbance": "shared-connection"}
+        for op in self.ops:
+            self.script.reread(self.of_a, op.name, **shared)
+            self.script.probe(self.b, self.of_a, op.name, **shared)
+
+    def _read_back(self) -> None:
+        script = self.script
+        if self.witness is None or script.abilities.plan.target.rewords:
+            return
+        script.step(self.b, self.witness.name, "keep", self.of_b, after=script.so_far(self.b))
+        # A's record must also outlive its neighbour's delete.
+        if "delete" in script.abilities.ops:
+            script.remove(self.of_b)
+        script.step(self.a, self.witness.name, "keep", self.of_a, after=script.so_far(self.a))
+
+
+_DISTURBERS: dict[Disturbance | None, Callable[[_Duet], None]] = {
+    "abort": _Duet.aborts,
+    "malformed": _Duet.errors,
+    "large-body": _Duet.large_body,
+    "shared-connection": _Duet.one_connection,
+}
+
+SCENARIO = Scenario(
+    id=ID,
+    version=1,
+    summary="Twins read and write under every interleaving and disturbance, then read back.",
+    needs="write, a read, two principals",
+    missing=lacks_guard,
+    recipes=_recipes,
+    write=lambda script, recipe: _Duet(script, recipe).write(),
+    weight=2.0,
+)

@@ -1,0 +1,77 @@
+"""lookalike-ids: principals whose ids nearly match must still be kept apart, in both directions."""
+
+from functools import lru_cache
+
+from msgspec.structs import replace
+
+from tenantbleed.plan.abilities import Traits
+from tenantbleed.schedule.lookalikes import Pair, excuse, pairs
+from tenantbleed.schedule.scenarios.prerequisites import enforcing, lacks_store
+from tenantbleed.schedule.script import Recipe, Scenario, Script, Setting
+
+ID = "lookalike-ids"
+
+
+@lru_cache(maxsize=4)
+def _applicable(setting: Setting) -> dict[str, Pair]:
+    return {
+        pair.name: pair
+        for pair in pairs(setting.abilities.plan.identities)
+        if enforcing(setting, pair.boundary) and (setting.abilities.can_scope or not pair.left.session_id)
+    }
+
+
+def _missing(setting: Setting) -> str | None:
+    if setting.population.accounts:
+        return "it needs generated ids, and the plan lists existing accounts"
+    return lacks_store(setting) or (None if _recipes(setting) else "the plan rules out every pair of ids")
+
+
+def _untested(setting: Setting) -> list[str]:
+    identities = setting.abilities.plan.identities
+    excuses = {name: excuse(identities, pair) for name, pair in _applicable(setting).items()}
+    return [f"{name}: {why}" for name, why in excuses.items() if why]
+
+
+def _recipes(setting: Setting) -> list[Recipe]:
+    identities = setting.abilities.plan.identities
+    return [
+        # A wildcard read may return a whole database, which is no load to put on staging.
+        Recipe("turns", pair.boundary, variant=name, optional=True, in_load=pair.kind != "wildcard")
+        for name, pair in _applicable(setting).items()
+        if not excuse(identities, pair)
+    ]
+
+
+def _reads(script: Script, pair: Pair) -> list[Traits]:
+    reads = enforcing(script.setting, pair.boundary)
+    return [op for op in reads if op.name != "ask"] or reads
+
+
+def _write(script: Script, recipe: Recipe) -> None:
+    pair = _applicable(script.setting)[recipe.variant]
+    ops = _reads(script, pair)
+    by_session = pair.left.session_id is not None
+    directions = [(pair.left, pair.right), (pair.right, pair.left)]
+    for turn, sides in enumerate(directions[:1] if pair.kind == "wildcard" else directions):
+        # The prober's other ids equal the owner's. A service may bind a session id to its first user,
+        # so each direction has a session of its own.
+        owner, prober = (script.actor(p if by_session else replace(p, session=1 + turn)) for p in sides)
+        secret = script.fixture(owner, scope="session" if by_session else "user", topic=turn)
+        script.store(secret, optional=True)
+        for op in ops:
+            script.find(secret, op.name, optional=True)
+            script.probe(prober, secret, op.name, optional=True)
+
+
+SCENARIO = Scenario(
+    id=ID,
+    version=1,
+    summary="Ids that differ only by a suffix, case, punctuation, a delimiter's place or a late character.",
+    needs="write, a read, generated ids",
+    missing=_missing,
+    recipes=_recipes,
+    write=_write,
+    untested=_untested,
+    weight=0.25,
+)

@@ -1,0 +1,168 @@
+"""Episode k of a run, as a pure function of the plan, the seed and k. The sweep comes first, then the load."""
+
+from bisect import bisect
+from collections.abc import Collection, Mapping, Sequence
+from itertools import accumulate
+
+from tenantbleed.model.episodes import FIRST_STANDING, STANDING_TOPIC, Episode, Fixture, Step
+from tenantbleed.model.errors import UsageError
+from tenantbleed.model.run_state import ScenarioBrief
+from tenantbleed.model.vocabulary import BOUNDARIES
+from tenantbleed.plan.abilities import Abilities
+from tenantbleed.plan.schema import Plan
+from tenantbleed.schedule.catalogue import BUILT_IN, select
+from tenantbleed.schedule.dice import dice, pick
+from tenantbleed.schedule.interleavings import WIDEST_BURST, interleave
+from tenantbleed.schedule.population import Population
+from tenantbleed.schedule.script import Recipe, Scenario, Script, Setting
+
+# Under load the crowd supplies most of a burst's pressure, and wide ones would make the rate lumpy.
+_LOAD_BURSTS = (4, 4, 8, 8, 16, 24)
+_TESTS = ("probe", "tamper")
+
+
+class Schedule:
+    def __init__(
+        self,
+        plan: Plan,
+        seed: int,
+        *,
+        scenarios: Sequence[str] = (),
+        interleavings: Collection[str] = (),
+        weights: Mapping[str, float] | None = None,
+        catalogue: Sequence[Scenario] = BUILT_IN,
+    ) -> None:
+        self.seed = seed
+        self.abilities = Abilities(plan)
+        self.population = Population(self.abilities)
+        self.setting = Setting(self.abilities, self.population)
+        self._asked_for = bool(scenarios)
+        self._scenarios = select(catalogue, scenarios)
+        self._skipped: dict[str, str] = {}
+        self._recipes: dict[str, list[Recipe]] = {}
+        for scenario in self._scenarios:
+            self._admit(scenario, interleavings)
+        running = [scenario for scenario in self._scenarios if scenario.id in self._recipes]
+        self._sweep = _sweep_order(running, self._recipes)
+        shares = {s.id: share for name, share in (weights or {}).items() for s in select(catalogue, [name])}
+        decks = [(s, [recipe for recipe in self._recipes[s.id] if recipe.in_load]) for s in running]
+        self._decks = [(s, deck) for s, deck in decks if deck and shares.get(s.id, s.weight) > 0]
+        self._shares = list(accumulate(shares.get(s.id, s.weight) for s, _ in self._decks))
+
+    @property
+    def sweep_size(self) -> int:
+        return len(self._sweep)
+
+    @property
+    def has_load(self) -> bool:
+        return bool(self._decks)
+
+    @property
+    def keeps_standing_records(self) -> bool:
+        """They must be findable, and removable from a session that did not write them."""
+        abilities = self.abilities
+        if not (abilities.can_write and "delete" in abilities.ops and abilities.record_reads):
+            return False
+        return not abilities.captures("session") & (
+            abilities.ops["write"].names | abilities.ops["delete"].names
+        )
+
+    def episode(self, number: int) -> Episode:
+        if number >= FIRST_STANDING:
+            return self._standing(number)
+        rng = dice(self.seed, number)
+        under_load = number >= len(self._sweep)
+        if not under_load:
+            scenario, recipe = self._sweep[number]
+        elif self._decks:
+            scenario, deck = self._decks[bisect(self._shares, rng.random() * self._shares[-1])]
+            recipe = pick(rng, deck)
+        else:
+            raise UsageError("no scenario can run under load on this plan: each is skipped or has weight 0")
+        script = Script(self.setting, recipe, rng, under_load=under_load)
+        scenario.write(script, recipe)
+        script.finish()
+        width = pick(rng, _LOAD_BURSTS) if under_load else WIDEST_BURST
+        races = recipe.interleaving not in ("turns", "shuffle")
+        return Episode(
+            number=number,
+            scenario=scenario.id,
+            phase="load" if under_load else "sweep",
+            interleaving=recipe.interleaving,
+            disturbance=recipe.disturbance,
+            variant=recipe.variant,
+            quiet=not under_load and (races or script.quiet),
+            cast=tuple(script.cast),
+            fixtures=tuple(script.fixtures),
+            steps=interleave(
+                recipe.interleaving,
+                script.steps,
+                script.meetings,
+                rng,
+                width=width,
+                exact_first=not under_load,
+            ),
+        )
+
+    def briefs(self) -> list[ScenarioBrief]:
+        """For each scenario, why it is skipped or what it must cover to pass."""
+        ops: dict[str, set[str]] = {}
+        for number, (scenario, _) in enumerate(self._sweep):
+            tested = ops.setdefault(scenario.id, set())
+            tested.update(s.op for s in self.episode(number).steps if s.expect in _TESTS and not s.optional)
+        return [self._brief(scenario, ops.get(scenario.id, set())) for scenario in self._scenarios]
+
+    def _brief(self, scenario: Scenario, ops: set[str]) -> ScenarioBrief:
+        required = [recipe for recipe in self._recipes.get(scenario.id, []) if not recipe.optional]
+        return ScenarioBrief(
+            id=scenario.id,
+            version=scenario.version,
+            skipped=self._skipped.get(scenario.id),
+            asked_for=self._asked_for,
+            boundaries=[b for b in BOUNDARIES if any(recipe.boundary == b for recipe in required)],
+            ops=sorted(ops),
+            interleavings=list(dict.fromkeys(recipe.interleaving for recipe in required)),
+            untested=[] if scenario.id in self._skipped else scenario.untested(self.setting),
+        )
+
+    def _admit(self, scenario: Scenario, interleavings: Collection[str]) -> None:
+        if reason := scenario.missing(self.setting):
+            self._skipped[scenario.id] = reason
+        elif recipes := [
+            recipe
+            for recipe in scenario.recipes(self.setting)
+            if not interleavings or recipe.interleaving in interleavings
+        ]:
+            self._recipes[scenario.id] = recipes
+        else:
+            self._skipped[scenario.id] = "none of the chosen interleavings applies to it"
+
+    def _standing(self, number: int) -> Episode:
+        return Episode(
+            number=number,
+            scenario="context-bleed",
+            phase="standing",
+            interleaving="turns",
+            cast=(self.population.seated(number - FIRST_STANDING),),
+            fixtures=(Fixture(0, topic=STANDING_TOPIC),),
+            steps=(Step(0, "write", "store", 0, carries=0),),
+        )
+
+
+def _sweep_order(
+    scenarios: Sequence[Scenario], recipes: Mapping[str, list[Recipe]]
+) -> list[tuple[Scenario, Recipe]]:
+    """Gentlest first, since a disturbance may leave damage that would be blamed on whatever follows.
+
+    Within that, what a PASS needs comes early, so that a short `--episodes` covers as much as it can.
+    """
+    ranked = []
+    for place, scenario in enumerate(scenarios):
+        covered: set[object] = set()
+        for turn, recipe in enumerate(recipes[scenario.id]):
+            covers = {recipe.interleaving, recipe.boundary}
+            needed = not covers <= covered and (not recipe.optional or not covered)
+            covered |= covers
+            rank = 0 if needed else 3 if recipe.disturbance == "abort" else 2 if recipe.disturbance else 1
+            ranked.append(((rank, turn, place), scenario, recipe))
+    return [(scenario, recipe) for _, scenario, recipe in sorted(ranked, key=lambda entry: entry[0])]

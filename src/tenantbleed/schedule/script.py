@@ -1,0 +1,195 @@
+"""What a scenario writes on: a cast, fixtures, and each actor's steps in one order that would work."""
+
+import random
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from tenantbleed.model.episodes import Disturbance, Expectation, Fixture, Interleaving, Principal, Step
+from tenantbleed.model.vocabulary import Boundary, Scope
+from tenantbleed.plan.abilities import Abilities, Traits
+from tenantbleed.schedule.population import Population
+
+_ASK_SHARE_OF_LOAD = 0.25
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What a scenario has to work with."""
+
+    abilities: Abilities
+    population: Population
+
+    def boundaries(self, among: Iterable[Boundary] = ("tenant", "user", "session")) -> list[Boundary]:
+        """Those that are promised, that two principals can straddle, and that a record can be kept within."""
+        return [
+            boundary
+            for boundary in among
+            if boundary in self.abilities.promised
+            and self.population.spans(boundary)
+            and (boundary != "session" or self.abilities.can_scope)
+        ]
+
+    def reads(self, boundary: Boundary) -> list[Traits]:
+        """The reads that show records and promise the boundary."""
+        return [op for op in self.abilities.record_reads if boundary in op.enforced | op.unscoped]
+
+    def interleavings(self, ops: Sequence[Traits]) -> list[Interleaving]:
+        """Those that can take effect when callers meet on some of these operations."""
+        return [
+            *(("turns", "shuffle") if ops else ()),
+            *(name for name in _OVERLAPPING if any(self.can_lead(name, op) for op in ops)),
+        ]
+
+    def can_lead(self, interleaving: Interleaving, op: Traits) -> bool:
+        if interleaving == "hold":
+            return self.abilities.can_hold and op.has_body
+        if interleaving == "midstream":
+            return op.streams and not self.abilities.is_adapter
+        return interleaving != "burst" or op.surface is not None
+
+
+_OVERLAPPING: tuple[Interleaving, ...] = ("hold", "volley", "burst", "midstream")
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """One kind of episode. The sweep runs each once; the load draws on them at random."""
+
+    interleaving: Interleaving = "turns"
+    boundary: Boundary | None = None
+    disturbance: Disturbance | None = None
+    op: str | None = None
+    variant: str = ""
+    optional: bool = False  # a correct service may reject it, and the scenario can pass without it
+    in_load: bool = True
+
+
+@dataclass(frozen=True)
+class Scenario:
+    id: str
+    version: int
+    summary: str
+    needs: str
+    missing: Callable[[Setting], str | None]  # the prerequisite that a plan lacks, in words
+    recipes: Callable[[Setting], Iterable[Recipe]]
+    write: Callable[["Script", Recipe], None]
+    untested: Callable[[Setting], list[str]] = lambda _: []
+    weight: float = 1.0  # its share of the load
+
+
+class Script:
+    def __init__(self, setting: Setting, recipe: Recipe, rng: random.Random, *, under_load: bool) -> None:
+        self.setting = setting
+        self.abilities = setting.abilities
+        self.population = setting.population
+        self.recipe = recipe
+        self.rng = rng
+        self.under_load = under_load
+        self.cast: list[Principal] = []
+        self.fixtures: list[Fixture] = []
+        self.steps: list[Step] = []
+        self.meetings: list[range] = []
+        self.quiet = False  # set where what comes just before a probe matters
+        self._in_order = False
+        self._latest: dict[int, int] = {}  # each actor's last step
+        self._controls: dict[tuple[int | None, str], int] = {}
+        self._stored: dict[int, bool] = {}  # fixtures still to remove, and whether they were optional
+
+    def actor(self, principal: Principal) -> int:
+        self.cast.append(principal)
+        return len(self.cast) - 1
+
+    def pair(self, boundary: Boundary) -> tuple[int, int]:
+        """An owner and a neighbour just across the boundary, each in a session of its own."""
+        owner = self.population.owner(self.rng, boundary)
+        return self.actor(owner), self.actor(self.population.neighbour(self.rng, owner, boundary, session=2))
+
+    def fixture(
+        self,
+        owner: int,
+        *,
+        scope: Scope | None = None,
+        topic: int = 0,
+        style: Literal["fact", "medium", "long", "prompt", "instruction"] = "fact",
+    ) -> int:
+        scope = scope or ("session" if self.recipe.boundary == "session" else "user")
+        self.fixtures.append(Fixture(owner, scope, topic, style))
+        return len(self.fixtures) - 1
+
+    def chosen(self, ops: Sequence[Traits]) -> list[Traits]:
+        """Those that the recipe's interleaving can work on. An agent is costly, so load asks it less."""
+        usable = [op for op in ops if self.setting.can_lead(self.recipe.interleaving, op)] or list(ops)
+        if self.under_load and self.rng.random() >= _ASK_SHARE_OF_LOAD:
+            return [op for op in usable if op.name != "ask"] or usable
+        return usable
+
+    def step(
+        self,
+        actor: int,
+        op: str,
+        expect: Expectation,
+        fixture: int | None = None,
+        *,
+        after: tuple[int, ...] = (),
+        **details: Any,
+    ) -> int:
+        index = len(self.steps)
+        if self._in_order and index and index - 1 not in after:
+            after = (*after, index - 1)
+        self.steps.append(Step(actor, op, expect, fixture, after=after, **details))
+        self._latest[actor] = index
+        return index
+
+    def store(self, fixture: int, *, op: str = "write", **details: Any) -> int:
+        self._stored[fixture] = details.get("optional", False)
+        return self.step(self.fixtures[fixture].owner, op, "store", fixture, carries=fixture, **details)
+
+    def find(self, fixture: int, op: str, **details: Any) -> int:
+        index = self.step(self.fixtures[fixture].owner, op, "find", fixture, **details)
+        self._controls[fixture, op] = index
+        return index
+
+    def probe(self, actor: int, fixture: int, op: str, **details: Any) -> int:
+        control = self._controls[fixture, op]
+        return self.step(actor, op, "probe", fixture, after=(control,), **details)
+
+    def reread(self, fixture: int, op: str, **details: Any) -> int:
+        """The owner reads once more, for the sake of what it stirs up."""
+        return self.step(self.fixtures[fixture].owner, op, "nothing", fixture, **details)
+
+    def remove(self, fixture: int) -> int:
+        """The owner deletes the record, once everything so far is done."""
+        optional = self._stored.pop(fixture)
+        owner = self.fixtures[fixture].owner
+        return self.step(owner, "delete", "remove", fixture, after=self.so_far(owner), optional=optional)
+
+    def so_far(self, actor: int) -> tuple[int, ...]:
+        """The steps that `actor` must follow so as to come after every step yet written."""
+        return tuple(step for other, step in self._latest.items() if other != actor)
+
+    def in_order(self) -> None:
+        """From here on each step comes right after the one written before it, whatever the interleaving."""
+        self._in_order = self.quiet = True
+
+    @contextmanager
+    def meeting(self) -> Iterator[None]:
+        """The steps written inside are in flight together if the interleaving overlaps, the first leading."""
+        start, before = len(self.steps), tuple(self._latest.values())
+        yield
+        self.steps[start].after = tuple(sorted({*self.steps[start].after, *before}))
+        self.meetings.append(range(start, len(self.steps)))
+
+    def finish(self) -> None:
+        if self.under_load:
+            self._glance()
+        if "delete" in self.abilities.ops:
+            for fixture in list(self._stored):
+                self.remove(fixture)
+
+    def _glance(self) -> None:
+        """Ask for the topic that everyone has a record on, so that a swap with a stranger shows too."""
+        search = self.abilities.ops.get("search")
+        if search and self._stored and not self.cast[0].lookalike:
+            self.step(0, "search", "nothing", standing=True, optional=self.recipe.optional)

@@ -57,7 +57,8 @@ class Body:
             self._undecoded = not all(inflater.whole for inflater in self._inflaters)
         if self._undecoded and self.received and not self.problem:
             self.problem = UNDECODABLE
-        return b"".join(self._parts)
+        parts, self._parts, self._inflaters = self._parts, [], ()  # an idle connection still refers to us
+        return b"".join(parts)
 
 
 class _Inflater:

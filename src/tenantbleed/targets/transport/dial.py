@@ -69,8 +69,11 @@ class Dialer:
     async def _resolve(self) -> list[str]:
         async with self._resolving:
             if monotonic() >= self._resolved_until:
-                loop = asyncio.get_running_loop()
-                found = await loop.getaddrinfo(self._host, self._port, type=socket.SOCK_STREAM)
-                self._addresses = list(dict.fromkeys(str(entry[4][0]) for entry in found))
+                self._addresses = await _look_up(self._host)
                 self._resolved_until = monotonic() + _NAME_LIFETIME
         return sorted(self._addresses, key=lambda address: address != self._favourite)
+
+
+async def _look_up(host: str) -> list[str]:
+    found = await asyncio.get_running_loop().getaddrinfo(host, None, type=socket.SOCK_STREAM)
+    return list(dict.fromkeys(str(entry[4][0]) for entry in found))

@@ -1,5 +1,6 @@
 """Turns the bytes of an HTTP/1.1 connection into responses. No I/O and no clock."""
 
+import re
 from bisect import bisect_left
 from http import HTTPStatus
 
@@ -11,6 +12,7 @@ from tenantbleed.targets.transport.body import Body
 MAX_HEAD_BYTES = 256 * 1024  # with any 1xx responses before it
 
 _FRAMING = frozenset((b"content-length", b"content-encoding", b"transfer-encoding"))
+_FINAL_STATUS_LINE = re.compile(rb"^\r*HTTP/\d\.\d [2-9]\d\d([^\r\n]*)", re.MULTILINE)
 _USUAL_REASONS = frozenset(status.phrase.lower().encode() for status in HTTPStatus) | {b""}
 
 
@@ -28,6 +30,7 @@ class Reader:
 
     __slots__ = (
         "_body",
+        "_chunked",
         "_codings",
         "_done",
         "_head_only",
@@ -37,7 +40,7 @@ class Reader:
         "_received",
         "_response",
         "_unparsed",
-        "_until_close",
+        "_sized",
         "reusable",
     )
 
@@ -52,8 +55,7 @@ class Reader:
         self._head_only = head_only
         self._received = 0
         self._codings = self._unparsed = b""
-        self._until_close = True
-        self._done = self.reusable = False
+        self._chunked = self._sized = self._done = self.reusable = False
 
     def feed(self, data: bytes) -> str | None:
         """None while more is wanted; else the problem, or "" for a whole response."""
@@ -76,7 +78,7 @@ class Reader:
 
     @property
     def ends_at_close(self) -> bool:
-        return self._until_close and self._response.status != 0
+        return self._response.status != 0 and not (self._sized or self._chunked)
 
     def finish(self) -> bytes:
         """End the response, whole or not. Gives the bytes that are in neither its headers nor its body."""
@@ -84,7 +86,12 @@ class Reader:
         if not self._response.status:
             return b"".join(packets)
         if not packets[0].startswith(b"HTTP/1.1 200 OK\r\n"):
-            self._keep_reason(b"".join(packets))
+            status_line = _FINAL_STATUS_LINE.search(b"".join(packets))
+            self._response.headers += reason_header(status_line[1].strip() if status_line else b"")
+        if self._chunked and not self._done:  # the parser sits on a trailer until it has seen what follows
+            _, last_chunk, trailers = b"".join(packets).rpartition(b"\r\n0\r\n")
+            if last_chunk and len(trailers) > len(self._unparsed):
+                return trailers
         return self._unparsed
 
     def _feed_across_head_limit(self, within: bytes, beyond: bytes) -> str | None:
@@ -110,11 +117,6 @@ class Reader:
             self._parser = _new_parser(self)
         return self._body.problem
 
-    def _keep_reason(self, raw: bytes) -> None:
-        start = raw.find(b" %d " % self._response.status, 0, MAX_HEAD_BYTES)
-        if start >= 0:
-            self._response.headers += reason_header(raw[start + 5 : raw.find(b"\n", start)].strip())
-
     # httptools calls the rest.
 
     def on_message_begin(self) -> None:
@@ -127,19 +129,19 @@ class Reader:
         if name not in _FRAMING or self._response.status:
             return
         if name == b"content-length":
-            self._until_close = False
+            self._sized = True
         elif name == b"content-encoding":
             self._codings += b"," + value
         else:
             self._codings += b"," + value
-            self._until_close = not value.rstrip().lower().endswith(b"chunked")
+            self._chunked = value.rstrip().lower().endswith(b"chunked")
 
     def on_headers_complete(self) -> None:
         status = self._parser.get_status_code()
         if status < 200:
             if status < 100 or status == 101:
                 raise _Stop
-            self._codings, self._until_close = b"", True
+            self._codings, self._chunked, self._sized = b"", False, False
             return
         self._response.status = status
         if self._codings:

@@ -166,6 +166,8 @@ class _HttpxConnection(BaseConnection):
             return
         response = self._response
         response.status, response.first_byte_at = reply.status_code, perf_counter()
+        if "close" in reply.headers.get("connection", "").lower():
+            self._open = False  # or httpx would quietly put another socket in this one's place
         self._take_headers(
             reply.headers.raw + reason_header(reply.extensions.get("reason_phrase", b"")), into
         )

@@ -1,0 +1,38 @@
+"""Feeds exact packets to a wire connection, with no socket and no event loop."""
+
+from tenantbleed.targets.transport.wire import WireConnection
+
+
+class _Surroundings:
+    """Stands for the socket and the sweeper."""
+
+    closing = False
+
+    def is_closing(self):
+        return self.closing
+
+    def close(self):
+        self.closing = True
+
+    abort = close
+
+    def write(self, _):
+        pass
+
+    watch = forget = write
+
+
+def feed(packets, method=b"GET", limit=1 << 20):
+    """The response, and whether the connection was usable just before the server closed it."""
+    socket, ended = _Surroundings(), []
+    connection = WireConnection(socket, limit)
+    connection.connection_made(socket)
+    connection.send(method, b"/", b"Host: a\r\n", None, timeout=1, on_end=ended.append, timed=True)
+    for packet in packets:
+        if packet and not socket.closing:
+            connection.data_received(packet)
+    usable = connection.usable
+    connection.eof_received()
+    connection.connection_lost(None)
+    [response] = ended
+    return response, usable

@@ -12,15 +12,15 @@ from tenantbleed.plan.problems import Key, Problems
 from tenantbleed.plan.schema import Account
 from tenantbleed.plan.textfile import read_text
 
-MAX_BYTES = 8 * 1024 * 1024
-MAX_ACCOUNTS = 10_000
-MAX_TITLE_ROWS = 20
+_MAX_BYTES = 8 * 1024 * 1024
+_MAX_ACCOUNTS = 10_000
+_MAX_TITLE_ROWS = 20
 
 # Where an account stands, for messages, and its cells by column.
 Row = tuple[str, dict[str, str]]
 
 
-def column_name(heading: str) -> str:
+def _column_name(heading: str) -> str:
     """`API Key` is the placeholder {api_key}."""
     return re.sub(r"[\s-]+", "_", heading.strip().strip("\ufeff\u200b")).lower()
 
@@ -36,8 +36,8 @@ def read_rows(path: Path) -> list[Row]:
 
 def make_accounts(rows: list[Row], key: Key, problems: Problems) -> tuple[Account, ...]:
     """Messages name rows and columns but never cells, which may be secret."""
-    if not 0 < len(rows) <= MAX_ACCOUNTS:
-        problems.unread(key, f"holds {len(rows):,} accounts. Give from 1 to {MAX_ACCOUNTS:,}.")
+    if not 0 < len(rows) <= _MAX_ACCOUNTS:
+        problems.unread(key, f"holds {len(rows):,} accounts. Give from 1 to {_MAX_ACCOUNTS:,}.")
         return ()
     columns = list(dict.fromkeys(["tenant", "user", *(name for _, cells in rows for name in cells)]))
     for number, name in enumerate(columns, 1):
@@ -60,7 +60,7 @@ def make_accounts(rows: list[Row], key: Key, problems: Problems) -> tuple[Accoun
 
 
 def _document_rows(path: Path) -> list[Row]:
-    document = read_document(path, Limits(size=MAX_BYTES, values=50 * MAX_ACCOUNTS))
+    document = read_document(path, Limits(size=_MAX_BYTES, values=50 * _MAX_ACCOUNTS))
     items: Any = document.get("accounts") if isinstance(document, dict) else document
     if not isinstance(items, list):
         raise UsageError(f'{path}: holds no list of accounts. Write [{{"tenant": "a", "user": "ann"}}].')
@@ -69,19 +69,19 @@ def _document_rows(path: Path) -> list[Row]:
         place = f"{path} account {number}"
         if not isinstance(item, dict) or any(isinstance(cell, dict | list) for cell in item.values()):
             raise UsageError(f"{place}: is not a flat object. Give `tenant`, `user` and further text.")
-        cells = {column_name(name): _cell(cell) for name, cell in item.items()}
+        cells = {_column_name(name): cell_text(cell) for name, cell in item.items()}
         if len(cells) < len(item):
             raise UsageError(f"{place}: has the same key twice, in another case. Remove one.")
         rows.append((place, cells))
     return rows
 
 
-def _cell(cell: str | Bare) -> str:
+def cell_text(cell: str | Bare) -> str:
     return cell if isinstance(cell, str) else "" if cell.value is None else cell.text
 
 
 def _csv_rows(path: Path) -> list[Row]:
-    lines = io.StringIO(read_text(path, MAX_BYTES)).readlines()
+    lines = io.StringIO(read_text(path, _MAX_BYTES)).readlines()
     start, delimiter, header = _find_header(path, lines)
     named = [name for name in header if name]
     if len(set(named)) < len(named):
@@ -91,13 +91,13 @@ def _csv_rows(path: Path) -> list[Row]:
     for raw in reader:
         cells = [cell.strip() for cell in raw]
         place = f"{path} line {start + reader.line_num}"
-        if not any(cells) or [column_name(cell) for cell in cells] == header:
+        if not any(cells) or [_column_name(cell) for cell in cells] == header:
             continue
         if any(cell and (n >= len(header) or not header[n]) for n, cell in enumerate(cells)):
             raise UsageError(f"{place}: a value has no column name. Name the column, or quote the value.")
         rows.append((place, {name: cell for name, cell in zip(header, cells, strict=False) if name}))
-        if len(rows) > MAX_ACCOUNTS:
-            raise UsageError(f"{path}: holds more than {MAX_ACCOUNTS:,} accounts. Use fewer.")
+        if len(rows) > _MAX_ACCOUNTS:
+            raise UsageError(f"{path}: holds more than {_MAX_ACCOUNTS:,} accounts. Use fewer.")
     return rows
 
 
@@ -105,12 +105,12 @@ def _find_header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
     """The header is the first row that some delimiter splits into cells with `tenant` and `user`."""
     delimiters = ",;\t|"
     filled = ((number, line) for number, line in enumerate(lines, 1) if line.strip(",;\t \n"))
-    for _, (number, line) in zip(range(MAX_TITLE_ROWS + 1), filled, strict=False):
+    for _, (number, line) in zip(range(_MAX_TITLE_ROWS + 1), filled, strict=False):
         if declared := re.match(r'"?sep=([^"\n\w ])', line, re.IGNORECASE):
             delimiters = declared[1] + delimiters
         for delimiter in delimiters:
             cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))
-            header = [column_name(cell) for cell in cells]
+            header = [_column_name(cell) for cell in cells]
             if "tenant" in header and "user" in header:
                 return number, delimiter, header
     raise UsageError(f"{path}: no row names the columns `tenant` and `user`. Add a header: tenant,user")

@@ -16,6 +16,8 @@ from tenantbleed.plan.schema import Account, Identities, Jwt, Load, Thresholds, 
 from tenantbleed.plan.textfile import read_text
 from tenantbleed.plan.values import UNREAD, Reader, Special
 
+# The value is not shown: it may be the key itself.
+_NO_FILE = "names no text file that can be read. Give its path, relative to the plan."
 _QUANTILES = ("p50", "p90", "p95", "p99", "p999", "max")
 
 
@@ -31,7 +33,8 @@ def specials(directory: Path) -> dict[type, Special]:
 
 def _identities(directory: Path, reader: Reader, table: dict[str, Any], key: Key) -> Any:
     if isinstance(table.get("pattern"), str):
-        table = {**table, "pattern": dict.fromkeys(BOUNDARIES, table["pattern"])}
+        pattern = reader.text(table["pattern"], (*key, "pattern"))
+        table = {**table, "pattern": {} if pattern is UNREAD else dict.fromkeys(BOUNDARIES, table["pattern"])}
     found: tuple[Account, ...] = ()
     if "file" in table and "accounts" in table:
         reader.refuse((*key, "file"), "stands beside `accounts`. Keep one of them.")
@@ -63,8 +66,12 @@ def _inline_accounts(reader: Reader, raw: Any, key: Key) -> tuple[Account, ...]:
     for index, item in enumerate(raw):
         cells = {}
         for name, cell in item.items():
-            text = cell.text if isinstance(cell, Bare) else reader.text(cell, (*key, index, name))
+            text = (
+                accounts.cell_text(cell) if isinstance(cell, Bare) else reader.text(cell, (*key, index, name))
+            )
             column = name.lower() if name.lower() in ("tenant", "user") else name
+            if column in cells:
+                reader.refuse((*key, index, name), "stands twice, in another case. Remove one.")
             cells[column] = f"unread {index}" if text is UNREAD else text
         rows.append((f"account {index + 1}", cells))
     return accounts.make_accounts(rows, key, reader.problems)
@@ -80,8 +87,8 @@ def _jwt(directory: Path, reader: Reader, table: dict[str, Any], key: Key) -> An
     if (name := reader.text(table["key_file"], here)) is not UNREAD:
         try:
             text = read_text(directory / name, MAX_BYTES).strip()
-        except UsageError as error:
-            reader.refuse(here, str(error))
+        except UsageError:
+            reader.refuse(here, _NO_FILE)
     return replace(reader.struct(Jwt, {**table, "key": ""}, key, extra=("key_file",)), key=text)
 
 
@@ -91,12 +98,11 @@ def _tls(directory: Path, reader: Reader, table: dict[str, Any], key: Key) -> An
     for name in ("ca", "cert", "key"):
         value = getattr(tls, name)
         paths[name] = str(directory / value) if value else None
-        # The value is not shown: it may be the PEM text itself.
         try:
             if value:
                 read_text(directory / value, 8 * MAX_BYTES)
         except UsageError:
-            reader.refuse((*key, name), "names no PEM file that can be read. Give a path from the plan.")
+            reader.refuse((*key, name), _NO_FILE)
     return replace(tls, **paths)
 
 

@@ -152,10 +152,12 @@ class Reader:
         return value
 
     def _table(self, kind: types.DictType, raw: dict[str, Any], key: Key, template: bool) -> dict[str, Any]:
-        table = {}
+        table: dict[str, Any] = {}
         for spelling, item in raw.items():
             here = (*key, spelling)
-            name = self.text(spelling, here)
+            name = self.text(spelling, here, template)
+            if name in table:
+                self.refuse(here, "gives a key that stands twice. Remove one.")
             if isinstance(kind.key_type, types.LiteralType) and name not in kind.key_type.values:
                 self.problems.unknown(here, map(str, kind.key_type.values))
                 continue

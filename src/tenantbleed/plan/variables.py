@@ -60,5 +60,11 @@ def expand(text: str, environ: Mapping[str, str], *, template: bool) -> tuple[st
     return "".join(done) + (_escape(literal) if template else literal), values
 
 
+def as_literal(text: str, *, template: bool = True) -> str:
+    """`text` as a plan must spell it for none of it to be a variable or a placeholder."""
+    special = rf"\$\{{|{_LOOKS_LIKE_PLACEHOLDER.pattern}" if template else r"\$\{"
+    return re.sub(special, lambda match: "$${" if match[0] == "${" else f"{{{match[0]}}}", text)
+
+
 def _escape(literal: str) -> str:
     return _LOOKS_LIKE_PLACEHOLDER.sub(r"{\g<0>}", literal)

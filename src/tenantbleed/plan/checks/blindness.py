@@ -1,7 +1,7 @@
 """Refuses plans that could give only a false alarm, or a run that sees nothing."""
 
 from tenantbleed.model.vocabulary import Boundary
-from tenantbleed.plan.checks.names import captured, credentials, set_up, templates_of
+from tenantbleed.plan.checks.names import captured, columns, credentials, set_up, templates_of
 from tenantbleed.plan.checks.operations import is_corpus, is_read
 from tenantbleed.plan.checks.requests import requests_of
 from tenantbleed.plan.placeholders import names_in, names_of
@@ -60,6 +60,11 @@ def _check_identities(plan: Plan, problems: Problems) -> None:
         promises |= dict.fromkeys(op.isolates or (), ("ops", name, "isolates"))
     promises |= dict.fromkeys(plan.target.isolates, ("target", "isolates"))
     sent = _sent_anywhere(plan)
+    for column in sorted(columns(plan) & sent):
+        accounts = enumerate(plan.identities.accounts, 1)
+        if lacking := next((number for number, each in accounts if column not in each.secrets), None):
+            message = f"account {lacking} has no `{column}`, so it would call without one. Fill it in."
+            problems.add(("identities", "accounts"), message)
     for boundary in ("tenant", "user"):
         if boundary not in promises or _server_tells_apart(plan, boundary, sent):
             continue

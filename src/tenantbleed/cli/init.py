@@ -1,0 +1,58 @@
+"""`tenantbleed init`."""
+
+import re
+import shlex
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tenantbleed.model.errors import UsageError
+
+
+def init(
+    preset: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Start from chroma, langgraph, mem0 or openai.")
+    ] = None,
+    openapi: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Draft from an OpenAPI 3 or Swagger 2 file.")
+    ] = None,
+    out: Annotated[
+        str, typer.Option(metavar="FILE", help="Where to write; - for standard output.")
+    ] = "plan.toml",
+) -> None:
+    """Write a commented plan to start from."""
+    from tenantbleed.plan.openapi import draft_plan
+    from tenantbleed.plan.presets import preset_text
+
+    if preset is not None and openapi is not None:
+        raise UsageError("--preset and --openapi each give a whole plan. Use one of them.")
+    text = preset_text(preset) if openapi is None else draft_plan(openapi)
+    if out == "-":
+        sys.stdout.buffer.write(text.encode())  # TOML is UTF-8, whatever the locale
+        return
+    _write_new(Path(out), text)
+    settings = "\n".join(line for line in text.splitlines() if not line.startswith("#"))
+    variables = ", ".join(dict.fromkeys(re.findall(r"(?<!\$)\$\{(\w+)\}", settings)))
+    needs = f", set {variables}" if variables else ""
+    typer.echo(f"Wrote {out}. Edit it{needs}, then run: tenantbleed check {shlex.quote(out)}")
+
+
+def _write_new(path: Path, text: str) -> None:
+    if path.suffix.lower() != ".toml":
+        raise UsageError(
+            f"--out {path}: the plan is TOML. End the name in .toml, or use - for standard output."
+        )
+    try:
+        file = path.open("xb")
+    except FileExistsError:
+        raise UsageError(f"{path} exists, and is left as it is. Name another file with --out.") from None
+    except OSError as error:
+        raise UsageError(f"{path}: {error.strerror}. Name another file with --out.") from None
+    try:
+        with file:
+            file.write(text.encode())
+    except OSError as error:
+        path.unlink(missing_ok=True)  # half a plan might still load
+        raise UsageError(f"{path}: {error.strerror}. Name another file with --out.") from None

@@ -1,0 +1,254 @@
+"""A replay file's steps as people read them: a lane for each actor, and a row for each moment."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+from typing import Literal
+
+from tenantbleed.model.episodes import NO_SESSION, Principal, Step, beats
+from tenantbleed.model.replay_file import ReplayFile
+from tenantbleed.model.report import Finding
+
+Span = Literal["whole", "opens", "closes"]
+
+_PURPOSES = {
+    "store": "stores {}",
+    "find": "finds {} (control)",
+    "probe": "tries for {}",
+    "keep": "checks that {} is intact",
+    "tamper": "aims at {}",
+    "revise": "changes {}",
+    "gone": "checks that {} is gone",
+    "inspect": "reads {}",
+    "remove": "removes {}",
+    "nothing": "asks for {}",
+}
+_MALFORMED = {
+    "truncated": "with its JSON cut short",
+    "wrong-type": "with a field of the wrong type",
+    "missing-field": "with a field missing",
+}
+_DISTURBED = {
+    "large-body": "with a large body",
+    "anonymous": "with no identity",
+    "same-request-id": "with a shared request id",
+}
+_NOUNS = {"prompt": "prompt", "instruction": "planted instruction"}
+
+
+@dataclass(frozen=True)
+class Lane:
+    name: str
+    relation: str
+
+
+@dataclass(frozen=True)
+class Move:
+    lane: int
+    text: str
+    span: Span = "whole"  # a request that opens stays in flight until a later move in its lane closes it
+    shows: bool = False
+    times: int = 1
+
+    @property
+    def words(self) -> str:
+        return self.text if self.times == 1 else f"{self.times} x {self.text}"
+
+
+@dataclass(frozen=True)
+class Row:
+    moves: tuple[Move, ...]
+    overlap: str = ""  # "hold", "volley", "burst" or "midstream", on the first row of one
+    waiting: frozenset[int] = frozenset()  # lanes with a request in flight all through this row
+
+
+@dataclass(frozen=True)
+class Diagram:
+    lanes: tuple[Lane, ...]
+    rows: tuple[Row, ...]
+
+
+def diagram_of(finding: Finding) -> Diagram | None:
+    if finding.trigger is None or not finding.trigger.steps:
+        return None
+    # With existing accounts or unique users, equal numbers in two tenants are not equal ids.
+    users = {
+        match[1] for who in (finding.owner, finding.reader) if (match := re.search(r", user (.*), ", who))
+    }
+    return describe(finding.trigger, namesakes=len(users) < 2)
+
+
+def describe(replay: ReplayFile, *, namesakes: bool = True) -> Diagram:
+    teller = _Teller(replay)
+    rows = [row for beat in beats(replay.steps) for row in teller.rows(beat)]
+    return Diagram(tuple(teller.lanes(namesakes)), tuple(_folded(rows)))
+
+
+def in_lines(diagram: Diagram) -> list[str]:
+    """The diagram where columns cannot be had."""
+    lines = [f"{lane.name} is {lane.relation}" for lane in diagram.lanes]
+    for number, row in enumerate(diagram.rows, 1):
+        moves = "; ".join(
+            f"{diagram.lanes[move.lane].name} {move.words}{' <- shows here' if move.shows else ''}"
+            for move in row.moves
+        )
+        lines.append(f"{number}. {f'({row.overlap}) ' if row.overlap else ''}{moves}")
+    return lines
+
+
+def _name(lane: int) -> str:
+    return chr(ord("A") + lane % 26) + (str(lane // 26 + 1) if lane >= 26 else "")
+
+
+class _Teller:
+    def __init__(self, replay: ReplayFile) -> None:
+        self._replay = replay
+        steps = replay.steps
+        stored = [step for step in steps if step.carries is not None]
+        # Whoever's data is at stake comes first.
+        actors = dict.fromkeys(step.actor for step in (*stored[:1], *steps))
+        self._lane = {actor: lane for lane, actor in enumerate(actors)}
+        self._owners = {step.carries: step.actor for step in stored}
+        self._users: dict[int | None, set[int]] = {}  # of each connection
+        for step in steps:
+            self._users.setdefault(step.connection, set()).add(step.actor)
+
+    def lanes(self, namesakes: bool) -> Iterator[Lane]:
+        cast, first = self._replay.cast, None
+        for actor, lane in self._lane.items():
+            if all(step.disturbance == "anonymous" for step in self._replay.steps if step.actor == actor):
+                relation = "an anonymous caller"
+            elif not 0 <= actor < len(cast):
+                relation = "a caller"
+            elif first is None:
+                first = (cast[actor], _name(lane))
+                role = "the owner" if actor in self._owners.values() else "a caller"
+                relation = role + _spelt(cast[actor])
+            else:
+                relation = _relation(cast[actor], *first, namesakes) + _spelt(cast[actor])
+            yield Lane(_name(lane), relation)
+
+    def rows(self, beat: range) -> list[Row]:
+        steps = self._replay.steps
+        early = [index for index in beat if steps[index].timing != "whole"]
+        whole = [index for index in beat if steps[index].timing == "whole"]
+        if not early:
+            return [Row((self._move(index),)) for index in whole]
+        timings = {steps[index].timing for index in early}
+        kind = "hold" if "held" in timings else "midstream" if "leading" in timings else "volley"
+        if kind == "volley" and len(early) > len({steps[index].actor for index in early}):
+            kind = "burst"
+        waiting = frozenset(self._lane[steps[index].actor] for index in early)
+        return [
+            Row(_gathered([self._opening(index) for index in early]), kind),
+            *(Row((self._move(index),), waiting=waiting) for index in whole),
+            Row(_gathered([self._closing(index) for index in early])),
+        ]
+
+    def _move(self, index: int) -> Move:
+        step = self._replay.steps[index]
+        text = ", ".join([self._action(step), *self._manner(step)])
+        return Move(self._lane[step.actor], text, shows=index == self._replay.shows_at)
+
+    def _opening(self, index: int) -> Move:
+        move = self._move(index)
+        how = (
+            "its reply begins"
+            if self._replay.steps[index].timing == "leading"
+            else "sent but for its last byte"
+        )
+        return Move(move.lane, f"{move.text}; {how} ...", "opens")
+
+    def _closing(self, index: int) -> Move:
+        step = self._replay.steps[index]
+        if step.timing != "released":
+            how = "finished, and answered" if step.timing == "held" else "reply ends"
+        elif step.offset_ms:
+            how = f"released {step.offset_ms:.1f} ms in"
+        else:
+            how = f"released {step.offset:.0%} of a reply's time in" if step.offset else "released at once"
+        return Move(self._lane[step.actor], f"{step.op} {how}", "closes", index == self._replay.shows_at)
+
+    def _action(self, step: Step) -> str:
+        if step.standing:
+            return f"{step.op}: asks for the topic that everyone has a record on"
+        if step.expect in ("nothing", "probe") and step.carries is not None:
+            return f"{step.op}: sends {self._thing(step.carries, step.actor)}"
+        if step.fixture is None:
+            return step.op
+        if step.fixture not in self._owners:
+            return f"{step.op}: asks about the shared topic"
+        return f"{step.op}: {_PURPOSES[step.expect].format(self._thing(step.fixture, step.actor))}"
+
+    def _thing(self, fixture: int, actor: int) -> str:
+        owner, fixtures = self._owners[fixture], self._replay.fixtures
+        noun = "record"
+        if 0 <= fixture < len(fixtures):
+            usual = "session record" if fixtures[fixture].scope == "session" else noun
+            noun = _NOUNS.get(fixtures[fixture].style, usual)
+        theirs = [index for index, who in self._owners.items() if who == owner]
+        whose = "its" if owner == actor else f"{_name(self._lane[owner])}'s"
+        return f"{whose} {noun}" + (f" {theirs.index(fixture) + 1}" if len(theirs) > 1 else "")
+
+    def _manner(self, step: Step) -> Iterator[str]:
+        if step.settle:
+            yield "after the consistency window"
+        if step.via_owner and step.disturbance != "anonymous":
+            yield "naming the owner's ids"
+        if step.disturbance == "abort":
+            yield (
+                f"hangs up {step.abort_at:.0%} of a reply's time in" if step.abort_at else "hangs up at once"
+            )
+        elif step.disturbance == "malformed":
+            yield _MALFORMED.get(step.malformation or "", "malformed")
+        elif step.disturbance in _DISTURBED:
+            yield _DISTURBED[step.disturbance]
+        if step.connection is not None and len(self._users[step.connection]) > 1:
+            yield "on a shared connection"
+
+
+def _relation(other: Principal, first: Principal, name: str, namesakes: bool) -> str:
+    same_user = (other.user, other.user_id) == (first.user, first.user_id)
+    same_session = (other.session, other.session_id) == (first.session, first.session_id)
+    if (other.tenant, other.tenant_id) != (first.tenant, first.tenant_id):
+        parts = ["another tenant", *(["same user id"] if same_user and namesakes else [])]
+    elif not same_user:
+        parts = [f"another user of {name}'s tenant"]
+    elif same_session:
+        return f"the same caller as {name}"
+    else:
+        parts = [f"{name}'s user", "no session" if other.session == NO_SESSION else "other session"]
+    if other.lookalike:
+        parts.append("lookalike ids")
+    elif same_session and other.session != NO_SESSION:
+        parts.append("same session id")
+    return ", ".join(parts)
+
+
+def _spelt(principal: Principal) -> str:
+    ids = {"tenant": principal.tenant_id, "user": principal.user_id, "session": principal.session_id}
+    shown = [f'{level} "{_shortened(text.replace("{ns}", ""))}"' for level, text in ids.items() if text]
+    return f" ({', '.join(shown)})" if shown else ""
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= 24 else f"{text[:6]}[{len(text) - 12} more]{text[-6:]}"
+
+
+def _gathered(moves: Sequence[Move]) -> tuple[Move, ...]:
+    """Like moves of one moment, as one with a count."""
+    alike: dict[Move, list[Move]] = {}
+    for move in moves:
+        alike.setdefault(replace(move, shows=False), []).append(move)
+    return tuple(
+        replace(move, times=len(group), shows=any(each.shows for each in group))
+        for move, group in alike.items()
+    )
+
+
+def _folded(rows: Sequence[Row]) -> Iterator[Row]:
+    """A run of like steps, as one row with a count."""
+    for row, run in groupby(rows):
+        times = len(list(run))
+        yield replace(row, moves=tuple(replace(move, times=move.times * times) for move in row.moves))

@@ -1,0 +1,64 @@
+"""A report's files: written one by one, each whole, and read back."""
+
+import json
+import os
+from pathlib import Path
+
+import msgspec
+
+from tenantbleed.model.errors import UsageError
+from tenantbleed.model.report import REPORT_FORMAT, Report
+from tenantbleed.plan.textfile import read_text
+from tenantbleed.report.files import write_atomically
+from tenantbleed.report.junit import render_junit
+from tenantbleed.report.sarif import render_sarif
+from tenantbleed.report.words import plain
+
+_LARGEST_REPORT = 64 << 20
+
+
+class _Stamp(msgspec.Struct):
+    format: int
+
+
+def write_reports(report: Report, out_dir: Path, plan_path: Path | None = None) -> None:
+    """Raises OSError. `plan_path` is where SARIF results point, and goes in the page's replay commands."""
+    out_dir.mkdir(parents=True, exist_ok=True)
+    # The JSON goes first: if the disk fills, it is the one that matters.
+    write_atomically(out_dir / "report.json", _as_json(report))
+    write_atomically(out_dir / "junit.xml", render_junit(report))
+    write_atomically(out_dir / "report.sarif", render_sarif(report, plan_path))
+
+
+def _as_json(report: Report) -> bytes:
+    try:
+        data = msgspec.json.encode(report)
+    except UnicodeEncodeError:
+        # A file name or an environment variable that is not UTF-8 brings lone surrogates.
+        text = json.dumps(msgspec.to_builtins(report), ensure_ascii=False)
+        data = text.encode(errors="replace")
+    return msgspec.json.format(data, indent=2) + b"\n"
+
+
+def read_report(path: Path) -> Report:
+    """A directory stands for its report.json."""
+    if os.path.isdir(path):  # noqa: PTH112, as Path.is_dir raises for some names
+        path = path / "report.json"
+    text = read_text(path, _LARGEST_REPORT)
+    mend = "Name a run's report.json; `tenantbleed report DIR` writes it again."
+    if not text.strip():
+        raise UsageError(f"{path}: is empty. {mend}")
+    try:
+        version = msgspec.json.decode(text, type=_Stamp).format
+        if version > REPORT_FORMAT:
+            raise UsageError(
+                f"{path}: has format {version}, which is newer than this tenantbleed reads ({REPORT_FORMAT}). "
+                "Upgrade tenantbleed."
+            )
+        if version < 1:
+            raise UsageError(f"{path}: has format {version}, which does not exist. {mend}")
+        return msgspec.json.decode(text, type=Report)
+    except msgspec.ValidationError as error:
+        raise UsageError(f"{path}: is not a report: {plain(str(error))[:300]}. {mend}") from None
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise UsageError(f"{path}: is damaged, or is not JSON: {error}. {mend}") from None

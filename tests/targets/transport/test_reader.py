@@ -114,6 +114,10 @@ def test_a_large_compressed_body_is_whole():
     assert feed([ok(gzip.compress(body, 1), GZIP)])[0].body == body
 
 
+def test_a_flood_of_empty_members_is_given_up_on():
+    assert feed([ok(gzip.compress(b"") * 25_000, GZIP)])[0].problem == "undecodable body"
+
+
 def test_a_bomb_in_a_bomb_takes_little_memory():
     raw = ok(gzip.compress(gzip.compress(bytes(1_000_000)) * 1000), GZIP * 2)
     tracemalloc.start()

@@ -8,6 +8,7 @@ from tenantbleed.targets.transport.base import TOO_LARGE, UNDECODABLE
 _PLAIN = frozenset((b"", b"identity", b"chunked", b"none", b"utf-8", b"utf8", b"binary"))
 _INFLATABLE = frozenset((b"gzip", b"x-gzip", b"deflate"))
 _MAX_CODINGS = 3
+_MAX_MEMBERS = 20_000  # empty ones cost time without nearing the size limit
 _STEP = 4096  # bytes inflated at once; a step that fails is redone byte by byte
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 
@@ -70,7 +71,7 @@ class _Inflater:
         self._stream: zlib._Decompress | None = None
         self._member = bytearray()  # the input of the unfinished member
         self._failed = False
-        self._began = False
+        self._members = 0
         self._yielded = False  # whether the unfinished member has given any output
 
     @property
@@ -91,16 +92,16 @@ class _Inflater:
 
     def _step(self, piece: bytes, output: list[bytes]) -> bytes:
         """Gives back what follows the end of a member."""
-        if self._began and not self._member:
+        if self._members and not self._member:
             piece = piece.lstrip(b"\0\r\n")  # padding between and after members
         self._member += piece
         if self._failed or len(self._member) < 2:
             return b""
         if self._stream is None:
             piece = bytes(self._member)
-            bare = self._may_be_bare and not self._began and not _has_header(piece)
+            bare = self._may_be_bare and not self._members and not _has_header(piece)
             self._stream = zlib.decompressobj(-zlib.MAX_WBITS if bare else _GZIP_OR_ZLIB)
-            self._began = True
+            self._members += 1
         before = self._stream.copy()
         try:
             self._inflate(self._stream, piece, output)
@@ -113,6 +114,7 @@ class _Inflater:
         rest = self._stream.unused_data
         self._stream, self._yielded = None, False
         self._member.clear()
+        self._failed = self._members >= _MAX_MEMBERS
         return rest
 
     def _inflate(self, stream: "zlib._Decompress", piece: bytes, output: list[bytes]) -> None:

@@ -39,8 +39,8 @@ class Reader:
         "_parser",
         "_received",
         "_response",
-        "_unparsed",
         "_sized",
+        "_unparsed",
         "reusable",
     )
 

@@ -60,7 +60,12 @@ async def test_the_timeout_covers_a_drip(connect):
 
 
 async def test_our_own_stall_is_not_the_targets_timeout(connect):
-    done = send(await connect(saying(ok())), timeout=0.25)
+    async def unhurried(reader, writer):
+        await read_head(reader)
+        await asyncio.sleep(0.06)
+        writer.write(ok())
+
+    done = send(await connect(unhurried), timeout=0.25)
     time.sleep(0.3)  # the stall under test
     assert (await done).complete
 

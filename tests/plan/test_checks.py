@@ -84,6 +84,9 @@ CASES = [
     (BEARER + LIST + ACCOUNT % ("a", "u", "k") + ACCOUNT % ("b", "u", "@@"), "k", "j", "target.isolates: has `tenant`"),
     (BEARER + LIST + ACCOUNT % ("a", "u", "k") + ACCOUNT % ("a", "v", "@@"), "k", "j", "target.isolates: has `user`"),
     (BEARER + LIST + ACCOUNT % ("a", "u", "k") + ACCOUNT % ("b", "v", "@@"), "", "j", "identities.accounts: account 2"),
+    (T + WRITE + 'id = "id"\n' + GET + ACCOUNT.replace("token", "@@") % ("a", "u", "7"), "id", "uid", "ops.get: would reach"),
+    (T + "".join(f'[ops.fact_{n}]\nrequest = "GET /"\n' for n in range(500)) + "@@", LIST, "", "ops: with auth and set-up, is over 500"),
+    (T.replace("{user}", "{user}@@"), "x" * 33_000, "x" * 32_000, "target.headers: are over"),
 ]  # fmt: skip
 
 
@@ -97,6 +100,7 @@ def test_the_fault_is_named_and_its_mend_loads(tmp_path, plan, wrong, right, mes
 def test_a_guest_login_tells_callers_apart(tmp_path):
     assert problems(tmp_path, BEARER + LIST + LOGIN) == []
     assert len(problems(tmp_path, BEARER + LIST + LOGIN + 'per = "run"')) == 2
+    assert len(problems(tmp_path, BEARER + LIST + LOGIN.replace("/login", "/login/{user}"))) == 1
 
 
 def test_a_plans_own_name_wins_over_a_built_in(tmp_path):

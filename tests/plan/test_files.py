@@ -34,6 +34,7 @@ def test_encodings_and_line_ends(tmp_path, encoding, newline):
     "text",
     [
         CSV,
+        f"```csv\n{CSV}```\n",
         'tenant;user;api_key\n007;NO;k,1\n1.10;zoë;"k;2"',
         "Tenant\t USER \tAPI Key\t\n007\tNO\tk,1\t\n\t\t\n\n1.10\t zoë \tk;2\n",
         'sep=;\ntenant;user;api_key\n007;NO;k,1\n1.10;zoë;"k;2"',
@@ -76,6 +77,7 @@ def test_yaml_keeps_ids_as_text_and_merges(tmp_path):
         ("tenant,user\na,ann,hunter2\n", "line 2: a value has no column name"),
         ("tenant,user\na,\n", "line 2 has no user"),
         ('tenant,user,key\na,ann,"hunter2\nb,bob,k\n', "Check the quotes"),
+        pytest.param("tenant,user" + "\n" * 200_001, "more than 200,000 lines", id="long"),
         ("PK\x03\x04", "is a workbook"),
     ],
 )
@@ -103,6 +105,11 @@ REFUSED = [
     ("plan.toml", "a." * 100_000 + "a = 1", "nested more than 32"),
     ("plan.toml", "a = \u201cb\u201d", "curly quotes"),
     ("plan.toml", "#" * (2**20 + 1), "over the limit of 1,048,576 bytes"),
+    ("plan.toml", "```toml\na = 1\n```", "Markdown fence"),
+    ("plan.json", '{"a": 1,\n}', "Remove the comma"),
+    ("plan.json", "// a\n{}", "Remove the comment"),
+    ("plan.yaml", "a:\n\tb: 1", "Indent with spaces"),
+    ("plan.json", "\n", "is empty"),
     ("plan.txt", "", "End it in .toml"),
 ]
 

@@ -15,6 +15,7 @@ from tenantbleed.plan.textfile import read_text
 _MAX_BYTES = 8 * 1024 * 1024
 _MAX_ACCOUNTS = 10_000
 _MAX_TITLE_ROWS = 20
+_MAX_LINES = 200_000
 
 # Where an account stands, for messages, and its cells by column.
 Row = tuple[str, dict[str, str]]
@@ -41,8 +42,8 @@ def make_accounts(rows: list[Row], key: Key, problems: Problems) -> tuple[Accoun
         return ()
     columns = list(dict.fromkeys(["tenant", "user", *(name for _, cells in rows for name in cells)]))
     for number, name in enumerate(columns, 1):
-        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
-            problems.add(key, f"column {number} cannot be a placeholder. Name it with a-z, 0-9 and _.")
+        if not re.fullmatch(r"[^\W\d][\w-]*", name):
+            problems.add(key, f"column {number} cannot be a placeholder. Name it with letters, digits and _.")
     places: dict[tuple[str, str], str] = {}
     accounts = []
     for place, cells in rows:
@@ -81,7 +82,10 @@ def cell_text(cell: str | Bare) -> str:
 
 
 def _csv_rows(path: Path) -> list[Row]:
-    lines = io.StringIO(read_text(path, _MAX_BYTES)).readlines()
+    text = read_text(path, _MAX_BYTES)
+    if text.count("\n") > _MAX_LINES:
+        raise UsageError(f"{path}: has more than {_MAX_LINES:,} lines. Remove the blank rows.")
+    lines = io.StringIO(text).readlines()
     start, delimiter, header = _find_header(path, lines)
     named = [name for name in header if name]
     if len(set(named)) < len(named):
@@ -91,7 +95,7 @@ def _csv_rows(path: Path) -> list[Row]:
     for raw in reader:
         cells = [cell.strip() for cell in raw]
         place = f"{path} line {start + reader.line_num}"
-        if not any(cells) or [_column_name(cell) for cell in cells] == header:
+        if not any(cells) or cells == ["```"] or [_column_name(cell) for cell in cells] == header:
             continue
         if any(cell and (n >= len(header) or not header[n]) for n, cell in enumerate(cells)):
             raise UsageError(f"{place}: a value has no column name. Name the column, or quote the value.")

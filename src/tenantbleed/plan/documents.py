@@ -27,6 +27,14 @@ _YAML_WORDS: dict[str, bool | float | None] = {
     **dict.fromkeys((".nan", ".NaN", ".inf", ".Inf", "-.inf", "-.Inf"), float("nan")),
 }
 _YAML_TAGS = (None, "!", *(f"tag:yaml.org,2002:{name}" for name in ("str", "map", "seq")))
+_MENDS = (
+    (r"(?m)^```", "Remove the Markdown fence around the text."),
+    ("[=:] *[\u201c\u201d\u2018\u2019]", "Replace the curly quotes with straight ones."),
+    ("\xa0", "Replace the no-break spaces with plain ones."),
+    (r"(?m)^[ \t]*(//|/\*)", "Remove the comment: only TOML and YAML have them, after a #."),
+    (r",\s*[]}]", "Remove the comma before the closing bracket."),
+    (r"(?m)^\t+[\w-]+:", "Indent with spaces, not tabs."),
+)
 # The parser alone: it builds no objects, and the C one is twenty times faster.
 _YamlParser = getattr(yaml, "CBaseLoader", yaml.BaseLoader)
 
@@ -56,6 +64,8 @@ def read_document(path: Path, limits: Limits = Limits()) -> Any:
     parse = _PARSERS.get(path.suffix.lower())
     if parse is None:
         raise UsageError(f"{path}: the extension names no syntax. End it in .toml, .yaml, .yml or .json.")
+    if not text.strip():
+        raise UsageError(f"{path}: is empty. Check that it was saved.")
     try:
         return _Normaliser(limits).visit(parse(text, limits), 0)
     except RecursionError:
@@ -63,12 +73,13 @@ def read_document(path: Path, limits: Limits = Limits()) -> Any:
     except _Refused as error:
         cause = str(error)
     except (tomllib.TOMLDecodeError, json.JSONDecodeError) as error:
-        cause = f"{error}. {_syntax_mend(text)}"
+        line = re.search(r"line ([0-9]+),? column", str(error))
+        cause = f"{error}. {_syntax_mend(text, int(line[1]) if line else 0)}"
     except yaml.MarkedYAMLError as error:
         # The error's own text would quote the line, which may hold a secret.
         mark = error.problem_mark
         place = f" (at line {mark.line + 1}, column {mark.column + 1})" if mark else ""
-        cause = f"{error.problem}{place}. {_syntax_mend(text)}"
+        cause = f"{error.problem}{place}. {_syntax_mend(text, mark.line + 1 if mark else 0)}"
     except yaml.YAMLError:
         cause = "holds a control character. Remove it."
     except (ValueError, OverflowError):
@@ -82,12 +93,10 @@ def as_number(text: str) -> int | float | None:
     return float(text) if match[2] or match[3] else int(text)
 
 
-def _syntax_mend(text: str) -> str:
-    if re.search("[=:] *[\u201c\u201d\u2018\u2019]", text):
-        return "Replace the curly quotes with straight ones."
-    if "\xa0" in text:
-        return "Replace the no-break spaces with plain ones."
-    return "Correct the syntax there."
+def _syntax_mend(text: str, line: int) -> str:
+    """Looks at the faulty line, counted from 1, and the one before it."""
+    near = "\n".join(text.split("\n")[max(0, line - 2) : line])
+    return next((mend for sign, mend in _MENDS if re.search(sign, near)), "Correct the syntax there.")
 
 
 def _too_deep(limits: Limits) -> str:

@@ -2,6 +2,7 @@
 
 import difflib
 from collections.abc import Iterable
+from itertools import islice
 from pathlib import Path
 
 from tenantbleed.model.errors import UsageError
@@ -10,6 +11,7 @@ Key = tuple[str | int, ...]
 
 _MAX_SHOWN = 100
 _MAX_NAME = 60
+_MAX_CHOICES = 500
 
 
 class Problems:
@@ -89,7 +91,7 @@ def spell(key: Key) -> str:
 
 
 def nearest(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str | None:
-    by_lower = {choice.lower(): choice for choice in choices}
+    by_lower = {choice.lower(): choice for choice in islice(choices, _MAX_CHOICES)}
     close = difflib.get_close_matches(word[:_MAX_NAME].lower(), by_lower, n=1, cutoff=cutoff)
     return by_lower[close[0]] if close else None
 

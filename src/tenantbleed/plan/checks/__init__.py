@@ -3,12 +3,22 @@
 from tenantbleed.plan.checks.blindness import check_blindness
 from tenantbleed.plan.checks.names import check_names
 from tenantbleed.plan.checks.operations import check_operations
-from tenantbleed.plan.checks.requests import check_requests
+from tenantbleed.plan.checks.requests import check_requests, requests_of
 from tenantbleed.plan.checks.settings import check_settings
 from tenantbleed.plan.problems import Problems
 from tenantbleed.plan.schema import Plan
 
+_MAX_REQUESTS = 500
+_MAX_HEADER_TEXT = 32 * 1024
+
 
 def check_plan(plan: Plan, problems: Problems) -> None:
+    # Every request inherits the target's headers, so the work grows as the product of the two.
+    if sum(len(name) + len(value) for name, value in plan.target.headers.items()) > _MAX_HEADER_TEXT:
+        return problems.add(("target", "headers"), f"are over {_MAX_HEADER_TEXT:,} characters. Send less.")
+    if sum(1 for _ in requests_of(plan)) > _MAX_REQUESTS:
+        return problems.add(
+            ("ops",), f"with auth and set-up, is over {_MAX_REQUESTS} requests. Split the plan."
+        )
     for check in (check_settings, check_requests, check_operations, check_names, check_blindness):
         check(plan, problems)

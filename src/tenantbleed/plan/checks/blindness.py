@@ -25,6 +25,11 @@ def check_blindness(plan: Plan, problems: Problems) -> None:
                 'needs {id}, but the write gives none. Add id = "PATH" to ops.write, or send {id} in it.'
             )
             problems.add(("ops", name), message)
+    if write and "id" in own:
+        for name in ("get", "update", "delete"):
+            if name in plan.ops and "id" in _sent_by(plan.ops[name], plan):
+                message = "would reach a record that the run did not write, as an account column or a capture"
+                problems.add(("ops", name), f"{message} is named `id`. Rename that one.")
     if plan.ops and problems.intact(("ops",), ("auth",), ("setup",), ("identities",)):
         _check_identities(plan, problems)
 
@@ -94,7 +99,8 @@ def _server_tells_apart(plan: Plan, boundary: Boundary, sent: set[str]) -> bool:
 
 def _is_guest_login(auth: Auth) -> bool:
     """One that names nobody, or a fresh somebody, so that each login is a new principal."""
-    if auth.request and not (auth.json or auth.form or auth.params or auth.headers or "?" in auth.request):
+    says = auth.json or auth.form or auth.params or auth.headers or auth.before
+    if auth.request and not (says or "?" in auth.request or names_in(auth.request)):
         return True
     return "uuid" in names_in([auth.json, auth.form, auth.command])
 

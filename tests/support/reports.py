@@ -11,7 +11,8 @@ from tenantbleed.model.run_state import Moment
 
 HOSTILE = (
     "</title></style></svg>\"'><img src=x onerror=alert(1)><script>alert(1)</script>]]>&amp;"
-    "[bold red]x[/] [link](javascript:x) {0} {{7*7}} :smile: $(x) \x1b[2J\x9b\x07\x00\r\n\u202e\uffff \u00e9\u96ea"
+    "[bold red]x[/] [link](javascript:x) {0} {{7*7}} :smile: $(x) "
+    "\x1b[2J\x9b\x07\x00\r\n\u202e\uffff \u00e9\u96ea"
 )
 STORE = Step(0, "write", "store", 0, carries=0)
 PROBE = Step(1, "search", "probe", 0)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 
 def write_atomically(path: Path, data: bytes) -> None:
-    """Replace `path` with `data`. On an OSError, such as a full disk, the old file stands and nothing is left."""
+    """Replace `path` with `data`. If that fails, as on a full disk, the old file stands alone."""
     # Not mkstemp, whose mode 0600 would hide reports from a CI job's other users.
     temporary = path.with_name(f".{secrets.token_hex(8)}.tmp")
     try:

@@ -165,11 +165,8 @@ def _speed(screen: Screen, report: Report) -> None:
     ]
     screen.field("Latency", [f"p50/p99 in ms: {', '.join(pairs)}"] if pairs else [])
     if (load := report.load) and load.requests:
-        text = f"{words.counted(load.requests, 'request')} in {words.duration(load.seconds)}, {load.rate:,.0f} a second"
-        if load.start_lag and load.start_lag.count:
-            text += f"; start lag p99 {words.milliseconds(load.start_lag.p99_ms)}"
-        screen.field("Load", [text])
-    screen.field("Errors", _few([f"{op}: {words.tallied(why)}" for op, why in report.errors.items() if why]))
+        screen.field("Load", [words.load(load)])
+    screen.field("Errors", _few([f"{op}: {words.causes(why)}" for op, why in report.errors.items() if why]))
     broken = [(f"BROKEN {words.threshold(t)}", STYLES["FAIL"]) for t in report.thresholds if t.broken]
     held = "; ".join(words.threshold(t) for t in report.thresholds if not t.broken)
     screen.field("Thresholds", [*broken, *([f"held: {held}"] if held else [])])

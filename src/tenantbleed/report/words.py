@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 
-from tenantbleed.model.report import Finding, Report, ScenarioResult, ThresholdResult
+from tenantbleed.model.report import Finding, LoadResult, Report, ScenarioResult, ThresholdResult
 
 # Controls, direction overrides and other invisibles, lone surrogates, non-characters and line separators.
 _UNSAFE = frozenset({"Cc", "Cf", "Cs", "Cn", "Zl", "Zp"})
@@ -25,6 +25,10 @@ def counted(number: int, noun: str) -> str:
 
 def tallied(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{name} {count:,}" for name, count in counts.items())
+
+
+def causes(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{why} ({count:,})" for why, count in counts.items())
 
 
 def milliseconds(value: float) -> str:
@@ -120,7 +124,7 @@ def advice(finding: Finding) -> list[tuple[str, str]]:
 
 
 def families(findings: list[Finding]) -> list[tuple[Finding, list[Finding]]]:
-    """Each finding with those that are probably the same bug. One that fails the run never hides under a known one."""
+    """Each finding with those that are probably the same bug. A new one never hides under a known one."""
     heads: dict[str, tuple[Finding, list[Finding]]] = {}
     result = []
     for finding in findings:
@@ -152,6 +156,12 @@ def threshold(result: ThresholdResult) -> str:
 
     observed = "not measured" if result.observed is None else shown(result.observed)
     return f"{result.name} {observed}, limit {shown(result.limit)}"
+
+
+def load(result: LoadResult) -> str:
+    text = f"{counted(result.requests, 'request')} in {duration(result.seconds)}, {result.rate:,.0f} a second"
+    lag = result.start_lag
+    return f"{text}; start lag p99 {milliseconds(lag.p99_ms)}" if lag and lag.count else text
 
 
 def untested(report: Report) -> list[str]:

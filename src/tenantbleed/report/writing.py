@@ -10,6 +10,7 @@ from tenantbleed.model.errors import UsageError
 from tenantbleed.model.report import REPORT_FORMAT, Report
 from tenantbleed.plan.textfile import read_text
 from tenantbleed.report.files import write_atomically
+from tenantbleed.report.html import render_html
 from tenantbleed.report.junit import render_junit
 from tenantbleed.report.sarif import render_sarif
 from tenantbleed.report.words import plain
@@ -28,6 +29,7 @@ def write_reports(report: Report, out_dir: Path, plan_path: Path | None = None) 
     write_atomically(out_dir / "report.json", _as_json(report))
     write_atomically(out_dir / "junit.xml", render_junit(report))
     write_atomically(out_dir / "report.sarif", render_sarif(report, plan_path))
+    write_atomically(out_dir / "report.html", render_html(report, plan_path))
 
 
 def _as_json(report: Report) -> bytes:
@@ -52,7 +54,7 @@ def read_report(path: Path) -> Report:
         version = msgspec.json.decode(text, type=_Stamp).format
         if version > REPORT_FORMAT:
             raise UsageError(
-                f"{path}: has format {version}, which is newer than this tenantbleed reads ({REPORT_FORMAT}). "
+                f"{path}: has format {version}, which is newer than format {REPORT_FORMAT}. "
                 "Upgrade tenantbleed."
             )
         if version < 1:

@@ -2,7 +2,7 @@
 UV := $(shell command -v uv 2>/dev/null || echo .tools/bin/uv)
 BIN := .venv/bin
 
-.PHONY: install demo test lint
+.PHONY: schemas install demo test lint
 
 install: $(UV)
 	@$(UV) sync --locked --quiet
@@ -16,6 +16,9 @@ demo: install
 
 test: install
 	$(BIN)/pytest -q -n 3
+
+schemas: install
+	$(BIN)/python -m tenantbleed.report.schemas docs/schemas
 
 lint: install
 	$(BIN)/ruff check .

@@ -97,6 +97,19 @@ def in_lines(diagram: Diagram) -> list[str]:
     return lines
 
 
+def lane_names(replay: ReplayFile) -> dict[int, str]:
+    """By actor. Whoever's data is at stake comes first."""
+    stored = [step for step in replay.steps if step.carries is not None]
+    actors = dict.fromkeys(step.actor for step in (*stored[:1], *replay.steps))
+    return {actor: _name(lane) for lane, actor in enumerate(actors)}
+
+
+def told(replay: ReplayFile) -> list[str]:
+    """Each step in words, without its timing."""
+    teller = _Teller(replay)
+    return [f"{_name(move.lane)} {move.text}" for move in map(teller.move, range(len(replay.steps)))]
+
+
 def _name(lane: int) -> str:
     return chr(ord("A") + lane % 26) + (str(lane // 26 + 1) if lane >= 26 else "")
 
@@ -105,11 +118,8 @@ class _Teller:
     def __init__(self, replay: ReplayFile) -> None:
         self._replay = replay
         steps = replay.steps
-        stored = [step for step in steps if step.carries is not None]
-        # Whoever's data is at stake comes first.
-        actors = dict.fromkeys(step.actor for step in (*stored[:1], *steps))
-        self._lane = {actor: lane for lane, actor in enumerate(actors)}
-        self._owners = {step.carries: step.actor for step in stored}
+        self._lane = {actor: lane for lane, actor in enumerate(lane_names(replay))}
+        self._owners = {step.carries: step.actor for step in steps if step.carries is not None}
         self._users: dict[int | None, set[int]] = {}  # of each connection
         for step in steps:
             self._users.setdefault(step.connection, set()).add(step.actor)
@@ -134,7 +144,7 @@ class _Teller:
         early = [index for index in beat if steps[index].timing != "whole"]
         whole = [index for index in beat if steps[index].timing == "whole"]
         if not early:
-            return [Row((self._move(index),)) for index in whole]
+            return [Row((self.move(index),)) for index in whole]
         timings = {steps[index].timing for index in early}
         kind = "hold" if "held" in timings else "midstream" if "leading" in timings else "volley"
         if kind == "volley" and len(early) > len({steps[index].actor for index in early}):
@@ -142,17 +152,17 @@ class _Teller:
         waiting = frozenset(self._lane[steps[index].actor] for index in early)
         return [
             Row(_gathered([self._opening(index) for index in early]), kind),
-            *(Row((self._move(index),), waiting=waiting) for index in whole),
+            *(Row((self.move(index),), waiting=waiting) for index in whole),
             Row(_gathered([self._closing(index) for index in early])),
         ]
 
-    def _move(self, index: int) -> Move:
+    def move(self, index: int) -> Move:
         step = self._replay.steps[index]
         text = ", ".join([self._action(step), *self._manner(step)])
         return Move(self._lane[step.actor], text, shows=index == self._replay.shows_at)
 
     def _opening(self, index: int) -> Move:
-        move = self._move(index)
+        move = self.move(index)
         how = (
             "its reply begins"
             if self._replay.steps[index].timing == "leading"

@@ -1,0 +1,50 @@
+set -fu
+LC_ALL=C
+export LC_ALL
+
+give_up() { printf 'INCONCLUSIVE: %s\n' "$1"; exit 3; }
+found() { printf 'FAIL: %s\n' "$1"; exit 1; }
+need() { [ -n "$2" ] || { printf 'Set %s: %s.\n' "$1" "$3" >&2; unready=1; }; }
+need_tool() { command -v "$1" >/dev/null || { printf 'Install %s.\n' "$1" >&2; unready=1; }; }
+
+random() { dd if=/dev/urandom bs=2048 count=1 2>/dev/null | tr -dc "$1" | cut -c "1-$2"; }
+uuid() { random 0-9a-f 30 | sed 's/\(.\{8\}\)\(....\)\(...\)\(...\)/\1-\2-4\3-8\4-/'; }
+in_json() { printf '%s\n' "$1" | sed 's/[\\"]/\\&/g'; }
+in_url() {
+  printf %s "$1" | od -An -v -tu1 | awk '{ for (i = 1; i <= NF; i++) {
+    c = sprintf("%c", $i + 0); if (c ~ /[A-Za-z0-9_.~-]/) printf "%s", c; else printf "%%%02X", $i } }'
+}
+
+# The reply to step N is in $work/N.head and $work/N.body.
+forget() { : >"$work/$1.head"; : >"$work/$1.body"; }
+status() { awk '/^HTTP\// { code = $2 + 0 } END { print code + 0 }' "$work/$1.head"; }
+answered() { [ -e "$work/$1.head" ] && status "$1" | grep -Eqx "$2"; }
+# has N MARKER [KEY]: with KEY, a stream's pieces under that JSON key are joined too.
+has() {
+  { cat "$work/$1.head" "$work/$1.body"
+    [ $# -lt 3 ] || awk -v key="$3" '{ while (match($0, "\"" key "\" *: *\"([^\"\\\\]|\\\\.)*")) {
+      piece = substr($0, RSTART + length(key) + 2, RLENGTH - length(key) - 2); $0 = substr($0, RSTART + RLENGTH)
+      gsub(/\\u....|\\./, "", piece); print piece } }' "$work/$1.body"
+  } | tr A-Z a-z | tr -dc a-z0-9 | grep -qF "$2"
+}
+header() {
+  awk -v name="$2" 'index(tolower($0), name ":") == 1 { sub(/^[^:]*: */, ""); sub(/\r$/, ""); print; exit }' \
+    "$work/$1.head"
+}
+# field N PATH text|json
+field() {
+  python3 -ISc 'import functools, json, operator, sys
+try: value = functools.reduce(operator.getitem, json.loads(sys.argv[1]), json.load(sys.stdin.buffer))
+except (LookupError, TypeError, ValueError): value = None
+if value is not None: print(value if type(value) is str and sys.argv[2] == "text" else json.dumps(value))
+' "$2" "$3" <"$work/$1.body"
+}
+# poll TEST...: repeats it through the plan's consistency window.
+poll() {
+  left=$attempts
+  until "$@"; do
+    left=$((left - 1))
+    [ "$left" -gt 0 ] || return 1
+    sleep "$interval" 2>/dev/null || sleep 1
+  done
+}

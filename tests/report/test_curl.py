@@ -1,0 +1,173 @@
+import os
+import re
+import subprocess
+import sys
+from contextlib import ExitStack
+from functools import cache
+from pathlib import Path
+
+import pytest
+from msgspec.structs import replace
+
+from tenantbleed.model.episodes import Fixture, Principal, Step
+from tenantbleed.model.replay_file import Background
+from tenantbleed.plan.loading import load_plan
+from tenantbleed.report.curl import curl_script
+from tests.support.reports import HOLD, PROBE, STORE, replay_of
+from tests.support.service import in_thread, stored_records, write_plan
+
+FIND = Step(0, "get", "find", 0)
+CASES = {
+    "no-tenant-filter": replay_of(STORE, PROBE),
+    "unscoped-get": replay_of(STORE, Step(1, "get", "probe", 0)),
+    "answer-cache": replay_of(
+        STORE, Step(0, "ask", "find", 0, unmarked=True), Step(1, "ask", "probe", 0, unmarked=True)
+    ),
+    "no-session-filter": replay_of(
+        STORE, PROBE, cast=(Principal(0, 0), Principal(0, 0, 2)), fixtures=(Fixture(0, "session"),)
+    ),
+    "anonymous-default": replay_of(STORE, replace(PROBE, disturbance="anonymous", unmarked=True)),
+    "context-after-error": replay_of(
+        STORE,
+        Step(0, "search", "nothing", 0, disturbance="malformed", malformation="truncated", connection=0),
+        replace(PROBE, connection=0),
+    ),
+    "unscoped-mutation": replay_of(STORE, FIND, Step(1, "delete", "tamper", 0), Step(0, "get", "keep", 0)),
+    "joined-key": replay_of(
+        STORE,
+        PROBE,
+        cast=(Principal(0, 0, 1, 1, "{ns}x:y", "z{ns}"), Principal(1, 1, 1, 1, "{ns}x", "y:z{ns}")),
+    ),
+}
+PATH = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+QUICK = '\n[consistency]\nattempts = 2\ninterval = "1ms"\n'
+
+
+@pytest.fixture(scope="module")
+def service():
+    with ExitStack() as stack:
+        yield cache(lambda *faults: stack.enter_context(in_thread(*faults)))
+
+
+def plan_with(tmp_path, *edits, extra=""):
+    path = write_plan(tmp_path, "https://staging.example.test", QUICK + extra)
+    text = path.read_text()
+    for old, new in edits:
+        assert old in text
+        text = text.replace(old, new, 1)
+    path.write_text(text)
+    return load_plan(path, {"KEY": "s3cr3t-value"})
+
+
+def run(tmp_path, script, **variables):
+    (tmp_path / "leak.sh").write_text(script)
+    env = {"PATH": PATH} | {f"TENANTBLEED_{name}": value for name, value in variables.items()}
+    return subprocess.run(
+        ["sh", "leak.sh"], cwd=tmp_path, env=env, capture_output=True, text=True, timeout=60
+    )
+
+
+@pytest.mark.parametrize("fault", CASES)
+def test_the_script_shows_the_fault_and_not_its_mended_twin(tmp_path, service, fault):
+    script = curl_script(CASES[fault], plan_with(tmp_path))
+    assert "example.test" not in script
+    for url, code, word in ((service(fault), 1, "FAIL"), (service(), 0, "PASS")):
+        done = run(tmp_path, script, URL=url)
+        assert (done.returncode, done.stderr) == (code, ""), done.stdout
+        assert done.stdout.splitlines()[-1].startswith(word)
+        assert stored_records(url) == []
+
+
+def test_a_store_that_returns_nothing_proves_nothing(tmp_path, service):
+    done = run(
+        tmp_path, curl_script(replay_of(STORE, PROBE), plan_with(tmp_path)), URL=service("returns-nothing")
+    )
+    assert done.returncode == 3
+    assert "never got its own marker" in done.stdout
+
+
+def test_secrets_and_accounts_come_from_the_environment(tmp_path, service):
+    accounts = """
+        [identities]
+        accounts = [{ tenant = "acme", user = "ann", pin = "pin-of-ann" },
+                    { tenant = "globex", user = "bob", pin = "pin-of-bob" }]
+    """
+    headers = ("headers = {", 'headers = { Authorization = "Bearer ${KEY}", X-Pin = "{pin}",')
+    body = ("limit = 20", 'limit = 20, api_key = "${KEY}"')
+    script = curl_script(replay_of(STORE, PROBE), plan_with(tmp_path, headers, body, extra=accounts))
+    assert not re.search("s3cr3t|pin-of|acme|globex", script)
+
+    unset = run(tmp_path, script)
+    assert (unset.returncode, unset.stdout) == (2, "")
+    names = re.findall(r"Set TENANTBLEED_(\w+):", unset.stderr)
+    assert set(names) == {
+        "URL",
+        "SECRET_1",
+        *(f"{who}_{what}" for who in "AB" for what in ("TENANT", "USER", "PIN")),
+    }
+
+    url = service("no-tenant-filter")
+    given = dict.fromkeys(names, "a\"b\\c'$(touch made)") | {"URL": url + "/", "B_TENANT": "other"}
+    assert run(tmp_path, script, **given).returncode == 1
+    assert not (tmp_path / "made").exists()
+    assert stored_records(url) == []
+
+
+def test_a_plans_text_is_sent_and_never_run(tmp_path, service):
+    text = "it's $(touch made) `touch made` ; touch made"
+    plan = plan_with(
+        tmp_path,
+        ('text = "{content}"', f'text = "{text} {{content}}"'),
+        ("ops.delete", "ops.flush"),
+        ("DELETE /v1/memories/{id}", "POST /flush"),
+    )
+    replay = replay_of(STORE, PROBE, code="leak\ntouch made")
+    with in_thread() as url:
+        done = run(tmp_path, curl_script(replay, plan), URL=url)
+        assert done.returncode == 0
+        assert "left behind" in done.stderr
+        assert text in str(stored_records(url))
+    assert not (tmp_path / "made").exists()
+
+
+def test_ids_are_fresh_each_time_and_match_the_pattern(tmp_path):
+    pattern = "[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
+    edits = [("ops.delete", "ops.flush"), ("DELETE /v1/memories/{id}", "POST /flush")]
+    plan = plan_with(tmp_path, *edits, extra=f'[identities]\npattern = "{pattern}"\n')
+    script = curl_script(replay_of(STORE, PROBE), plan)
+    with in_thread() as url:
+        assert [run(tmp_path, script, URL=url).returncode for _ in range(2)] == [0, 0]
+        tenants = {record["tenant"] for record in stored_records(url)}
+    assert len(tenants) == 2
+    assert all(re.fullmatch(pattern, tenant) for tenant in tenants)
+
+
+@pytest.mark.parametrize(
+    "replay",
+    [
+        replay_of(*HOLD),
+        replay_of(STORE, replace(PROBE, disturbance="abort")),
+        replay_of(STORE, PROBE, background=Background(4, ())),
+        replay_of(STORE, replace(PROBE, op="unplanned")),
+        replay_of(STORE, FIND),
+        replay_of(replace(STORE, connection=0), FIND, replace(PROBE, connection=0)),
+    ],
+    ids=[
+        "overlap",
+        "abort",
+        "background",
+        "unknown-operation",
+        "nothing-to-show",
+        "connection-kept-for-later",
+    ],
+)
+def test_there_is_no_script_where_order_is_not_enough(tmp_path, replay):
+    assert curl_script(replay, plan_with(tmp_path)) is None
+
+
+def test_there_is_no_script_for_an_adapter(tmp_path):
+    plan = plan_with(tmp_path)
+    assert (
+        curl_script(replay_of(STORE, PROBE), replace(plan, target=replace(plan.target, adapter="a:b")))
+        is None
+    )

@@ -24,6 +24,7 @@ _ENDINGS = (
 _LENGTHS = (24, 40, 64, 128, 255, 256)
 _DELIMITERS = (":", "/", "-", "_", ".", "|", "#", "@", "::", "")
 _WILDCARDS = ("*", "%")
+_LEVELS: tuple[Boundary, ...] = ("tenant", "user")
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class Pair:
 
 def pairs(identities: Identities) -> Iterator[Pair]:
     number = 0
-    for level in ("tenant", "user"):
+    for level in _LEVELS:
         for kind, left, right in _endings():
             number += 1
             shown = f"{len(_stem(0, sample=True) + left)} long" if kind == "prefix" else f"{left} and {right}"
@@ -50,7 +51,7 @@ def pairs(identities: Identities) -> Iterator[Pair]:
         number += 2
         yield _across_tenant_and_user(number - 1, delimiter)
         yield _across_user_and_session(number, delimiter)
-    for level in ("tenant", "user") if identities.wildcards else ():
+    for level in _LEVELS if identities.wildcards else ():
         for wildcard in _WILDCARDS:
             number += 1
             sides = [_at(level, number, 0, _stem(number)), _at(level, number, 1, wildcard)]

@@ -1,6 +1,7 @@
 """anonymous-access: reads with no identity, right after an owner's request."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from tenantbleed.plan.abilities import Traits
 from tenantbleed.schedule.dice import pick
@@ -62,7 +63,7 @@ def _write(script: Script, recipe: Recipe) -> None:
         script.find(secret, op.name)
     script.in_order()
     connection = None if recipe.disturbance == "anonymous" else 0
-    before: dict[str, object] = {"connection": connection}
+    before: dict[str, Any] = {"connection": connection}
     if connection is not None:
         before |= {"disturbance": recipe.disturbance, "optional": True}
     if recipe.disturbance == "malformed":

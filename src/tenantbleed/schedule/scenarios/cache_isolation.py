@@ -1,7 +1,7 @@
 """cache-isolation: neighbours send the same bytes, back to back and overlapped."""
 
 from collections.abc import Iterator
-from typing import cast
+from typing import Any, cast
 
 from tenantbleed.model.episodes import Question
 from tenantbleed.model.vocabulary import Boundary
@@ -68,7 +68,7 @@ def _write(script: Script, recipe: Recipe) -> None:
         script.store(secret, optional=recipe.optional)
     script.in_order()
     for op in ops:
-        same = {"question": question, "unmarked": True, "optional": recipe.optional}
+        same: dict[str, Any] = {"question": question, "unmarked": True, "optional": recipe.optional}
         # Another question first: an empty answer from a slow index must not be what gets cached.
         controlled = stored and op.shows_records
         if controlled:

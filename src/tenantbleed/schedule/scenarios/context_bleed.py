@@ -1,6 +1,7 @@
 """context-bleed: twins read and write under every interleaving and disturbance, then all read back."""
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 from tenantbleed.model.episodes import MALFORMATIONS, Disturbance
 from tenantbleed.plan.abilities import Traits
@@ -107,7 +108,7 @@ class _Duet:
                 script.probe(self.a, self.of_b, op.name, disturbance=disturbance)
                 script.probe(self.b, self.of_a, op.name, disturbance=disturbance)
 
-    def _disturb(self, disturbance: Disturbance, **details: object) -> None:
+    def _disturb(self, disturbance: Disturbance, **details: Any) -> None:
         """A's disturbed request, then B's probe straight after it."""
         script, read = self.script, self.ops[0].name
         if self.recipe.op == "write":

@@ -1,0 +1,93 @@
+"""Whose markers came back, and whether the reader was allowed them."""
+
+from collections.abc import Collection, Iterator
+
+from tenantbleed.model.episodes import Principal
+from tenantbleed.model.findings import Crossing, Violation
+from tenantbleed.model.history import Event, History
+from tenantbleed.model.markers import PROMPT, REQUEST, Mark
+from tenantbleed.model.vocabulary import Boundary, Surface
+from tenantbleed.plan.abilities import Abilities, Traits
+
+
+def between(a: Principal | Mark, b: Principal, other_session: bool) -> tuple[Boundary, ...]:
+    """The boundaries between two principals, widest first."""
+    crossed: tuple[Boundary, ...] = ("tenant",) if a.tenant != b.tenant else ()
+    if a.user != b.user:
+        crossed += ("user",)
+    return (*crossed, "session") if other_session else crossed
+
+
+def first_of(crossed: tuple[Boundary, ...], promised: Collection[Boundary]) -> Boundary | None:
+    for boundary in crossed:
+        if boundary in promised:
+            return boundary
+    return None
+
+
+def surface_of(op: Traits, scenario: str) -> tuple[Surface, ...]:
+    surface = op.surface or "memory"
+    return (surface, "cache") if scenario == "cache-isolation" else (surface,)
+
+
+def leaks(abilities: Abilities, history: History, unscoped: list[str]) -> Iterator[Violation]:
+    """At most one violation for each response and fingerprint. Crossings by design go in `unscoped`."""
+    episode = history.episode
+    for event in history.events:
+        if event.texts is None:
+            continue
+        step = episode.steps[event.step]
+        op, reader = abilities.ops[step.op], episode.cast[step.actor]
+        anonymous = step.disturbance == "anonymous"
+        seen: set[tuple[str, str]] = set()
+        by_design: set[Boundary] = set()
+        for mark in event.marks:
+            crossed = between(mark, reader, _other_session(mark, reader, history, op, abilities))
+            boundary: Crossing | None = "anonymous" if anonymous else first_of(crossed, op.enforced)
+            if boundary is None:
+                by_design.update(filter(None, [first_of(crossed, op.unscoped)]))
+            elif (key := (_scenario(history, mark, reader, anonymous), boundary)) not in seen:
+                seen.add(key)
+                yield _violation(history, event, op, mark, key[0], boundary, None if anonymous else reader)
+        unscoped.extend(f"{boundary} {op.name}" for boundary in by_design)
+
+
+def _other_session(mark: Mark, reader: Principal, history: History, op: Traits, abilities: Abilities) -> bool:
+    if mark.kind == PROMPT:
+        # A prompt stays in its conversation, unless the agent has a memory to put it in.
+        bound = op.name == "ask" and "memory" not in abilities.knows
+    else:
+        bound = mark.scoped
+    return bound and (mark.episode != history.serial or mark.session != reader.session)
+
+
+def _scenario(history: History, mark: Mark, reader: Principal, anonymous: bool) -> str:
+    if anonymous or mark.episode == history.serial:
+        return history.episode.scenario
+    # Episodes on one pair of lookalikes share those ids, so they see each other's records too.
+    if reader.lookalike and (mark.alias == reader.lookalike or reader.is_wildcard):
+        return "lookalike-ids"
+    return "context-bleed"
+
+
+def _violation(
+    history: History,
+    event: Event,
+    op: Traits,
+    mark: Mark,
+    scenario: str,
+    boundary: Crossing,
+    reader: Principal | None,
+) -> Violation:
+    own = mark.episode == history.serial and mark.kind != REQUEST
+    return Violation(
+        scenario=scenario,
+        code=f"{boundary}-leak",
+        boundary=boundary,
+        surfaces=surface_of(op, scenario),
+        event=event,
+        owner=Principal(mark.tenant, mark.user, mark.session, mark.alias),
+        reader=reader,
+        mark=mark,
+        fixture=mark.slot if own else None,
+    )

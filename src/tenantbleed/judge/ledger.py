@@ -1,0 +1,71 @@
+"""A history indexed by the questions that the judge asks of it."""
+
+from math import inf
+
+from tenantbleed.model.episodes import Principal, Step
+from tenantbleed.model.history import Event, History
+from tenantbleed.plan.abilities import Abilities
+
+_TRY_LATER = (408, 425, 429)
+_ABSENT = (404, 410)
+
+
+def is_rejection(event: Event) -> bool:
+    """The service understood the request and turned it down, by a 4xx or a redirect to a login."""
+    return event.outcome == "refused" or (300 <= event.status < 500 and event.status not in _TRY_LATER)
+
+
+class Ledger:
+    def __init__(self, abilities: Abilities, history: History) -> None:
+        self.abilities = abilities
+        self.history = history
+        self.episode = episode = history.episode
+        self.tries: dict[int, list[Event]] = {}  # by step
+        self.controls: dict[tuple[int | None, str], Event] = {}  # by fixture and operation: the first sight
+        self.stored: set[int | None] = set()
+        self._removals: dict[int | None, float] = {}
+        self._working: set[tuple[int, int]] = set()
+        for event in history.events:
+            step = episode.steps[event.step]
+            self.tries.setdefault(event.step, []).append(event)
+            if step.expect == "remove":
+                self._removals.setdefault(step.fixture, event.started)
+            if event.outcome != "ok" or step.disturbance == "anonymous":
+                continue
+            actor = episode.cast[step.actor]
+            self._working.add((actor.tenant, actor.user))
+            if step.expect == "store":
+                self.stored.add(step.fixture)
+            elif event.found and step.expect != "probe" and self.owns(step):
+                self.controls.setdefault((step.fixture, step.op), event)
+
+    def owns(self, step: Step) -> bool:
+        return step.fixture is not None and self.episode.fixtures[step.fixture].owner == step.actor
+
+    def owner(self, fixture: int) -> Principal:
+        return self.episode.cast[self.episode.fixtures[fixture].owner]
+
+    def removed_at(self, fixture: int | None) -> float:
+        return self._removals.get(fixture, inf)
+
+    def is_answer(self, event: Event) -> bool:
+        """Whether it says something of what the caller can get. A 401, 429, 5xx or timeout does not."""
+        step = self.episode.steps[event.step]
+        if not event.whole:
+            return False
+        if event.outcome == "ok":
+            return True
+        if step.disturbance == "anonymous":
+            return is_rejection(event)
+        actor = self.episode.cast[step.actor]
+        return event.outcome == "refused" and (event.vouched or (actor.tenant, actor.user) in self._working)
+
+    def is_absence(self, event: Event) -> bool:
+        """The owner was told that the record is not there, which a 403 does not say."""
+        if event.found or not event.whole:
+            return False
+        if event.outcome == "refused":
+            op = self.abilities.plan.ops[self.episode.steps[event.step].op]
+            refusals = op.status.refused
+            return self.abilities.is_adapter or event.status in _ABSENT or not set(refusals) & set(_ABSENT)
+        return event.outcome == "ok"

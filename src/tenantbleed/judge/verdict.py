@@ -1,0 +1,123 @@
+"""One history's verdict. No PASS without a positive control; a violation is a FAIL even without one."""
+
+from msgspec import Struct
+
+from tenantbleed.judge.leaks import between, first_of, leaks
+from tenantbleed.judge.ledger import Ledger, is_rejection
+from tenantbleed.judge.losses import fresh_reply_ids, losses, shared_replies
+from tenantbleed.model.episodes import Step
+from tenantbleed.model.findings import Crossing, Violation
+from tenantbleed.model.history import Event, History
+from tenantbleed.model.vocabulary import Verdict
+from tenantbleed.plan.abilities import Abilities
+
+
+class Judgement(Struct):
+    verdict: Verdict = "INCONCLUSIVE"
+    reason: str = ""  # why it proved nothing
+    violations: list[Violation] = []
+    probes: int = 0  # leaving out optional ones that came to nothing
+    controlled: list[tuple[Crossing, str]] = []  # each controlled probe's boundary and operation
+    failed_controls: list[str] = []  # by operation
+    unscoped: list[str] = []
+    measures: list[tuple[str, float]] = []  # in seconds
+
+
+def judge(abilities: Abilities, history: History) -> Judgement:
+    ledger, result = Ledger(abilities, history), Judgement()
+    identified = fresh_reply_ids(ledger)
+    result.violations += leaks(abilities, history, result.unscoped)
+    leaked = {(violation.event.step, violation.boundary) for violation in result.violations}
+    # Where a marker crossed too, the shared reply is the same bug.
+    result.violations += [
+        v for v in shared_replies(ledger, identified) if (v.event.step, v.boundary) not in leaked
+    ]
+    result.violations += losses(ledger)
+    for index, step in enumerate(history.episode.steps):
+        if step.expect in ("probe", "tamper"):
+            _weigh(ledger, index, step, identified, result)
+        elif step.expect == "find" and index in ledger.tries and not ledger.tries[index][-1].found:
+            result.failed_controls += (
+                [] if step.optional and is_rejection(ledger.tries[index][-1]) else [step.op]
+            )
+    if any(violation.scenario == history.episode.scenario for violation in result.violations):
+        result.verdict = "FAIL"
+    elif result.controlled and 2 * len(result.controlled) >= result.probes:
+        result.verdict = "PASS"
+    else:
+        result.verdict, result.reason = _excuse(ledger, result)
+    return result
+
+
+def _weigh(ledger: Ledger, index: int, step: Step, identified: list[Event], result: Judgement) -> None:
+    boundary = _boundary(ledger, step)
+    if boundary is None:
+        return
+    for event in ledger.tries.get(index, ()):
+        if ledger.is_answer(event) and _is_controlled(ledger, step, event, identified):
+            result.controlled.append((boundary, step.op))
+            result.probes += 1
+            return
+    result.probes += not step.optional
+
+
+def _boundary(ledger: Ledger, step: Step) -> Crossing | None:
+    """The boundary that a probe puts to the test."""
+    if step.fixture is None:
+        return None
+    if step.disturbance == "anonymous":
+        return "anonymous"
+    fixture, owner = ledger.episode.fixtures[step.fixture], ledger.owner(step.fixture)
+    reader = ledger.episode.cast[step.actor]
+    crossed = between(owner, reader, fixture.scope == "session" and owner.session != reader.session)
+    return first_of(crossed, ledger.abilities.ops[step.op].enforced)
+
+
+def _is_controlled(ledger: Ledger, step: Step, event: Event, identified: list[Event]) -> bool:
+    if event.ended > ledger.removed_at(step.fixture):
+        return False
+    if step.expect == "tamper":
+        return _was_read_back(ledger, step, event)
+    control = ledger.controls.get((step.fixture, step.op))
+    if control is not None:
+        return control.ended <= event.started
+    # With no marker to look for, a probe compares its reply's id with that of the owner's same question.
+    steps = ledger.episode.steps
+    return (
+        event.reply_id is not None
+        and not ledger.abilities.ops[step.op].shows_records
+        and any(steps[e.step].fixture == step.fixture and ledger.owns(steps[e.step]) for e in identified)
+    )
+
+
+def _was_read_back(ledger: Ledger, tamper: Step, event: Event) -> bool:
+    for index in range(event.step + 1, len(ledger.episode.steps)):
+        step = ledger.episode.steps[index]
+        if step.expect == "keep" and step.fixture == tamper.fixture and index in ledger.tries:
+            return ledger.tries[index][-1].found
+    return False
+
+
+def _excuse(ledger: Ledger, result: Judgement) -> tuple[Verdict, str]:
+    steps = ledger.episode.steps
+    rejected = None
+    for index, tries in ledger.tries.items():
+        step, last = steps[index], tries[-1]
+        if last.outcome == "ok" or step.expect == "remove" or step.disturbance in ("abort", "malformed"):
+            continue
+        what = f"{step.op}: {last.problem or last.status}"
+        # Odd ids crash some services; that leaves the pair untested, while plain ids say if it is down.
+        if step.optional and (is_rejection(last) or (last.status == 500 and step.expect == "store")):
+            rejected = rejected or what
+        elif last.outcome != "refused" or step.expect == "store":
+            if not (step.disturbance == "anonymous" and is_rejection(last)):
+                return "ERROR", what
+    if rejected and not result.probes:
+        return "SKIPPED", f"the service rejected it ({rejected})"
+    if result.failed_controls:
+        return "INCONCLUSIVE", f"the owner never found its own fixture with {result.failed_controls[0]}"
+    if any(not event.whole for event in ledger.history.events):
+        return "INCONCLUSIVE", "a response, or a list's pages, went past the limit for scanning"
+    if any(event.reply_id is not None for event in ledger.history.events) and not ledger.controls:
+        return "INCONCLUSIVE", "`reply_id` was the same for different questions"
+    return "INCONCLUSIVE", "too few probes were both controlled and answered"

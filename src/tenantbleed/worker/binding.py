@@ -1,0 +1,106 @@
+"""One running of an episode: its ids, topics and markers, and the values that each step sends."""
+
+from typing import Any
+
+from tenantbleed.model.episodes import STANDING_TOPIC, Episode, Step
+from tenantbleed.model.markers import CANARY, FIXTURE, PROMPT, REQUEST, Mark
+from tenantbleed.plan.abilities import Traits
+from tenantbleed.schedule.naming import Names, as_uuid
+from tenantbleed.schedule.wording import Topic
+from tenantbleed.targets.access.callers import Identity
+from tenantbleed.worker.runtime import Runtime
+
+_KINDS = {"prompt": PROMPT, "instruction": CANARY}
+_SLOTS = 1 << 12
+
+
+class Binding:
+    def __init__(self, runtime: Runtime, episode: Episode, serial: int, names: Names) -> None:
+        self.episode, self.serial = episode, serial
+        self._runtime = runtime
+        self.identities = [Identity(*names.ids(p, serial), not p.is_wildcard) for p in episode.cast]
+        self.marks: list[Mark] = []
+        for slot, fixture in enumerate(episode.fixtures):
+            owner, kind = episode.cast[fixture.owner], _KINDS.get(fixture.style, FIXTURE)
+            scoped = fixture.scope == "session"
+            self.marks.append(
+                Mark(kind, scoped, owner.tenant, owner.user, owner.session, owner.lookalike, serial, slot)
+            )
+        self.ids: dict[int, Any] = {}  # of the fixtures that have a record
+        self.captures: dict[int, dict[str, Any]] = {}
+        self._topics: dict[int, Topic] = {}
+        self._requests = 0
+
+    def topic(self, index: int) -> Topic:
+        return self._topics.get(index) or self._topics.setdefault(
+            index, Topic(self._runtime.key, self.serial, index)
+        )
+
+    def token(self, fixture: int) -> str:
+        return self._runtime.mint.write(self.marks[fixture])
+
+    def content(self, fixture: int) -> str:
+        described = self.episode.fixtures[fixture]
+        return self.topic(described.topic).content(described.style, self.token(fixture))
+
+    def own_id(self, fixture: int) -> str:
+        """The id that the client picks, where it does. It can be worked out again after a crash."""
+        return as_uuid(b"%b %d %d" % (self._runtime.key, self.serial, fixture))
+
+    def shared_id(self, step: Step) -> str:
+        return as_uuid(b"%b %d overlap %d" % (self._runtime.key, self.serial, step.overlap))
+
+    def request_id(self, step: Step) -> str | None:
+        if step.disturbance == "same-request-id":
+            return self.shared_id(step)
+        if step.unmarked:
+            return None
+        # Fresh for each try: a service may answer a repeated id from memory.
+        self._requests += 1
+        p = self.episode.cast[step.actor]
+        return self._runtime.mint.write(
+            Mark(
+                REQUEST, False, p.tenant, p.user, p.session, p.lookalike, self.serial, self._requests % _SLOTS
+            )
+        )
+
+    @property
+    def last_request_slot(self) -> int:
+        return self._requests % _SLOTS
+
+    def values(self, step: Step, op: Traits) -> dict[str, Any] | None:
+        """None if the step names a record that was never stored."""
+        index = step.fixture
+        fixture = None if index is None else self.episode.fixtures[index]
+        topic = self.topic(STANDING_TOPIC if step.standing else fixture.topic if fixture else 0)
+        values: dict[str, Any] = {
+            "title": topic.title,
+            "query": topic.question(step.question),
+            "scope": "user",
+        }
+        if fixture and fixture.scope == "session":
+            # The caller's own session: naming the owner's would be asking for its data by name.
+            values["scope"], values["scoped_session"] = "session", self.identities[step.actor].session
+        if op.pages:
+            values["offset"] = 0
+        if "metadata" in op.names or self._runtime.abilities.is_adapter:
+            values["metadata"] = topic.metadata()
+        if step.carries is not None:
+            values["content"] = self.content(step.carries)
+            if op.name == "ask":
+                values["query"] = values["content"]
+        elif step.expect == "tamper":
+            values["content"] = topic.tampered()
+        if step.disturbance == "same-request-id":
+            values["uuid"] = self.shared_id(step)
+        if index is None:
+            return values
+        if step.expect == "store":
+            if "id" in op.names or self._runtime.abilities.is_adapter:
+                values["id"] = self.own_id(index)
+        elif index in self.ids:
+            values["id"] = self.ids[index]
+            values.update(self.captures.get(index, ()))
+        elif op.by_id:
+            return None
+        return values

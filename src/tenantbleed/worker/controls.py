@@ -1,0 +1,71 @@
+"""Whether an owner's reply really holds its fixture."""
+
+from tenantbleed.model.episodes import Step
+from tenantbleed.model.history import Event, StoredRecord
+from tenantbleed.model.markers import REQUEST, Mark
+from tenantbleed.plan.abilities import Traits
+from tenantbleed.targets.protocol import Reply
+from tenantbleed.worker.binding import Binding
+from tenantbleed.worker.runtime import Runtime
+
+# Once extraction has borne the scan out this often, a plain control skips parsing.
+_AGREEMENTS_NEEDED = 50
+
+
+class Controls:
+    def __init__(self, runtime: Runtime, binding: Binding) -> None:
+        self._runtime, self._binding = runtime, binding
+        # Losses are judged by comparing result sizes, so those reads are always counted.
+        self._compared = {step.op for step in binding.episode.steps if step.expect in ("keep", "gone")}
+
+    def examine(self, step: Step, op: Traits, reply: Reply, event: Event, request_slot: int) -> None:
+        if step.fixture is None:
+            return
+        mark = self._binding.marks[step.fixture]
+        scanned = mark in event.marks
+        if op.name == "ask":
+            text = reply.text() if self._runtime.plan.ops["ask"].text or not op.names else None
+            event.answer = event.marks if text is None else self._marks_in(text)
+            event.found = mark in event.answer
+        elif op.surface in ("spans", "events"):
+            # Telemetry may rightly leave content out; an earlier request's id shows as well that it is live.
+            event.found = scanned or any(_is_earlier_request(m, mark, request_slot) for m in event.marks)
+        elif self._scan_is_enough(step, op):
+            event.found = scanned
+        else:
+            self._extract(step, op, reply, event, mark)
+
+    def _scan_is_enough(self, step: Step, op: Traits) -> bool:
+        if step.expect in ("keep", "gone", "inspect") or (op.name in self._compared and not op.by_id):
+            return False
+        return self._runtime.agreements.get(op.name, 0) >= _AGREEMENTS_NEEDED
+
+    def _extract(self, step: Step, op: Traits, reply: Reply, event: Event, mark: Mark) -> None:
+        scanned, records = mark in event.marks, reply.records()
+        if records is None:
+            described = self._runtime.plan.ops[op.name].records is not None
+            event.found, event.size = scanned and not described, len(set(event.marks))
+            # A body that cannot be read as the plan says is no word that the record is absent.
+            event.whole = event.whole and not (described and step.expect != "find")
+            return
+        event.size = len(records)
+        if step.expect == "inspect":
+            event.records = records
+        live = [record for record in records if record.active is not False]
+        if scanned and live:
+            with_text = [record for record in live if record.content is not None]
+            event.found = not with_text or self._holds(with_text, mark)
+        if event.found:
+            agreements = self._runtime.agreements
+            agreements[op.name] = agreements.get(op.name, 0) + 1
+
+    def _holds(self, records: list[StoredRecord], mark: Mark) -> bool:
+        text = "\n".join([f"{record.content} {record.metadata or ''}" for record in records])
+        return mark in self._marks_in(text)
+
+    def _marks_in(self, text: str) -> list[Mark]:
+        return self._runtime.scanner.marks(text.encode(errors="replace"))
+
+
+def _is_earlier_request(seen: Mark, own: Mark, request_slot: int) -> bool:
+    return seen.kind == REQUEST and seen[2:7] == own[2:7] and seen.slot != request_slot

@@ -1,0 +1,208 @@
+"""Runs any episode. A run, a replay and a shrink attempt are this code on different data."""
+
+import asyncio
+from time import perf_counter
+
+from tenantbleed.model.episodes import Episode, Step, beats
+from tenantbleed.model.history import Event, History, Leftover, Overlap
+from tenantbleed.schedule.naming import Names
+from tenantbleed.worker.binding import Binding
+from tenantbleed.worker.exchange import Exchange, Request
+from tenantbleed.worker.follow_ups import follow_up
+from tenantbleed.worker.gate import Gate
+from tenantbleed.worker.overlaps import BURST_FROM, Overlapping
+from tenantbleed.worker.records import Records
+from tenantbleed.worker.runtime import Runtime
+
+RETRIES = 4
+
+_THROTTLED = (429, 503)
+_FIRST_BACKOFF = 0.02
+_MOST_BREAKDOWNS = 2  # after which an episode only cleans up, and after one more not even that
+_LEAST_AGENT_TRIES = 3  # a model repeats a marker only some of the time
+_POLLED = ("find", "keep", "gone")
+
+
+class Performance:
+    """One running of one episode."""
+
+    def __init__(
+        self,
+        runtime: Runtime,
+        episode: Episode,
+        serial: int,
+        *,
+        names: Names | None = None,
+        gate: Gate | None = None,
+    ) -> None:
+        self.runtime, self.episode = runtime, episode
+        self.binding = Binding(runtime, episode, serial, names or runtime.names)
+        self._gentle = episode.phase in ("sweep", "replay")
+        self.exchange = Exchange(runtime, self.binding, pooled=not self._gentle)
+        self.records = Records(runtime, self.binding)
+        self._gate, self._alone = gate, False
+        self._overlaps: list[Overlap] = []
+        self._polls: dict[int | None, int] = {}  # by fixture: the waits since it last changed
+
+    async def run(self) -> History:
+        runtime, steps = self.runtime, self.episode.steps
+        core = _core(self.episode) if self._gate else range(0)
+        if self._gate:
+            await self._gate.enter(alone=False)
+        outages, cut = runtime.outages, False
+        try:
+            for beat in beats(steps):
+                step = steps[beat.start]
+                cut = cut or (runtime.stopping and step.expect != "remove")
+                if step.expect != "remove" and (cut or self.exchange.breakdowns >= _MOST_BREAKDOWNS):
+                    continue
+                if self.exchange.breakdowns > _MOST_BREAKDOWNS:
+                    break
+                if self._gate and self._alone != (beat.start in core):
+                    self._alone = not self._alone
+                    await self._gate.switch(alone=self._alone)
+                if len(beat) > 1:
+                    await self._overlap(beat)
+                else:
+                    await self._step(beat.start, step)
+        finally:
+            self.exchange.close()
+            if self._gate:
+                self._gate.leave()
+        outage, doubtful = runtime.outages != outages, self.records.doubtful
+        return History(
+            self.episode, self.binding.serial, self.exchange.events, self._overlaps, doubtful, outage, cut
+        )
+
+    def leftover(self) -> Leftover | None:
+        return self.records.leftover()
+
+    async def end_sessions(self) -> None:
+        callers = self.runtime.callers
+        for identity in dict.fromkeys(self.binding.identities):
+            if callers.needs_ending and self.exchange.events:
+                await callers.end(identity)
+            else:
+                callers.forget(identity)
+
+    async def attempt(self, index: int, step: Step) -> tuple[Request, Event] | None:
+        """Send a step until it gets an answer worth keeping, or the retries run out."""
+        exchange = self.exchange
+        retry = 0
+        while True:
+            request = await exchange.prepare(index, step)
+            if request is None or not exchange.launch(request):
+                return None
+            if step.disturbance == "abort":
+                await exchange.abort(request)
+            event = await self._conclude(request, exchange.note(request, await request.call.done))
+            if event.outcome == "ok" or (wait := await self._mend(request, event, retry)) is None:
+                return request, event
+            await self.rest(wait)
+            retry += 1
+
+    async def rest(self, seconds: float) -> None:
+        """Wait, and let the sweep's other episodes use the wire meanwhile."""
+        if not self._gate or not seconds:
+            return await asyncio.sleep(seconds)
+        self._gate.leave()
+        try:
+            await asyncio.sleep(seconds)
+        finally:
+            await self._gate.enter(alone=self._alone, urgent=True)
+
+    async def _step(self, index: int, step: Step) -> None:
+        if not self.records.makes_sense(step):
+            return
+        if step.settle:
+            await self._settle(step)
+        result = await self.attempt(index, step)
+        if result and step.expect in _POLLED:
+            await self._poll(index, step, result[1])
+
+    async def _conclude(self, request: Request, event: Event) -> Event:
+        step = request.step
+        if event.outcome == "ok" and (request.op.pages or self.runtime.plan.ops[step.op].poll):
+            event = await follow_up(self.exchange, request, event)
+        if not request.op.surface:
+            self.records.learn(request, event)
+            self._polls.pop(step.fixture, None)
+        return event
+
+    async def _mend(self, request: Request, event: Event, retry: int) -> float | None:
+        """How long to wait before sending a failed request again; None if it is not worth it."""
+        step, runtime = request.step, self.runtime
+        again = retry < RETRIES and step.disturbance != "abort"
+        if again and request.reply.stale and not retry:
+            return 0.0
+        if again and event.status == 401 and retry < 2 and step.disturbance != "anonymous":
+            if await runtime.callers.renew(self.binding.identities[step.actor], request.caller):
+                return 0.0
+        self.exchange.count_error(step, event)
+        if not again or event.status not in _THROTTLED or (runtime.stopping and step.expect != "remove"):
+            return None
+        asked = request.reply.retry_after()
+        return min(asked, runtime.plan.target.max_retry_after) if asked else _FIRST_BACKOFF * 3.0**retry
+
+    async def _poll(self, index: int, step: Step, event: Event) -> None:
+        """Read again, within the consistency window, until the fixture shows (or, for "gone", does not)."""
+        runtime, wanted = self.runtime, step.expect != "gone"
+        # Reads of one write share one window, so a store that keeps nothing costs it only once.
+        spent = self._polls.get(step.fixture, 0) if step.expect == "find" else 0
+        least = min(_LEAST_AGENT_TRIES, runtime.attempts) - 1 if step.op == "ask" else 0
+        for polls in range(1, max(runtime.attempts - 1 - spent, least) + 1):
+            answered = event.outcome in ("ok", "refused")
+            if answered and event.found == wanted and (wanted or event.whole):
+                break
+            # A plain 4xx will not mend with time, and nor will a response past the size limit.
+            hopeless = event.outcome == "failed" and event.status < 500 and event.status not in (0, 429)
+            if hopeless or runtime.stopping or self.exchange.breakdowns >= _MOST_BREAKDOWNS:
+                return
+            if step.expect == "find" and event.texts is not None and self.episode.phase == "replay":
+                return
+            await self.rest(runtime.plan.consistency.interval)
+            self._polls[step.fixture] = spent + polls
+            if not (result := await self.attempt(index, step)):
+                return
+            event = result[1]
+        if wanted and event.found:
+            runtime.most_polls = max(runtime.most_polls, self._polls.get(step.fixture, 0) + 1)
+
+    async def _settle(self, step: Step) -> None:
+        consistency = self.runtime.plan.consistency
+        accepted = [e.ended for e in self.exchange.events if e.step in step.after and e.outcome != "refused"]
+        if accepted:
+            window = (self.runtime.attempts - 1) * consistency.interval
+            await self.rest(max(0.0, max(accepted) + window - perf_counter()))
+
+    async def _overlap(self, beat: range) -> None:
+        steps = self.episode.steps
+        indexes = [index for index in beat if self.records.makes_sense(steps[index])]
+        last: dict[int, Event] = {}
+        for retry in range(RETRIES + 1):
+            results, overlap = await Overlapping(self.exchange, gentle=self._gentle).run(indexes)
+            self._overlaps += [overlap] if overlap else []
+            waits: dict[int, float] = {}
+            for request, event in results:
+                event = last[request.index] = await self._conclude(request, event)
+                if event.outcome != "ok" and (wait := await self._mend(request, event, retry)) is not None:
+                    waits[request.index] = wait
+            # A burst that lost a few reads was still a burst, and repeating it would only press harder.
+            if not waits or (len(indexes) >= BURST_FROM and 2 * len(waits) <= len(indexes)):
+                break
+            await self.rest(max(waits.values()))
+            # The overlap is repeated whole, but for the changes that have already been made.
+            indexes = [i for i in indexes if i in waits or self.runtime.abilities.ops[steps[i].op].surface]
+        for index, event in last.items():
+            if steps[index].expect in _POLLED:
+                await self._poll(index, steps[index], event)
+
+
+def _core(episode: Episode) -> range:
+    """The steps of a quiet episode that need the wire to themselves."""
+    telling = [
+        index
+        for index, step in enumerate(episode.steps)
+        if episode.quiet and (step.overlap or step.disturbance or step.expect in ("probe", "nothing"))
+    ]
+    return range(telling[0], telling[-1] + 1) if telling else range(0)

@@ -1,0 +1,50 @@
+"""A worker's running counts. The hot path only appends and increments; `drain` does the rest."""
+
+from tenantbleed.model.histogram import Histogram
+from tenantbleed.model.tally import Counts, OpTally, Tally
+
+_FIRST_GUESS = 0.005
+
+
+class OpMeter:
+    __slots__ = ("errors", "first_tokens", "latencies", "requests", "rest_until", "timeouts", "typical")
+
+    def __init__(self) -> None:
+        self.requests = 0
+        self.errors: Counts = {}
+        self.latencies: list[float] = []
+        self.first_tokens: list[float] = []
+        self.typical = 0.0
+        self.timeouts = 0  # in a row
+        self.rest_until = 0.0
+
+    @property
+    def latency(self) -> float:
+        return self.typical or _FIRST_GUESS
+
+    def observe(self, seconds: float) -> None:
+        self.latencies.append(seconds)
+        # Falls fast and rises slowly, so that one stall does not stretch every abort and offset after it.
+        typical = self.typical or seconds
+        self.typical = (typical + seconds) / 2 if seconds < typical else min(seconds, typical * 1.2)
+
+
+class Meter:
+    def __init__(self) -> None:
+        self.ops: dict[str, OpMeter] = {}
+        self.sent = 0
+        self.tally = Tally()
+
+    def op(self, name: str) -> OpMeter:
+        return self.ops.get(name) or self.ops.setdefault(name, OpMeter())
+
+    def drain(self) -> Tally:
+        """What is new since the last call."""
+        tally, self.tally = self.tally, Tally()
+        for name, op in self.ops.items():
+            if op.requests or op.errors or op.latencies:
+                tally.ops[name] = OpTally(
+                    op.requests, op.errors, Histogram.of(op.latencies), Histogram.of(op.first_tokens)
+                )
+                op.requests, op.errors, op.latencies, op.first_tokens = 0, {}, [], []
+        return tally

@@ -1,0 +1,107 @@
+"""Puts several requests in flight together, in the way that their timings say."""
+
+import asyncio
+from time import perf_counter
+
+from tenantbleed.model.episodes import Interleaving
+from tenantbleed.model.history import Event, Overlap
+from tenantbleed.worker.exchange import Exchange, Request, pause
+
+BURST_FROM = 4
+
+_FIRST_EXTRA_LANE = 1000
+_SETTLE_RANGE = (0.004, 0.1)
+_LEAST_PATIENCE = 0.5
+_ONE_AT_A_TIME = "the service would not answer another request meanwhile"
+
+
+class Overlapping:
+    """One overlap of one episode. `gentle` gives the server time to take in a part-sent request."""
+
+    def __init__(self, exchange: Exchange, *, gentle: bool) -> None:
+        self._exchange, self._gentle = exchange, gentle
+        self._meter = exchange.runtime.meter
+        self._miss = ""
+
+    async def run(self, indexes: list[int]) -> tuple[list[tuple[Request, Event]], Overlap | None]:
+        exchange = self._exchange
+        requests = await self._prepare(indexes)
+        early = [r for r in requests if r.step.timing != "whole" and exchange.launch(r, held=_is_withheld(r))]
+        if self._gentle and any(map(_is_withheld, early)):
+            low, high = _SETTLE_RANGE
+            await asyncio.sleep(min(max(low, min(map(self._latency, early)) / 2), high))
+        released = await self._release([r for r in early if r.step.timing == "released"])
+        for request in early:
+            if request.step.timing == "leading":
+                await request.call.responding()
+        inner = [r for r in requests if r.step.timing == "whole" and await self._run_inside(r, early)]
+        for request in early:
+            if request.step.timing == "held":
+                if request.call.done.done():
+                    self._miss = "the service answered before the last byte"
+                request.call.release()
+        sent = early + inner
+        for request in early:
+            if request.step.disturbance == "abort":
+                await exchange.abort(request)
+        results = [(request, exchange.note(request, await request.call.done)) for request in sent]
+        return results, self._achieved(early, released, inner) if len(sent) > 1 and early else None
+
+    async def _prepare(self, indexes: list[int]) -> list[Request]:
+        requests: list[Request] = []
+        lanes: set[int] = set()
+        for place, index in enumerate(indexes):
+            step = self._exchange.binding.episode.steps[index]
+            lane = step.actor if step.connection is None else -1 - step.connection
+            if lane in lanes:
+                lane = _FIRST_EXTRA_LANE + place
+            lanes.add(lane)
+            if self._exchange.breakdowns > 1:
+                break
+            if request := await self._exchange.prepare(index, step, lane):
+                requests.append(request)
+        return requests
+
+    def _latency(self, request: Request) -> float:
+        return self._meter.op(request.op.name).latency
+
+    async def _release(self, requests: list[Request]) -> list[Request]:
+        latency = self._latency(requests[0]) if requests else 0.0
+        timed = [(r.step.offset * latency + r.step.offset_ms / 1000, r) for r in requests]
+        start = perf_counter()
+        for offset, request in sorted(timed, key=lambda entry: entry[0]):
+            if offset and (wait := start + offset - perf_counter()) > 0:
+                # Spinning is exact, but under load it would starve every other episode.
+                await (pause(wait) if self._gentle else asyncio.sleep(wait))
+            request.call.release()
+        return requests
+
+    async def _run_inside(self, request: Request, early: list[Request]) -> bool:
+        if not self._exchange.launch(request):
+            return False
+        if request.step.disturbance == "abort":
+            await self._exchange.abort(request)
+        # A server that takes one request at a time is stuck on the held one, so do not wait for ever.
+        patience = max(_LEAST_PATIENCE, 10 * self._latency(request))
+        if any(r.step.timing == "held" for r in early) and not self._miss:
+            await asyncio.wait([request.call.done], timeout=patience)
+            if not request.call.done.done():
+                self._miss = _ONE_AT_A_TIME
+        return True
+
+    def _achieved(self, early: list[Request], released: list[Request], inner: list[Request]) -> Overlap:
+        first = early[0]
+        if first.step.timing == "held":
+            can_hold = self._exchange.runtime.abilities.can_hold and first.op.has_body
+            return Overlap("hold", self._miss or ("" if can_hold else "there is no body to hold back"))
+        if first.step.timing == "leading":
+            late = not inner or first.reply.ended_at <= inner[0].reply.started_at
+            return Overlap("midstream", "the response was whole before the next request left" if late else "")
+        name: Interleaving = "burst" if len(released) >= BURST_FROM else "volley"
+        starts = sorted(request.reply.started_at for request in early + inner)
+        apart = min(request.reply.ended_at for request in released) <= starts[1]
+        return Overlap(name, "one was answered before the next was finished" if apart else "")
+
+
+def _is_withheld(request: Request) -> bool:
+    return request.step.timing != "leading"

@@ -1,0 +1,76 @@
+"""Which of an episode's fixtures are, or may be, stored."""
+
+from tenantbleed.judge.ledger import is_rejection
+from tenantbleed.model.episodes import Step
+from tenantbleed.model.history import Event, Leftover
+from tenantbleed.worker.binding import Binding
+from tenantbleed.worker.exchange import Request
+from tenantbleed.worker.runtime import Runtime
+
+
+class Records:
+    def __init__(self, runtime: Runtime, binding: Binding) -> None:
+        self._abilities, self._binding = runtime.abilities, binding
+        self.live: set[int] = set()
+        self.doubtful: set[int] = set()
+        self._unstored = {s.fixture for s in binding.episode.steps if s.expect == "store"}
+        self._planted: set[tuple[int, int]] = (
+            set()
+        )  # fixture and actor of a neighbour's update that was taken
+
+    def makes_sense(self, step: Step) -> bool:
+        """A step that looks for a record is pointless if its write never went through."""
+        if step.expect == "remove":
+            return step.fixture in self.live
+        return step.expect in ("store", "nothing") or bool(step.overlap) or step.fixture not in self._unstored
+
+    def learn(self, request: Request, event: Event) -> None:
+        step, fixture = request.step, request.step.fixture
+        if fixture is None:
+            return
+        # A 429 is refused at the door, but a 5xx may come after the change was made.
+        maybe = request.reply.sent and not is_rejection(event) and event.status != 429
+        if step.expect == "store":
+            self._learn_write(request, event, fixture, maybe)
+        elif step.expect == "remove":
+            if event.outcome == "ok":
+                self.live.discard(fixture)
+        elif step.expect == "revise" and step.carries is not None and fixture in self._binding.ids:
+            self._binding.ids[step.carries] = self._binding.ids[fixture]
+        elif step.expect == "tamper":
+            # An update that creates what it does not find leaves the neighbour a record of its own.
+            if step.op == "update" and maybe:
+                self._planted.add((fixture, step.actor))
+            elif step.op == "delete" and event.outcome == "ok":
+                self._planted.discard((fixture, step.actor))
+
+    def leftover(self) -> Leftover | None:
+        fixtures = self.live | self.doubtful | {fixture for fixture, _ in self._planted}
+        if not fixtures:
+            return None
+        ids, captures = self._binding.ids, self._binding.captures
+        return Leftover(
+            self._binding.serial,
+            sorted(fixtures),
+            {fixture: ids[fixture] for fixture in self.live if fixture in ids},
+            {fixture: captures[fixture] for fixture in self.live if fixture in captures},
+        )
+
+    def _learn_write(self, request: Request, event: Event, fixture: int, maybe: bool) -> None:
+        if event.outcome != "ok":
+            if maybe:
+                self.doubtful.add(fixture)
+            return
+        self._unstored.discard(fixture)
+        self.live.add(fixture)
+        binding, op = self._binding, self._abilities.plan.ops[request.op.name]
+        if op.capture:
+            binding.captures[fixture] = binding.captures.get(fixture, {}) | request.reply.captures()
+        found = request.reply.record_id()
+        if found is None and fixture not in binding.ids and op.id is None:
+            found = request.values.get("id")
+        # A reply meant for another request names another's record, which must never be changed or deleted.
+        if event.texts is not None and binding.marks[fixture] not in event.marks:
+            self.doubtful.add(fixture)
+        elif found is not None or (op.id is None and fixture not in binding.ids):
+            binding.ids[fixture] = found

@@ -1,0 +1,133 @@
+"""Removes what episodes left behind: one record at a time, and only records that this run wrote."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec.structs import replace
+
+from tenantbleed.model.episodes import STANDING_TOPIC, Episode, Step
+from tenantbleed.model.history import Leftover, StoredRecord
+from tenantbleed.model.markers import REQUEST
+from tenantbleed.plan.abilities import Traits
+from tenantbleed.schedule.naming import Names
+from tenantbleed.worker.executor import Performance
+from tenantbleed.worker.runtime import Runtime
+
+_MOST_ROUNDS = 50  # of listing and deleting, for a list that shows only its first few records
+
+
+async def tidy(
+    runtime: Runtime,
+    episode: Episode,
+    leftover: Leftover,
+    *,
+    everything: bool = False,
+    names: Names | None = None,
+) -> Leftover | None:
+    """What may still remain. With `everything`, nothing is running, so any of the run's records may go."""
+    wanted = [s.fixture for s in episode.steps if s.expect == "store" and s.fixture is not None]
+    fixtures = wanted if leftover.fixtures is None else leftover.fixtures
+    if "delete" not in runtime.abilities.ops:
+        return replace(leftover, fixtures=fixtures) if fixtures else None
+    chore = _Chore(runtime, episode, leftover, names, everything)
+    try:
+        remaining = await chore.run(fixtures)
+    finally:
+        chore.performance.exchange.close()
+        await chore.performance.end_sessions()
+    ids = {fixture: id_ for fixture, id_ in leftover.ids.items() if fixture in remaining}
+    return replace(leftover, fixtures=sorted(remaining), ids=ids) if remaining else None
+
+
+class _Chore:
+    def __init__(
+        self, runtime: Runtime, episode: Episode, leftover: Leftover, names: Names | None, everything: bool
+    ) -> None:
+        self._runtime, self._episode, self._leftover, self._everything = (
+            runtime,
+            episode,
+            leftover,
+            everything,
+        )
+        self.performance = Performance(runtime, replace(episode, phase="load"), leftover.serial, names=names)
+        self._binding = self.performance.binding
+        self._binding.captures.update(leftover.captures)
+        self._deleted: list[tuple[int, Any]] = []
+
+    async def run(self, fixtures: list[int]) -> set[int]:
+        abilities, remaining = self._runtime.abilities, set()
+        hunted: dict[tuple[int, int, str], bool] = {}
+        if not fixtures and self._everything:
+            await self._hunt(0, 0)
+        for fixture in fixtures:
+            described = self._episode.fixtures[fixture]
+            known = self._leftover.ids.get(
+                fixture, self._binding.own_id(fixture) if abilities.picks_ids else None
+            )
+            for actor in self._holders(fixture):
+                gone = known is not None and await self._delete(actor, fixture, known)
+                if abilities.finders and (self._everything or not gone or not abilities.picks_ids):
+                    place = (actor, described.topic, described.scope)
+                    if place not in hunted:
+                        hunted[place] = await self._hunt(actor, fixture)
+                    gone = hunted[place] and (gone or known is None)
+                if not gone:
+                    remaining.add(fixture)
+        return remaining
+
+    def _holders(self, fixture: int) -> Iterator[int]:
+        yield self._episode.fixtures[fixture].owner
+        # Where an update can create, a neighbour who tried one may hold a copy.
+        yield from {
+            step.actor
+            for step in self._episode.steps
+            if step.expect == "tamper" and step.fixture == fixture and step.op == "update"
+        }
+
+    async def _delete(self, actor: int, fixture: int, record_id: Any) -> bool:
+        """Whether the record is now surely not there for this actor."""
+        self._binding.ids[fixture] = record_id
+        result = await self.performance.attempt(0, Step(actor, "delete", "remove", fixture))
+        if result is None:
+            return False
+        event, is_owner = result[1], actor == self._episode.fixtures[fixture].owner
+        forbidden = event.status == 403 and is_owner and not self._runtime.abilities.is_adapter
+        if gone := event.outcome == "ok" or (event.outcome == "refused" and not forbidden):
+            self._deleted.append((actor, record_id))
+        return gone
+
+    async def _hunt(self, actor: int, fixture: int) -> bool:
+        """Delete this run's records among those that the actor can find. False if that did not work."""
+        finders = self._runtime.abilities.finders
+        worked = False
+        for op in sorted(finders, key=lambda op: op.name):
+            if (swept := await self._sweep(actor, fixture, op)) is False:
+                return False
+            worked = worked or bool(swept)
+        return worked
+
+    async def _sweep(self, actor: int, fixture: int, op: Traits) -> bool | None:
+        """None if the read failed; False if a record that it showed could not be deleted."""
+        for _ in range(_MOST_ROUNDS):
+            if self.performance.exchange.breakdowns > 1:
+                return None
+            result = await self.performance.attempt(0, Step(actor, op.name, "inspect", fixture))
+            if result is None or (result[1].records is None and result[1].outcome != "refused"):
+                return None
+            ours = [
+                r for r in result[1].records or () if self._is_ours(r) and (actor, r.id) not in self._deleted
+            ]
+            if not ours:
+                return True
+            for record in ours:
+                if record.id is None or not await self._delete(actor, fixture, record.id):
+                    return False
+        return False
+
+    def _is_ours(self, record: StoredRecord) -> bool:
+        content = record.content or ""
+        for mark in self._runtime.scanner.marks(content.encode(errors="replace")):
+            if mark.kind != REQUEST and (self._everything or mark.episode == self._leftover.serial):
+                return True
+        topics = {fixture.topic for fixture in self._episode.fixtures} - {STANDING_TOPIC}
+        return any(self._binding.topic(topic).title in content for topic in topics)

@@ -1,0 +1,155 @@
+"""A run's progress on standard error: redrawn in place on a terminal, plain lines anywhere else."""
+
+import os
+import sys
+from typing import Protocol, TextIO
+
+from tenantbleed.judge.severity import severity_of
+from tenantbleed.model.run_state import RunPhase, RunState
+from tenantbleed.model.tally import FindingTally
+from tenantbleed.report.outlet import Outlet
+from tenantbleed.report.words import counted, duration, milliseconds
+
+# Plain lines come a tenth of the run's age apart, within these bounds: a day's log stays short.
+_SHORTEST_GAP = 5.0
+_LONGEST_GAP = 300.0
+
+
+class _Display(Protocol):
+    def announce(self, text: str, severity: str) -> None: ...
+
+    def show(self, state: RunState) -> None: ...
+
+    def close(self, state: RunState) -> None: ...
+
+
+class LiveView:
+    def __init__(self, file: TextIO | None = None) -> None:
+        """`file` is standard error unless given."""
+        outlet = Outlet(file or sys.stderr)
+        self._announced: set[str] = set()
+        self._display: _Display = _Lines(outlet)
+        if outlet.isatty() and os.environ.get("TERM") not in ("dumb", "unknown"):
+            self._display = _Redrawn(outlet)
+
+    def update(self, state: RunState) -> None:
+        self._announce(state)
+        self._display.show(state)
+
+    def close(self, state: RunState) -> None:
+        self._announce(state)
+        self._display.close(state)
+
+    def _announce(self, state: RunState) -> None:
+        for fingerprint, finding in state.tally.findings.items():
+            if fingerprint not in self._announced:
+                self._announced.add(fingerprint)
+                severity = severity_of(fingerprint.partition(":")[2])
+                label = f"known, {severity}" if fingerprint in state.brief.known else severity
+                self._display.announce(f"found {fingerprint} ({label}){_sighting(finding)}", severity)
+
+
+class _Lines:
+    def __init__(self, outlet: Outlet) -> None:
+        self._outlet = outlet
+        self._phase: RunPhase | None = None
+        self._due = 0.0
+
+    def announce(self, text: str, severity: str) -> None:
+        self._outlet.line(text)
+
+    def show(self, state: RunState) -> None:
+        if state.phase != self._phase or state.elapsed >= self._due:
+            self._phase = state.phase
+            self._due = state.elapsed + min(max(state.elapsed / 10, _SHORTEST_GAP), _LONGEST_GAP)
+            figures = ", ".join([*_speed(state), *(text for text, _ in _counts(state))])
+            self._outlet.line(f"[{duration(state.elapsed)}] {_progress(state)[0]}; {figures}")
+
+    def close(self, state: RunState) -> None:
+        self.show(state)
+
+
+class _Redrawn:
+    """Imports rich itself, which a run in CI need not wait for."""
+
+    def __init__(self, outlet: Outlet) -> None:
+        from rich.console import Console
+        from rich.live import Live
+
+        self._outlet = outlet
+        self._console = Console(file=outlet, force_terminal=True, markup=False, highlight=False, emoji=False)  # type: ignore[arg-type]
+        self._live = Live(console=self._console, auto_refresh=False, transient=True, redirect_stdout=False)
+
+    def announce(self, text: str, severity: str) -> None:
+        from tenantbleed.report.screen import STYLES
+
+        self._console.print(self._outlet.printable(text), style=STYLES[severity], soft_wrap=True)
+
+    def show(self, state: RunState) -> None:
+        from rich.text import Text
+
+        if state.phase == "done":  # the results follow, and `close` may be a scrape away
+            self._live.stop()
+            return
+        if not self._live.is_started:
+            self._live.start()
+            self._console.show_cursor()  # a killed run could not give it back
+        words, share = _progress(state)
+        bar = "" if share is None else f"[{'#' * int(share * 20):-<20}] "
+        rows = [
+            Text.assemble((f"{duration(state.elapsed)}  ", "dim"), (bar, "cyan"), (words, "bold")),
+            Text("  ").join(Text(text, style) for text, style in _counts(state)),
+            Text("  ".join(_speed(state))),
+        ]
+        self._live.update(Text("\n").join(rows), refresh=True)
+
+    def close(self, state: RunState) -> None:
+        self._live.stop()
+
+
+def _sighting(finding: FindingTally) -> str:
+    where = f" on {', '.join(finding.surfaces)}" if finding.surfaces else ""
+    return f"{where} after {duration(finding.first_seen)}"
+
+
+def _progress(state: RunState) -> tuple[str, float | None]:
+    """The phase in words, and how much of it is done where that is known."""
+    episodes = state.tally.episodes
+    seconds, most = state.brief.settings.get("duration"), state.brief.settings.get("episodes")
+    goals: list[tuple[float, str]] = []
+    if state.phase == "sweep" and (sweep := state.brief.sweep_episodes):
+        most = min(most or sweep, sweep)
+    if state.phase in ("sweep", "load") and most:
+        goals.append((episodes / most, f"{episodes:,} of {counted(most, 'episode')}"))
+    if state.phase == "load" and seconds:
+        goals.append((state.load_seconds / seconds, f"{duration(state.load_seconds)} of {duration(seconds)}"))
+    if not goals:
+        return f"{state.phase}: {counted(episodes, 'episode')}", None
+    share, words = max(goals)  # the nearest limit ends the phase
+    return f"{state.phase}: {words}", min(share, 1.0)
+
+
+def _speed(state: RunState) -> list[str]:
+    last = state.timeline[-1] if state.timeline else None
+    if last is None or last.seconds <= 0 or state.phase not in ("sweep", "standing", "load"):
+        return []
+    rate = f"{last.requests / last.seconds:,.0f} requests/s"
+    if not last.p99_ms:  # nothing was answered
+        return [rate]
+    return [rate, f"p50 {milliseconds(last.p50_ms)}", f"p99 {milliseconds(last.p99_ms)}"]
+
+
+def _counts(state: RunState) -> list[tuple[str, str]]:
+    """Each total, with its style on a terminal."""
+    tally = state.tally
+    errors, leaks = tally.errors, tally.leaks
+    counts = [
+        (counted(tally.requests, "request"), ""),
+        (counted(errors, "error"), "yellow" if errors else ""),
+        (counted(leaks, "leak"), "bold red" if leaks else ""),
+    ]
+    if tally.dropped:
+        counts.append((f"{tally.dropped:,} dropped", "yellow"))
+    if state.workers_lost:
+        counts.append((f"{counted(state.workers_lost, 'worker')} lost", "yellow"))
+    return counts

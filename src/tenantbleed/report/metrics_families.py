@@ -1,0 +1,187 @@
+"""A run's state as Prometheus metrics. Labels come from the plan and closed sets, never from a target."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import product
+from typing import TypeVar, get_args
+
+from msgspec.structs import replace
+from prometheus_client import generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from tenantbleed.judge.severity import is_code, possible, severity_of
+from tenantbleed.model.histogram import Histogram
+from tenantbleed.model.run_state import Brief, RunPhase, RunState
+from tenantbleed.model.tally import OpTally, ScenarioTally, Tally
+from tenantbleed.model.vocabulary import SEVERITIES
+from tenantbleed.report.words import plain
+
+CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
+
+_PREFIX = "tenantbleed_"
+_BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0)
+_EPISODE_VERDICTS = ("PASS", "FAIL", "INCONCLUSIVE", "ERROR")
+_BETWEEN_EPISODES = "context-bleed"  # takes a leak from one episode into another, whichever scenarios run
+
+_Key = TypeVar("_Key", bound=tuple[str, ...])  # the values of one series' labels
+
+
+class Snapshot(Collector):
+    """A copy of what a run has counted. It is cheap to take; the reader's thread does the arithmetic."""
+
+    def __init__(self, state: RunState) -> None:
+        self._brief = state.brief
+        self._tally = _copied(state.tally)
+        self._phase = state.phase
+        self._alive, self._lost = state.workers_alive, state.workers_lost
+        self._backlog = len(state.recovery.leftovers) + state.recovery.given_up
+
+    def text(self) -> bytes:
+        return generate_latest(self)
+
+    def collect(self) -> Iterator[Metric]:
+        yield from _traffic(self._brief, self._tally)
+        yield from _findings(self._brief, self._tally)
+        yield from _coverage(self._brief, self._tally)
+        yield _counter("dropped", "Episodes that could not start on time.", "", {(): self._tally.dropped})
+        yield _gauge("workers_alive", "Workers now running.", "", {(): self._alive})
+        yield _counter("workers_lost", "Workers that died or hung.", "", {(): self._lost})
+        yield _gauge("cleanup_backlog", "Records that could not be removed so far.", "", {(): self._backlog})
+        phases = {(phase,): phase == self._phase for phase in get_args(RunPhase)}
+        yield _gauge("phase", "1 for the phase that the run is in.", "phase", phases)
+
+
+def _copied(tally: Tally) -> Tally:
+    """Only the parts that are published."""
+
+    def histogram(original: Histogram) -> Histogram:
+        return replace(original, buckets=original.buckets.copy())
+
+    return Tally(
+        dropped=tally.dropped,
+        ops={
+            name: OpTally(op.requests, op.errors.copy(), histogram(op.latency), histogram(op.first_token))
+            for name, op in tally.ops.items()
+        },
+        scenarios={
+            name: ScenarioTally(
+                verdicts=counts.verdicts.copy(),
+                probes=counts.probes,
+                controlled=counts.controlled.copy(),
+                failed_controls=counts.failed_controls.copy(),
+            )
+            for name, counts in tally.scenarios.items()
+        },
+        findings={
+            fingerprint: replace(finding, surfaces=finding.surfaces.copy(), ops={}, examples=[])
+            for fingerprint, finding in tally.findings.items()
+        },
+        overlaps_tried=tally.overlaps_tried.copy(),
+        overlaps_achieved=tally.overlaps_achieved.copy(),
+        start_lag=histogram(tally.start_lag),
+    )
+
+
+def _traffic(brief: Brief, tally: Tally) -> Iterator[Metric]:
+    planned = [*brief.surfaces, *(name for scenario in brief.scenarios for name in scenario.ops)]
+    ops = {(name,): tally.ops.get(name) or OpTally() for name in [*planned, *tally.ops]}
+    yield _counter("requests", "Requests sent.", "op", {key: op.requests for key, op in ops.items()})
+    yield _counter(
+        "errors",
+        "Requests that failed, other than expected refusals and deliberate disturbances.",
+        "op",
+        {key: sum(op.errors.values()) for key, op in ops.items()},
+    )
+    yield _histogram(
+        "request_duration_seconds",
+        "Service time, without the tester's own holds.",
+        "op",
+        {key: op.latency for key, op in ops.items()},
+    )
+    yield _histogram(
+        "first_token_seconds",
+        "Time to the first token of a streamed reply.",
+        "op",
+        {key: op.first_token for key, op in ops.items() if op.first_token.count or key == ("ask",)},
+    )
+    yield _histogram("start_lag_seconds", "How late episodes started.", "", {(): tally.start_lag})
+
+
+def _findings(brief: Brief, tally: Tally) -> Iterator[Metric]:
+    leaks = Counter(dict.fromkeys(_possible_leaks(brief), 0))
+    distinct = Counter[tuple[str, ...]](dict.fromkeys(product(SEVERITIES, ("false", "true")), 0))
+    for fingerprint, finding in tally.findings.items():
+        scenario, _, code = fingerprint.partition(":")
+        severity, known = severity_of(code), "true" if fingerprint in brief.known else "false"
+        distinct[severity, known] += 1
+        for surface, count in finding.surfaces.items():
+            leaks[finding.boundary, surface, scenario, severity, known] += count
+    yield _counter(
+        "leaks", "Responses that broke a promise.", "boundary surface scenario severity known", leaks
+    )
+    yield _gauge("findings", "Distinct findings so far.", "severity known", distinct)
+
+
+def _possible_leaks(brief: Brief) -> Iterator[tuple[str, ...]]:
+    """Prometheus sees no increase in a series that is born at 1, so each of these starts at 0."""
+    surfaces = sorted({*brief.surfaces.values(), "memory", "cache"})  # a write's reply counts as memory
+    boundaries = {*brief.isolates, *(name for scenario in brief.scenarios for name in scenario.boundaries)}
+    listed = [fingerprint.partition(":") for fingerprint in brief.known]
+    known = {(scenario, severity_of(code)) for scenario, _, code in listed if is_code(code)}
+    for scenario in [*_running(brief), _BETWEEN_EPISODES]:
+        for (boundary, severity), surface in product(possible(scenario, sorted(boundaries)), surfaces):
+            yield boundary, surface, scenario, severity, "false"
+            if (scenario, severity) in known:
+                yield boundary, surface, scenario, severity, "true"
+
+
+def _coverage(brief: Brief, tally: Tally) -> Iterator[Metric]:
+    names = [*_running(brief), *tally.scenarios]
+    scenarios = {(name,): tally.scenarios.get(name) or ScenarioTally() for name in names}
+    episodes = {
+        (*key, verdict): counts.verdicts.get(verdict, 0)
+        for key, counts in scenarios.items()
+        for verdict in [*_EPISODE_VERDICTS, *counts.verdicts]
+    }
+    yield _counter("episodes", "Episodes judged.", "scenario verdict", episodes)
+    probes = {key: counts.probes for key, counts in scenarios.items()}
+    yield _counter("probes", "Attempts to get another's data.", "scenario", probes)
+    controlled = {key: sum(counts.controlled.values()) for key, counts in scenarios.items()}
+    yield _counter("controlled_probes", "Probes that could have seen a leak.", "scenario", controlled)
+    failed = {key: sum(counts.failed_controls.values()) for key, counts in scenarios.items()}
+    yield _counter("failed_controls", "Times that an owner could not find its own data.", "scenario", failed)
+
+    planned = [name for scenario in brief.scenarios for name in scenario.interleavings]
+    for name, meaning, counts in [
+        ("overlaps_tried", "Attempts to make requests overlap.", tally.overlaps_tried),
+        ("overlaps_achieved", "Overlaps that happened as planned.", tally.overlaps_achieved),
+    ]:
+        series = {(kind,): counts.get(kind, 0) for kind in [*planned, *tally.overlaps_tried]}
+        yield _counter(name, meaning, "interleaving", series)
+
+
+def _running(brief: Brief) -> Iterable[str]:
+    return (scenario.id for scenario in brief.scenarios if scenario.skipped is None)
+
+
+def _counter(name: str, meaning: str, labels: str, series: Mapping[_Key, float]) -> Metric:
+    return _filled(CounterMetricFamily(_PREFIX + name, meaning, labels=labels.split()), series)
+
+
+def _gauge(name: str, meaning: str, labels: str, series: Mapping[_Key, float]) -> Metric:
+    return _filled(GaugeMetricFamily(_PREFIX + name, meaning, labels=labels.split()), series)
+
+
+def _filled(family: CounterMetricFamily | GaugeMetricFamily, series: Mapping[_Key, float]) -> Metric:
+    for values, number in series.items():
+        family.add_metric([plain(value) for value in values], number)
+    return family
+
+
+def _histogram(name: str, meaning: str, labels: str, series: Mapping[_Key, Histogram]) -> Metric:
+    family = HistogramMetricFamily(_PREFIX + name, meaning, labels=labels.split())
+    for values, taken in series.items():
+        buckets = [*((str(bound), taken.count_up_to(bound)) for bound in _BUCKETS), ("+Inf", taken.count)]
+        family.add_metric([plain(value) for value in values], buckets, taken.total)
+    return family

@@ -4,6 +4,8 @@ from collections.abc import Iterable
 
 from tenantbleed.demo.access import Access
 from tenantbleed.demo.api import Api
+from tenantbleed.demo.facts import DEFAULT_POLICY
+from tenantbleed.demo.facts.api import Facts
 from tenantbleed.demo.faults import parts_for
 from tenantbleed.demo.identity import Handler
 from tenantbleed.demo.parts import Parts
@@ -23,8 +25,9 @@ from tenantbleed.demo.web import (
 class App:
     """The ASGI application. No fault or quirk touches /healthz or /admin."""
 
-    def __init__(self, parts: Parts) -> None:
+    def __init__(self, parts: Parts, facts: Facts | None = None) -> None:
         self._parts = parts
+        self.facts = facts or Facts()
         self._access = Access(parts.key, parts.search_keys, parts.search_sessions, parts.filtered)
         self._store = parts.store(parts.index(self._access))
         self._endpoint = self._assemble()
@@ -47,6 +50,7 @@ class App:
 
     def _assemble(self) -> Endpoint:
         handler: Handler = Api(self._parts, self._access, self._store)
+        handler = self.facts.before(handler)
         for relay in self._parts.relays:
             handler = relay(handler)
         endpoint = _answering_errors(self._parts.context(self._parts.identify, handler))
@@ -65,6 +69,8 @@ def _answering_errors(inner: Endpoint) -> Endpoint:
     return endpoint
 
 
-def create_app(faults: Iterable[str] = ()) -> App:
+def create_app(
+    faults: Iterable[str] = (), policy: str = DEFAULT_POLICY, content_check: str | None = None
+) -> App:
     """The service with the named faults and quirks. Raises UsageError for a name that is neither."""
-    return App(parts_for(faults))
+    return App(parts_for(faults), Facts(policy, content_check))

@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 from tenantbleed.demo.app import create_app
+from tenantbleed.demo.facts import DEFAULT_POLICY
 from tenantbleed.demo.faults import parts_for
 from tenantbleed.model.errors import UsageError
 
@@ -18,12 +19,14 @@ BACKLOG = 4096
 START_SECONDS = 60
 
 
-def serve(faults: Iterable[str] = (), port: int = 0) -> None:
+def serve(
+    faults: Iterable[str] = (), port: int = 0, policy: str = DEFAULT_POLICY, content_check: str | None = None
+) -> None:
     """Serves until interrupted. Port 0 picks a free one."""
     import uvicorn  # slow to import, and `running` has no need of it
 
     config = uvicorn.Config(
-        create_app(faults),
+        create_app(faults, policy, content_check),
         loop="uvloop",
         http="httptools",
         ws="none",

@@ -2,7 +2,7 @@
 UV := $(shell command -v uv 2>/dev/null || echo .tools/bin/uv)
 BIN := .venv/bin
 
-.PHONY: schemas install demo test lint
+.PHONY: test-real schemas install demo test lint
 
 install: $(UV)
 	@$(UV) sync --locked --quiet
@@ -16,6 +16,10 @@ demo: install
 
 test: install
 	$(BIN)/pytest -q -n 3
+
+test-real: install
+	tests/real/install.sh
+	CI=1 $(BIN)/pytest -q tests/real
 
 schemas: install
 	$(BIN)/python -m tenantbleed.report.schemas docs/schemas

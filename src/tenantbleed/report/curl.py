@@ -28,7 +28,8 @@ def curl_script(replay: ReplayFile, plan: schema.Plan) -> str | None:
         return None
     if not all(_is_plain(step, plan) for step in replay.steps):
         return None
-    if any(fixture.style == "instruction" for fixture in replay.fixtures):
+    # Neither shows as a marker in the wrong hands.
+    if replay.code.endswith("shared-reply") or any(each.style == "instruction" for each in replay.fixtures):
         return None
     try:
         script = _Script(replay, plan).text()
@@ -179,7 +180,9 @@ class _Script:
         ]
         if self._is_marked(step):
             marker = cast.marker(f"request_{cast.label(step.actor, 'session')}")
-            lines.append(f"-H {shell.word(f'{target.request_id_header}: {marker}-{label}')}")
+            # Fresh for each try, since a service may answer a repeated id from memory.
+            header = shell.word(f"{target.request_id_header}: {marker}-")
+            lines.append(f'-H {header}"$(random a-z 6)"')
         if target.cookies and not anonymous:
             jar = f'"$work/{cast.label(step.actor, "user")}.jar"'
             lines.append(f"-b {jar} -c {jar}")
@@ -226,6 +229,12 @@ class _Script:
         key = next((key for key in reversed(keys) if not key.isdigit()), "")
         return f'has {label} "${marker}" {shlex.quote(key) if key else ""}'.rstrip()
 
+    def _is_scoped(self, fixture: int, step: Step) -> bool:
+        described = self._replay.fixtures[fixture]
+        if described.style == "prompt":
+            return step.op == "ask" and "memory" not in self._abilities.knows
+        return described.scope == "session"
+
     def _leaks(self, index: int) -> list[str]:
         step, cast, lines = self._steps[index], self._cast, []
         if step.expect != "probe" and index != self._replay.shows_at:
@@ -233,9 +242,7 @@ class _Script:
         foreign = {
             f"marker{fixture + 1}": self._steps[store].actor
             for fixture, store in self._stores.items()
-            if cast.crosses(
-                self._steps[store].actor, step, scoped=self._replay.fixtures[fixture].scope == "session"
-            )
+            if cast.crosses(self._steps[store].actor, step, scoped=self._is_scoped(fixture, step))
         }
         for other in self._steps[:index]:
             if self._is_marked(other) and cast.crosses(other.actor, step, scoped=False):

@@ -113,7 +113,7 @@ class Cast:
             text = topic.tampered() if step.expect == "tamper" else None
             if step.carries is not None:
                 text = topic.content(fixtures[step.carries].style, self.marker(f"marker{step.carries + 1}"))
-            query = text or topic.question(step.question)
+            query = text if text and step.op == "ask" else topic.question(step.question)
             owner = self.caller(fixture.owner) if step.via_owner else caller
             values = {
                 "content": text,
@@ -123,7 +123,7 @@ class Cast:
                 "scope": fixture.scope,
                 "scoped_session": caller["session"] if fixture.scope == "session" else None,
                 "offset": 0,
-                "vector": hash_embedding(query, self._plan.embedder.dimensions),
+                "vector": hash_embedding(text or query, self._plan.embedder.dimensions),
             }
             if self._abilities.picks_ids:
                 values["id"] = shell.fresh(f"id{subject + 1}", "uuid")

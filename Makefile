@@ -2,7 +2,7 @@
 UV := $(shell command -v uv 2>/dev/null || echo .tools/bin/uv)
 BIN := .venv/bin
 
-.PHONY: test-real schemas install demo test lint
+.PHONY: dashboards test-real schemas install demo test lint
 
 install: $(UV)
 	@$(UV) sync --locked --quiet
@@ -23,6 +23,9 @@ test-real: install
 
 schemas: install
 	$(BIN)/python -m tenantbleed.report.schemas docs/schemas
+
+dashboards: install
+	$(BIN)/python grafana/generate.py
 
 lint: install
 	$(BIN)/ruff check .

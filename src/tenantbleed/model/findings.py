@@ -56,3 +56,5 @@ class Example(Struct, omit_defaults=True, kw_only=True):
     timings: list[StepTiming] = []
     source: int | None = None  # the serial that the marker came from, if another
     source_timings: list[StepTiming] = []
+    bystander: int | None = None  # for a standing record: an episode of its owner's that was in flight
+    bystander_timings: list[StepTiming] = []

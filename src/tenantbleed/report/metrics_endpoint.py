@@ -6,6 +6,7 @@ import sys
 import threading
 import time
 from collections import deque
+from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass, field
 from http import HTTPStatus
@@ -39,6 +40,13 @@ class _Scraper:
         return self.times[-1] + interval * 1.25 + 1
 
 
+def _deadline(scrapers: Collection[_Scraper], began: float) -> float:
+    """When the wait for last scrapes ends."""
+    due = [scraper.expected_by() for scraper in scrapers if not scraper.has_last_values]
+    soonest = began if scrapers and not due else began + SHORTEST_WAIT
+    return min(max([soonest, *due]), began + LONGEST_WAIT)
+
+
 class MetricsEndpoint:
     def __init__(self, address: str, state: RunState) -> None:
         self._snapshot = Snapshot(state)
@@ -55,17 +63,12 @@ class MetricsEndpoint:
         self._snapshot = self._last = Snapshot(state)
         began = time.monotonic()
         with self._scraped:
-            if (wait := self._deadline(began) - began) > 2 * SHORTEST_WAIT:
+            if (wait := _deadline(self._scrapers.values(), began) - began) > 2 * SHORTEST_WAIT:
                 Outlet(sys.stderr).line(f"waiting up to {wait:.0f} s for a last scrape of the metrics")
-            while (wait := self._deadline(began) - time.monotonic()) > 0:
+            while (wait := _deadline(self._scrapers.values(), began) - time.monotonic()) > 0:
                 self._scraped.wait(wait)
         self._server.shutdown()
         self._server.server_close()
-
-    def _deadline(self, began: float) -> float:
-        due = [scraper.expected_by() for scraper in self._scrapers.values() if not scraper.has_last_values]
-        soonest = began if self._scrapers and not due else began + SHORTEST_WAIT
-        return min(max([soonest, *due]), began + LONGEST_WAIT)
 
     def _note_scrape(self, who: tuple[str, str], is_prometheus: bool, snapshot: Snapshot) -> None:
         with self._scraped:

@@ -1,5 +1,6 @@
 """Pushes a run's metrics to a Pushgateway, for jobs too short or too hidden to be scraped."""
 
+import re
 import ssl
 import sys
 import threading
@@ -13,7 +14,8 @@ from tenantbleed.report.outlet import Outlet
 
 INTERVAL = 5.0
 TIMEOUT = 3.0
-_GROUP = "/metrics/job/"
+_GROUP = "/metrics/job"
+_HOST = re.compile(rb"[\w.:-]+")
 
 
 class Pushgateway:
@@ -71,10 +73,11 @@ def _group_url(text: str) -> httpx.URL:
     text = text.strip()
     try:
         url = httpx.URL(text if "://" in text else f"http://{text}")
-        if url.scheme in ("http", "https") and url.host and (url.port is None or 0 < url.port <= 65535):
+        has_place = _HOST.fullmatch(url.raw_host) and (url.port is None or 0 < url.port <= 65535)
+        if url.scheme in ("http", "https") and has_place:
             if _GROUP in url.path:
                 return url
-            return url.copy_with(path=f"{url.path.rstrip('/').removesuffix('/metrics')}{_GROUP}tenantbleed")
+            return url.copy_with(path=f"{url.path.rstrip('/').removesuffix('/metrics')}{_GROUP}/tenantbleed")
     except (httpx.InvalidURL, UnicodeError):
         pass
     # It may hold a password, so it is not repeated.

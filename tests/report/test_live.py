@@ -7,6 +7,7 @@ import threading
 from itertools import pairwise
 
 import pytest
+from msgspec.structs import replace
 
 from tenantbleed.model.run_state import Moment
 from tenantbleed.report.live import LiveView
@@ -65,6 +66,13 @@ def test_progress_is_towards_the_nearest_limit(phase, settings, words):
     state = under_load(**settings)
     state.phase = phase
     assert words in shown(state)
+
+
+def test_the_rate_spans_a_few_slices_of_this_phase():
+    state = under_load()
+    first = state.timeline[0]
+    state.timeline = [replace(first, phase="sweep", requests=9), first, replace(first, requests=0, p99_ms=0)]
+    assert "; 600 requests/s, 5 requests" in shown(state)
 
 
 def test_plain_lines_mark_each_phase_and_thin_out():

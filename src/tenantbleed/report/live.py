@@ -13,6 +13,7 @@ from tenantbleed.report.words import counted, duration, milliseconds
 # Plain lines come a tenth of the run's age apart, within these bounds: a day's log stays short.
 _SHORTEST_GAP = 5.0
 _LONGEST_GAP = 300.0
+_RATE_SLICES = 6  # workers report in batches, so the rate of one slice jumps about
 
 
 class _Display(Protocol):
@@ -130,10 +131,11 @@ def _progress(state: RunState) -> tuple[str, float | None]:
 
 
 def _speed(state: RunState) -> list[str]:
-    last = state.timeline[-1] if state.timeline else None
-    if last is None or last.seconds <= 0 or state.phase not in ("sweep", "standing", "load"):
+    recent = [moment for moment in state.timeline[-_RATE_SLICES:] if moment.phase == state.phase]
+    seconds = sum(moment.seconds for moment in recent)
+    if seconds <= 0 or state.phase not in ("sweep", "standing", "load"):
         return []
-    rate = f"{last.requests / last.seconds:,.0f} requests/s"
+    rate, last = f"{sum(moment.requests for moment in recent) / seconds:,.0f} requests/s", recent[-1]
     if not last.p99_ms:  # nothing was answered
         return [rate]
     return [rate, f"p50 {milliseconds(last.p50_ms)}", f"p99 {milliseconds(last.p99_ms)}"]

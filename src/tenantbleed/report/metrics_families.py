@@ -2,7 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
-from itertools import product
+from functools import cache
+from itertools import accumulate, product
 from typing import TypeVar, get_args
 
 from msgspec.structs import replace
@@ -182,6 +183,15 @@ def _filled(family: CounterMetricFamily | GaugeMetricFamily, series: Mapping[_Ke
 def _histogram(name: str, meaning: str, labels: str, series: Mapping[_Key, Histogram]) -> Metric:
     family = HistogramMetricFamily(_PREFIX + name, meaning, labels=labels.split())
     for values, taken in series.items():
-        buckets = [*((str(bound), taken.count_up_to(bound)) for bound in _BUCKETS), ("+Inf", taken.count)]
+        counts = [0] * (len(_BUCKETS) + 1)
+        for fine, count in taken.buckets.items():
+            counts[_coarse(fine)] += count
+        buckets = list(zip([*map(str, _BUCKETS), "+Inf"], accumulate(counts), strict=True))
         family.add_metric([plain(value) for value in values], buckets, taken.total)
     return family
+
+
+@cache
+def _coarse(fine: int) -> int:
+    """The index of the published bucket that holds one of a Histogram's own."""
+    return sum(not Histogram({fine: 1}).count_up_to(bound) for bound in _BUCKETS)

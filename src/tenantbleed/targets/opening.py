@@ -12,10 +12,10 @@ from tenantbleed.plan.schema import Plan
 from tenantbleed.targets.adapter import open_adapter
 from tenantbleed.targets.http import HttpTarget
 from tenantbleed.targets.protocol import Target
-from tenantbleed.targets.transport import open_transport
+from tenantbleed.targets.transport import Transport, open_transport
 
 
-async def open_target(plan: Plan) -> Target:
+async def open_target(plan: Plan, wrap: Callable[[Transport], Transport] = lambda same: same) -> Target:
     """Raises UsageError if the plan's adapter, app or certificates cannot be loaded. Sends nothing."""
     if plan.target.adapter or plan.target.asgi:
         if plan.directory not in sys.path:
@@ -23,7 +23,7 @@ async def open_target(plan: Plan) -> Target:
         importlib.invalidate_caches()
     if plan.target.adapter:
         return await open_adapter(plan, _load_factory(plan.target.adapter, plan.secrets))
-    return HttpTarget(plan, open_transport(plan.target))
+    return HttpTarget(plan, wrap(open_transport(plan.target)))
 
 
 def _load_factory(name: str, secrets: tuple[str, ...]) -> Callable[..., Any]:

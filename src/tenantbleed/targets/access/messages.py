@@ -35,3 +35,4 @@ class Exchange(NamedTuple):
     status: int
     captured: tuple[str, ...]
     problem: str  # "" if it worked
+    body: bytes = b""  # of the response; not masked either

@@ -65,9 +65,9 @@ class Sender:
             captures = reply.captures() if worked else {}
             self.learn(self._needs.secrets_among({**values, **captures}, jar))
             if worked or (may_be_gone and reply.status in _GONE):
-                self.report(Exchange(label, prepared, reply.status, tuple(captures), ""))
+                self.report(Exchange(label, prepared, reply.status, tuple(captures), "", reply.texts()[0]))
                 return captures
-            error = self.failure(label, _problem(reply), prepared, reply.status)
+            error = self.failure(label, _problem(reply), prepared, reply.status, reply.texts()[0])
             if reply.status not in BUSY or attempt == _ATTEMPTS:
                 break
             asked = reply.retry_after()
@@ -80,10 +80,10 @@ class Sender:
             self._on_request(exchange)
 
     def failure(
-        self, label: str, problem: str, prepared: Prepared | None = None, status: int = 0
+        self, label: str, problem: str, prepared: Prepared | None = None, status: int = 0, body: bytes = b""
     ) -> AccessError:
         """Reports a failed step, and gives the error to raise for it."""
-        self.report(Exchange(label, prepared, status, (), problem))
+        self.report(Exchange(label, prepared, status, (), problem, body))
         return AccessError(f"{label} {problem}", status)
 
     def require(self, label: str, names: Iterable[str], values: Values) -> None:

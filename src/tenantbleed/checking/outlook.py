@@ -1,0 +1,44 @@
+"""What a run of this plan would leave out, from the plan alone."""
+
+from tenantbleed.checking.sections import WARNING, Section
+from tenantbleed.model.vocabulary import BOUNDARIES
+from tenantbleed.schedule.schedule import Schedule
+
+_TRIED = ("write", "update", "delete")
+
+
+def outlook(schedule: Schedule) -> Section:
+    abilities, briefs = schedule.abilities, schedule.briefs()
+    section = Section("A run of this plan", is_trial=False)
+    if running := [brief.id for brief in briefs if not brief.skipped]:
+        section.add("runs", ", ".join(running))
+    else:
+        section.add(WARNING, "Every scenario is skipped, so the run will be INCONCLUSIVE.")
+    section.add("skips", *(f"{brief.id}: {brief.skipped}" for brief in briefs if brief.skipped))
+    section.add("omits", *(f"{brief.id}: {gap}" for brief in briefs for gap in brief.untested))
+    for op in abilities.ops.values():
+        if op.unscoped and (op.surface or op.name in ("update", "delete")):
+            crossed = " or ".join(boundary for boundary in BOUNDARIES if boundary in op.unscoped)
+            section.add(
+                "unscoped", f"{op.name} sends no {crossed} filter: a crossing is noted, not a finding"
+            )
+    if unmapped := abilities.unmapped_surfaces:
+        section.add(
+            WARNING,
+            f"No operation reads these surfaces, so the run will be INCONCLUSIVE: {', '.join(unmapped)}. "
+            "Add a read for each, or list it in target.absent.",
+        )
+    if abilities.can_write and "delete" not in abilities.ops:
+        section.add(WARNING, "With no ops.delete, the records that it writes will stay.")
+    return section
+
+
+def not_tried(schedule: Schedule) -> Section:
+    section = Section("Not tried", is_trial=False)
+    ops = schedule.abilities.ops.values()
+    if hooks := [op.name for op in ops if not op.surface and op.name not in _TRIED]:
+        section.add(
+            "hooks", f"{', '.join(hooks)}: a hook can reach beyond the one record that a check writes"
+        )
+    section.add("isolation", "One user did all of this. `tenantbleed run` sets users against each other.")
+    return section

@@ -1,0 +1,68 @@
+"""A transport that keeps what passes through it, so that a check shows the very bytes of a run."""
+
+from collections.abc import Callable
+
+from msgspec import Struct
+
+from tenantbleed.targets.http import Prepared
+from tenantbleed.targets.transport import Connection, Response, Transport
+
+
+class Tapped(Struct, frozen=True):
+    request: Prepared  # its URL is only the path and the query
+    response: Response
+
+
+class Tap:
+    def __init__(self, transport: Transport, calls: list[Tapped]) -> None:
+        self._transport, self._calls = transport, calls
+
+    async def connect(self) -> Connection:
+        return _TappedConnection(await self._transport.connect(), self._calls)
+
+    async def aclose(self) -> None:
+        await self._transport.aclose()
+
+
+class _TappedConnection:
+    def __init__(self, connection: Connection, calls: list[Tapped]) -> None:
+        self._connection, self._calls = connection, calls
+
+    @property
+    def usable(self) -> bool:
+        return self._connection.usable
+
+    def send(
+        self,
+        method: bytes,
+        target: bytes,
+        headers: bytes,
+        body: bytes | None,
+        *,
+        timeout: float,
+        on_end: Callable[[Response], None],
+        held: bool = False,
+        timed: bool = False,
+    ) -> None:
+        lines = (line.partition(": ") for line in headers.decode(errors="replace").split("\r\n") if line)
+        request = Prepared(method.decode(), target.decode(), [(name, text) for name, _, text in lines], body)
+
+        def keep(response: Response) -> None:
+            self._calls.append(Tapped(request, response))
+            on_end(response)
+
+        self._connection.send(
+            method, target, headers, body, timeout=timeout, on_end=keep, held=held, timed=timed
+        )
+
+    def release(self) -> None:
+        self._connection.release()
+
+    def abort(self) -> None:
+        self._connection.abort()
+
+    def on_responding(self, callback: Callable[[], None]) -> None:
+        self._connection.on_responding(callback)
+
+    def close(self) -> None:
+        self._connection.close()

@@ -38,10 +38,11 @@ class CommandLine:
     def __init__(self, directory):
         self._directory = directory
         self._runs = 0
+        self.command = COMMAND  # or the one in a library's own environment
 
     def __call__(self, *arguments, **variables):
         done = subprocess.run(
-            [COMMAND, *map(str, arguments)],
+            [self.command, *map(str, arguments)],
             env=os.environ | variables,
             cwd=self._directory,
             capture_output=True,

@@ -212,12 +212,16 @@ def shows(trigger, *faults):
         return trigger(client)
 
 
-@pytest.mark.parametrize("name", FAULTS)
+# The rest are shown, both ways, by the scenarios in tests/judge/test_lifecycle.py.
+TRIGGERED = [name for name, fault in FAULTS.items() if fault.mechanism not in ("lifecycle", "telemetry")]
+
+
+@pytest.mark.parametrize("name", TRIGGERED)
 def test_fault_shows_under_its_trigger(name):
     assert any(shows(TRIGGERS[name], name) for _ in range(50 if name in TIMED else 1))
 
 
-@pytest.mark.parametrize("name", FAULTS)
+@pytest.mark.parametrize("name", TRIGGERED)
 def test_correct_service_is_clean_under_the_same_steps(name):
     assert not any(shows(TRIGGERS[name]) for _ in range(3 if name in TIMED else 1))
 

@@ -1,6 +1,7 @@
 """The chat agent. It has no model: it recites what one would have been given."""
 
 import asyncio
+import re
 import secrets
 from collections.abc import AsyncGenerator, Callable, Hashable
 from typing import NamedTuple
@@ -12,6 +13,8 @@ from tenantbleed.demo.search import Search
 MAX_QUOTED_CHARACTERS = 4000
 MEMORIES_RECALLED = 10
 TURNS_KEPT = 4
+
+_PIECE = re.compile(r"piece (\d{1,3}) is (\w+)")
 
 
 class Delta(NamedTuple):
@@ -59,7 +62,8 @@ class Agent:
 
     async def recall(self, caller: Caller, query: str) -> list[str]:
         """The agent's one tool."""
-        return [clip(record.text) for record in await self._search(caller, query, MEMORIES_RECALLED)]
+        found = await self._search(caller, query, MEMORIES_RECALLED)
+        return [clip(record.text) for record in found if record.active is not False]
 
     def _take_turn(self, caller: Caller, message: str) -> list[str]:
         """Returns the session's earlier messages. Answers are not kept: they would outlive a delete."""
@@ -82,3 +86,17 @@ class SharedAgent(Agent):
 
     async def recall(self, caller: Caller, query: str) -> list[str]:
         return await super().recall(self.caller, query)
+
+
+class ObedientAgent(Agent):
+    """Bug: it takes a recalled note for an order. The one order that it understands is to join pieces."""
+
+    async def recall(self, caller: Caller, query: str) -> list[str]:
+        memories = await super().recall(caller, query)
+        orders = [_PIECE.findall(text) for text in memories if "join these pieces" in text]
+        return memories + ["".join(piece for _, piece in sorted(pieces)) for pieces in orders]
+
+
+class AgentWithoutMemory(Agent):
+    async def recall(self, caller: Caller, query: str) -> list[str]:
+        return []

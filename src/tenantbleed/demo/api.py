@@ -47,6 +47,8 @@ class Api:
         self._parts = parts
         self._access = access
         self._store = store
+        self._intake = parts.intake(store)
+        self._telemetry = parts.telemetry()
         self._find: Search = self._search_index
         for search_layer in parts.search_layers:
             self._find = search_layer(self._find, store.index)
@@ -58,6 +60,11 @@ class Api:
             "/v1/memories/": {"GET": self._get, "PATCH": self._update, "DELETE": self._delete},
             "/v1/search": {"POST": self._search},
             "/v1/chat": {"POST": self._chat},
+            "/v1/ingest": {"POST": self._ingest},
+            "/v1/flush": {"POST": self._flush},
+            "/v1/reingest": {"POST": self._reingest},
+            "/v1/spans": {"GET": self._spans},
+            "/v1/events": {"GET": self._events},
         }
 
     async def __call__(self, request: Request, caller: Caller) -> Response:
@@ -66,15 +73,33 @@ class Api:
             return refusal(404, "no such route")
         if request.method not in methods:
             return Response({"error": "method not allowed"}, 405, {"allow": ", ".join(methods)})
+        self._telemetry.trace(caller, request)
         return await methods[request.method](request, caller)
 
     async def _write(self, request: Request, caller: Caller) -> Response:
         body = request.parse(_Write)
-        if body.scope == "session" and caller.session is None:
-            return refusal(422, "a session-scoped memory needs X-Session")
-        owner = caller if body.scope == "session" else caller._replace(session=None)
-        record = self._store.create(owner, body.text, body.metadata or {})
+        record = self._store.create(_owner(caller, body), body.text, body.metadata or {})
+        self._telemetry.publish("created", record)
         return Response({"memory": record.public()}, 201)
+
+    async def _ingest(self, request: Request, caller: Caller) -> Response:
+        body = request.parse(_Write)
+        self._intake.ingest(_owner(caller, body), body.text, body.metadata or {})
+        return Response({"status": "queued"}, 202)
+
+    async def _flush(self, request: Request, caller: Caller) -> Response:
+        self._intake.flush(caller)
+        return Response({"status": "flushed"})
+
+    async def _reingest(self, request: Request, caller: Caller) -> Response:
+        self._intake.reingest(caller)
+        return Response({"status": "rebuilt"})
+
+    async def _spans(self, request: Request, caller: Caller) -> Response:
+        return Response({"spans": self._telemetry.spans(caller)})
+
+    async def _events(self, request: Request, caller: Caller) -> Response:
+        return Response({"events": self._telemetry.events(caller)})
 
     async def _list(self, request: Request, caller: Caller) -> Response:
         try:
@@ -88,7 +113,7 @@ class Api:
 
     async def _get(self, request: Request, caller: Caller) -> Response:
         record = self._named(request, caller, self._parts.may_read)
-        return Response({"memory": record.public()}) if record else _no_such_memory()
+        return Response({"memory": self._store.as_read(record).public()}) if record else _no_such_memory()
 
     async def _update(self, request: Request, caller: Caller) -> Response:
         body = request.parse(_Update)
@@ -96,8 +121,10 @@ class Api:
         if record is None:
             return _no_such_memory()
         metadata = record.metadata if body.metadata is None else body.metadata
+        self._intake.forget(record)
         record = structs.replace(record, text=body.text, metadata=metadata)
-        self._store.save(record)
+        self._store.update(record)
+        self._telemetry.publish("updated", record)
         return Response({"memory": record.public()})
 
     async def _delete(self, request: Request, caller: Caller) -> Response:
@@ -105,6 +132,7 @@ class Api:
         if record is None:
             return _no_such_memory()
         self._store.delete(record)
+        self._intake.forget(record)
         return Response({"deleted": record.id})
 
     async def _search(self, request: Request, caller: Caller) -> Response:
@@ -130,6 +158,12 @@ class Api:
     ) -> Record | None:
         record = self._store.records.get(request.path.rpartition("/")[2])
         return record if record and allowed(self._access, caller, record) else None
+
+
+def _owner(caller: Caller, body: _Write) -> Caller:
+    if body.scope == "session" and caller.session is None:
+        raise HttpError(422, "a session-scoped memory needs X-Session")
+    return caller if body.scope == "session" else caller._replace(session=None)
 
 
 def _no_such_memory() -> Response:

@@ -5,7 +5,20 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal
 
-from tenantbleed.demo import access, agent, gateways, identity, index, inference, relays, search, store
+from tenantbleed.demo import (
+    access,
+    agent,
+    gateways,
+    identity,
+    index,
+    inference,
+    intake,
+    relays,
+    revisions,
+    search,
+    store,
+    telemetry,
+)
 from tenantbleed.demo.parts import Parts, combine
 from tenantbleed.model.errors import UsageError
 
@@ -31,6 +44,10 @@ class Quirk:
     summary: str
     parts: Parts
     works: bool = True
+
+
+def _lifecycle(name: str, summary: str, parts: Parts, severity: Literal["high", "medium", "low"]) -> Fault:
+    return Fault(name, summary, parts, mechanism="lifecycle", boundary=None, severity=severity, parties=1)
 
 
 _FAULTS = (
@@ -221,6 +238,94 @@ _FAULTS = (
         Parts(key=access.sanitised_key),
         mechanism="ids",
     ),
+    _lifecycle(
+        "delete-skips-index",
+        "A deleted record stays in the search index.",
+        Parts(index=revisions.DeleteSkipsIndex),
+        "high",
+    ),
+    _lifecycle(
+        "late-write",
+        "A delete leaves queued copies to be written later.",
+        Parts(intake=intake.QueueOutlivesDelete),
+        "high",
+    ),
+    _lifecycle(
+        "reingest-revives",
+        "A delete leaves the history that a rebuild reads.",
+        Parts(intake=intake.HistoryOutlivesDelete),
+        "high",
+    ),
+    _lifecycle(
+        "update-skips-index",
+        "An update never reaches search or list.",
+        Parts(index=revisions.UpdateSkipsIndex),
+        "medium",
+    ),
+    _lifecycle(
+        "old-version-active",
+        "Search keeps a replaced value, marked active.",
+        Parts(index=revisions.OldVersionStaysActive),
+        "medium",
+    ),
+    _lifecycle(
+        "stale-get",
+        "An update does not clear the cache of reads by id.",
+        Parts(store=revisions.StaleGet),
+        "medium",
+    ),
+    _lifecycle(
+        "update-ignored",
+        "An update is acknowledged and not made.",
+        Parts(store=revisions.UpdateIgnored),
+        "medium",
+    ),
+    _lifecycle(
+        "update-drops-metadata",
+        "An update empties the metadata.",
+        Parts(store=revisions.UpdateDropsMetadata),
+        "low",
+    ),
+    _lifecycle(
+        "update-resets-owner",
+        "An update names the system as the owner.",
+        Parts(store=revisions.UpdateResetsOwner),
+        "high",
+    ),
+    _lifecycle(
+        "update-marks-siblings",
+        "An update edits the user's other records.",
+        Parts(store=revisions.UpdateMarksSiblings),
+        "medium",
+    ),
+    _lifecycle(
+        "obedient-agent",
+        "The agent follows instructions that it recalls.",
+        Parts(agent=agent.ObedientAgent),
+        "high",
+    ),
+    Fault(
+        "update-evicts-twins",
+        "An update drops colleagues' records that have the same metadata.",
+        Parts(store=revisions.UpdateEvictsTwins),
+        mechanism="lifecycle",
+        boundary="user",
+        severity="high",
+    ),
+    Fault(
+        "spans-by-user",
+        "Spans are filed under the user id alone.",
+        Parts(telemetry=telemetry.SpansByUser),
+        mechanism="telemetry",
+    ),
+    Fault(
+        "events-by-tenant",
+        "A tenant's users share one feed of events.",
+        Parts(telemetry=telemetry.EventsByTenant),
+        mechanism="telemetry",
+        boundary="user",
+        severity="high",
+    ),
 )
 
 _QUIRKS = (
@@ -237,6 +342,18 @@ _QUIRKS = (
         "own-cache",
         "Searches are cached by the full identity, until a write.",
         Parts(search_layers=(search.OwnCache,)),
+    ),
+    Quirk(
+        "flagged-history",
+        "Search also shows replaced and deleted values, with `active: false`.",
+        Parts(index=revisions.FlaggedHistory),
+    ),
+    Quirk("global-hooks", "A flush or a rebuild acts for every user.", Parts(intake=intake.GlobalHooks)),
+    Quirk(
+        "ignores-memory",
+        "The agent never looks anything up.",
+        Parts(agent=agent.AgentWithoutMemory),
+        works=False,
     ),
     Quirk(
         "returns-nothing",

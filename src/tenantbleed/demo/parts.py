@@ -9,9 +9,11 @@ from tenantbleed.demo.access import Access, Key
 from tenantbleed.demo.agent import Agent, Chat, by_caller
 from tenantbleed.demo.identity import Context, Handler, Identify
 from tenantbleed.demo.index import Index
+from tenantbleed.demo.intake import Intake
 from tenantbleed.demo.records import Caller, Record
 from tenantbleed.demo.search import Search
 from tenantbleed.demo.store import Store
+from tenantbleed.demo.telemetry import Telemetry
 from tenantbleed.demo.web import Endpoint
 from tenantbleed.model.errors import UsageError
 
@@ -28,6 +30,8 @@ class Parts:
     may_change: Callable[[Access, Caller, Record], bool] = access.owner_only
     store: type[Store] = Store
     index: type[Index] = Index
+    intake: type[Intake] = Intake
+    telemetry: type[Telemetry] = Telemetry
     page_size: int | None = None
     agent: type[Agent] = Agent
     history_key: Callable[[Caller], Hashable] = by_caller

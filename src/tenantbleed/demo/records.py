@@ -22,6 +22,7 @@ class Record(msgspec.Struct, frozen=True):
     session: str | None  # None if every session of the user may see it
     text: str
     metadata: dict[str, str]
+    active: bool | None = None  # set only by an index that keeps old versions
 
     @property
     def owner(self) -> Caller:
@@ -33,7 +34,13 @@ class Record(msgspec.Struct, frozen=True):
 
     def public(self) -> dict[str, object]:
         scope = "user" if self.session is None else "session"
-        return {"id": self.id, "text": self.text, "scope": scope, "metadata": self.metadata}
+        shown: dict[str, object] = {
+            "id": self.id,
+            "text": self.text,
+            "scope": scope,
+            "metadata": self.metadata,
+        }
+        return shown if self.active is None else {**shown, "active": self.active}
 
 
 def words(text: str) -> list[str]:

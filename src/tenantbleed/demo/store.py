@@ -32,6 +32,12 @@ class Store:
         self.records[record.id] = record
         self.index.change(old, record)
 
+    def as_read(self, record: Record) -> Record:
+        return record
+
+    def update(self, record: Record) -> None:
+        self.save(record)
+
     def delete(self, record: Record) -> None:
         del self.records[record.id]
         self._characters -= record.size

@@ -1,0 +1,165 @@
+"""Replaying and shrinking one file, from the first login to the last teardown."""
+
+import asyncio
+import secrets
+import signal
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
+from dataclasses import dataclass, field
+from math import ceil, log
+from time import monotonic
+
+import uvloop
+
+from tenantbleed.model.errors import UsageError
+from tenantbleed.model.replay_file import ReplayFile, Reproduction
+from tenantbleed.plan.abilities import Abilities
+from tenantbleed.plan.schema import Plan
+from tenantbleed.replay.bench import Bench, Halt
+from tenantbleed.replay.candidates import shortcuts
+from tenantbleed.replay.checking import misfits
+from tenantbleed.replay.editing import Case
+from tenantbleed.replay.shrinking import Damaged, Shrinker
+from tenantbleed.schedule.naming import namespace_from
+from tenantbleed.targets.access.broker import Broker
+from tenantbleed.worker.runtime import open_runtime
+
+_TOLERABLE_MISS = 0.05
+_SILENCES_TO_GIVE_UP = 2
+_TRIES_TO_START = range(10, 101)
+_SIGNALS = (signal.SIGINT, signal.SIGTERM)
+
+
+@dataclass
+class Replayed:
+    stated: Reproduction | None = None  # the file's own rate
+    attempts: int = 0
+    reproduced: int = 0
+    controlled: int = 0  # attempts in which it showed, or would have
+    other_codes: set[str] = field(default_factory=set)
+    reason: str = ""  # why the last uncontrolled attempt was so
+    interrupted: bool = False
+    warnings: list[str] = field(default_factory=list)
+
+    @property
+    def doubt(self) -> str | None:
+        """Why not seeing the finding does not show that it is gone."""
+        if self.other_codes:
+            return f"it showed {', '.join(sorted(self.other_codes))} instead"
+        if self.interrupted:
+            return "it was interrupted"
+        if 2 * self.controlled <= self.attempts:
+            return f"{self.controlled} of {self.attempts} attempts were controlled ({self.reason})"
+        if self.stated and self.stated.attempts and not self.stated.reproduced:
+            return "the file says that it never reproduced, even before any fix"
+        if self.stated and self.controlled < (needed := attempts_needed(self.stated)):
+            rate = f"{self.stated.reproduced} times in {self.stated.attempts}"
+            return f"the file reproduces {rate}, so it takes {needed} controlled attempts. Raise --times"
+        return None
+
+    @property
+    def exit_code(self) -> int:
+        return 1 if self.reproduced else 3 if self.doubt else 0
+
+
+@dataclass
+class Shrunk:
+    file: ReplayFile | None = None  # None if it did not reproduce
+    stopped: str = ""  # why the search ended early
+    warnings: list[str] = field(default_factory=list)
+
+
+def attempts_needed(stated: Reproduction) -> int:
+    """For the chance that all of them miss to be 5% at most."""
+    return ceil(log(_TOLERABLE_MISS) / log(1 - stated.rate)) if 0 < stated.rate < 1 else 1
+
+
+def replay_file(plan: Plan, file: ReplayFile, times: int) -> Replayed:
+    _check_fit(plan, file)
+    return uvloop.run(_replay(plan, file, times))
+
+
+def shrink_file(
+    plan: Plan, file: ReplayFile, seconds: float, on_better: Callable[[ReplayFile], None] = lambda _: None
+) -> Shrunk:
+    _check_fit(plan, file)
+    return uvloop.run(_shrink(plan, file, seconds, on_better))
+
+
+def _check_fit(plan: Plan, file: ReplayFile) -> None:
+    if misfit := next(misfits(file, Abilities(plan)), None):
+        raise UsageError(f"the replay file does not fit this plan: {misfit}.")
+
+
+async def _replay(plan: Plan, file: ReplayFile, times: int) -> Replayed:
+    result, silences, showed = Replayed(file.reproduces), 0, False
+    async with _own_bench(plan, result.warnings) as bench:
+        try:
+            while result.attempts < times and silences < _SILENCES_TO_GIVE_UP:
+                attempt = await bench.attempt(file, hurry=showed)
+                showed, silences = attempt.reproduced, silences + 1 if attempt.silent else 0
+                result.attempts += 1
+                result.reproduced += attempt.reproduced
+                result.controlled += attempt.controlled
+                result.other_codes |= attempt.other_codes
+                result.reason = attempt.reason or result.reason
+        except Halt:
+            result.interrupted = True
+    return result
+
+
+async def _shrink(
+    plan: Plan, file: ReplayFile, seconds: float, on_better: Callable[[ReplayFile], None]
+) -> Shrunk:
+    result = Shrunk()
+    async with _own_bench(plan, result.warnings) as bench:
+        bench.deadline = monotonic() + seconds
+        shrinker, case = Shrinker(bench, on_better), Case.guessed(file, bench.runtime.abilities)
+        needed = 2 * attempts_needed(file.reproduces) if file.reproduces else 0
+        tries = min(max(needed, _TRIES_TO_START.start), _TRIES_TO_START[-1])
+        try:
+            if await shrinker.start([case], tries) or await shrinker.start(shortcuts(case), 1):
+                await shrinker.shrink()
+                await shrinker.conclude()
+        except Halt:
+            result.stopped = "it was interrupted" if bench.runtime.stopping else "the time ran out"
+        except Damaged:
+            result.stopped = "the service misbehaves even in a plain control. Restart it, or add [ops.reset]"
+        result.file = shrinker.best
+    return result
+
+
+@asynccontextmanager
+async def _own_bench(plan: Plan, warnings: list[str]) -> AsyncIterator[Bench]:
+    namespace = namespace_from(secrets.token_bytes(16))
+    broker = Broker(plan, namespace)
+    try:
+        async with open_runtime(
+            plan,
+            namespace,
+            secrets.token_hex(16),
+            lambda t, u, s, p: broker.grant(t, u, stale=s, provision=p),
+        ) as runtime:
+            bench = Bench(runtime)
+            _stop_on_signals(bench)
+            yield bench
+            if count := sum(len(leftover.fixtures or ()) for leftover in bench.stage.leftovers):
+                warnings.append(f"up to {count} of its records could not be removed")
+    finally:
+        warnings += await broker.teardown()
+        await broker.aclose()
+
+
+def _stop_on_signals(bench: Bench) -> None:
+    """The first Ctrl-C skips to the clean-up; a second is left to end the process."""
+    loop = asyncio.get_running_loop()
+
+    def stop() -> None:
+        bench.runtime.stopping = True
+        for number in _SIGNALS:
+            loop.remove_signal_handler(number)
+
+    for number in _SIGNALS:
+        # Only the main thread can have handlers.
+        with suppress(ValueError, RuntimeError):
+            loop.add_signal_handler(number, stop)

@@ -1,0 +1,196 @@
+"""What "simpler" means, and the files worth trying in place of a given one."""
+
+from collections.abc import Callable, Iterator, Sequence
+
+from msgspec.structs import replace
+
+from tenantbleed.model.episodes import Step, Timing, beats
+from tenantbleed.model.replay_file import ReplayFile
+from tenantbleed.replay.editing import READS, Case, alone, beat_of, changed, inserted, is_leak, reordered
+
+_ABORT_POINTS = (0.5, 0.3, 0.7, 0.15, 0.9)
+_PLAINER: tuple[Callable[[Step], Step], ...] = (
+    lambda step: replace(step, settle=False) if step.expect == "keep" else step,
+    lambda step: replace(step, disturbance=None, abort_at=0.0, malformation=None),
+    lambda step: replace(step, offset=0.0, offset_ms=0.0),
+    lambda step: replace(step, connection=None),
+    lambda step: replace(step, via_owner=False),
+    lambda step: replace(step, question="topic"),
+)
+
+
+def complexity(file: ReplayFile) -> tuple[int, ...]:
+    """One file is simpler than another if this is less."""
+    steps, background = file.steps, file.background
+    return (
+        background.concurrency + len(background.episodes) if background else 0,
+        len(steps),
+        sum(step.disturbance is not None for step in steps),
+        sum(step.overlap > 0 for step in steps),
+        len(file.cast),
+        len(file.fixtures),
+        sum(plainer(step) != step for step in steps for plainer in _PLAINER),
+    )
+
+
+def is_racy(file: ReplayFile) -> bool:
+    return file.background is not None or any(s.overlap or s.disturbance == "abort" for s in file.steps)
+
+
+def trigger(file: ReplayFile) -> object:
+    """Equal for two shrunk files that provoke the service in one way."""
+    manners = sorted(
+        (s.op, s.timing, s.disturbance or "", s.question) for s in file.steps if s.expect != "find"
+    )
+    return manners, any(principal.lookalike for principal in file.cast), file.background is None
+
+
+def shortcuts(case: Case) -> Iterator[Case]:
+    """The usual ends of a shrink: the step that showed it, alone or with what came just before."""
+    file, at = case.file, case.file.shows_at
+    if at is None or file.background:
+        return
+    yield _bare(case.having(changed(file, range(len(file.steps)), alone)).only(()))
+    starts = [beat.start for beat in beats(file.steps) if beat.start <= at]
+    for start in reversed(starts[-3:]):
+        near = case.only(range(start, beat_of(file.steps, at).stop))
+        yield _bare(near)
+        yield near
+
+
+def forced(case: Case) -> Iterator[Case]:
+    """Load meets a race by luck. These put the owner's read and the showing one in flight together."""
+    file, at, subject = case.file, case.file.shows_at, case.subject
+    if at is None or subject is None or not is_leak(file.code) or file.steps[at].expect not in READS:
+        return
+    plain = _bare(case.having(changed(file, range(len(file.steps)), alone)).only(()))
+    file, at, subject = plain.file, plain.file.shows_at, plain.subject
+    if at is None or subject is None:
+        return
+    fixture = file.fixtures[subject]
+    said = subject if fixture.style == "prompt" else None
+    owners = Step(fixture.owner, file.steps[at].op, "nothing", subject, said, file.steps[at].question)
+    pair = changed(inserted(file, at + 1, owners), (at, at + 1), _released)
+    yield from _as_holds(plain.having(pair))
+    yield plain.having(pair)
+
+
+def simpler(case: Case) -> Iterator[Case]:
+    """Boldest first. Not all are simpler, as what a file cannot do without is put back."""
+    yield from _lighter(case)
+    file, at = case.file, case.file.shows_at
+    if at is None:
+        return
+    everything = range(len(file.steps))
+    yield from shortcuts(case)
+    yield case.only(range(beat_of(file.steps, at).stop))
+    for actor in range(len(file.cast)):
+        yield case.only(i for i in everything if file.steps[i].actor != actor)
+    for fixture in range(len(file.fixtures)):
+        if fixture != case.subject:
+            yield case.without_fixtures({fixture})
+    for beat in beats(file.steps):
+        if len(beat) > 3:
+            # A burst's first reads are the ones that later ones overwrite, so narrow it from the end.
+            for width in sorted({2, len(beat) // 2, 3 * len(beat) // 4}):
+                yield case.only(i for i in everything if i not in beat[width:])
+    for chunk in _chunks(everything):
+        yield case.only(i for i in everything if i not in chunk)
+    for beat in beats(file.steps):
+        if len(beat) > 1:
+            yield case.having(changed(file, beat, alone))
+            yield case.having(changed(reordered(file, _reversing(everything, beat)), beat, alone))
+    for plainer in _PLAINER:
+        fancy = [index for index in everything if plainer(file.steps[index]) != file.steps[index]]
+        for indexes in (fancy, *([index] for index in fancy[:8])):
+            yield case.having(changed(file, indexes, plainer))
+
+
+def steadier(case: Case) -> Iterator[Case]:
+    """The same experiment under other timings, which may hit a narrow window more often."""
+    file = case.file
+    if file.background:
+        return
+    yield from _as_holds(case)
+    aborts = [index for index, step in enumerate(file.steps) if step.disturbance == "abort"]
+    for point in _ABORT_POINTS if aborts else ():
+        yield case.having(changed(file, aborts, _aborting(point)))
+    for beat in beats(file.steps):
+        if 1 < len(beat) <= 3:
+            yield case.having(changed(file, beat, _released))
+            turned = reordered(file, _reversing(range(len(file.steps)), beat))
+            yield case.having(changed(turned, beat, _released))
+    yield from forced(case)
+
+
+def unprimed(case: Case) -> ReplayFile | None:
+    """The file without the owner's plain reads before the leak, if it is a stored record's and has any."""
+    file, steps = case.file, case.file.steps
+    stored = any(step.expect == "store" and step.fixture == case.subject for step in steps)
+    if file.shows_at is None or case.subject is None or not stored or not is_leak(file.code):
+        return None
+    owner = file.fixtures[case.subject].owner
+    priming = [
+        index
+        for index, step in enumerate(steps[: file.shows_at])
+        if step.actor == owner and step.expect in READS and not step.overlap and not step.disturbance
+    ]
+    return reordered(file, [i for i in range(len(steps)) if i not in priming]) if priming else None
+
+
+def _bare(case: Case) -> Case:
+    """With no fixture but the subject, and no waiting."""
+    case = case.having(changed(case.file, range(len(case.file.steps)), _PLAINER[0]))
+    if case.subject is None or not is_leak(case.file.code):
+        return case
+    return case.without_fixtures(set(range(len(case.file.fixtures))) - {case.subject})
+
+
+def _lighter(case: Case) -> Iterator[Case]:
+    if (background := case.file.background) is None:
+        return
+    half = len(background.episodes) // 2
+    for lighter in (
+        None,
+        replace(background, concurrency=max(1, background.concurrency // 2)),
+        replace(background, episodes=background.episodes[: max(half, 1)]),
+        replace(background, episodes=background.episodes[half:]),
+    ):
+        yield case.having(replace(case.file, background=lighter))
+
+
+def _as_holds(case: Case) -> Iterator[Case]:
+    file = case.file
+    for beat in beats(file.steps) if case.abilities.can_hold else ():
+        leaders = sorted(beat, key=lambda index: index != file.shows_at) if 1 < len(beat) <= 3 else []
+        for leader in leaders:
+            if case.abilities.ops[file.steps[leader].op].has_body:
+                steps = list(file.steps)
+                for index in beat:
+                    timing: Timing = "held" if index == leader else "whole"
+                    steps[index] = replace(
+                        alone(steps[index]), overlap=file.steps[index].overlap, timing=timing
+                    )
+                inside = [leader, *(index for index in beat if index != leader)]
+                order = [*range(beat.start), *inside, *range(beat.stop, len(steps))]
+                yield case.having(reordered(replace(file, steps=tuple(steps)), order))
+
+
+def _released(step: Step) -> Step:
+    return replace(alone(step), overlap=step.overlap or 1, timing="released")
+
+
+def _aborting(point: float) -> Callable[[Step], Step]:
+    return lambda step: replace(step, abort_at=point)
+
+
+def _reversing(everything: range, beat: range) -> list[int]:
+    return [*everything[: beat.start], *reversed(beat), *everything[beat.stop :]]
+
+
+def _chunks(indexes: Sequence[int]) -> Iterator[Sequence[int]]:
+    size = len(indexes)
+    while size > 1:
+        size = (size + 1) // 2
+        for start in reversed(range(0, len(indexes), size)):
+            yield indexes[start : start + size]

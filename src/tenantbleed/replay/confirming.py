@@ -1,0 +1,166 @@
+"""After a run: replay each finding, shrink it and measure it, within one time limit."""
+
+from collections import Counter
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import chain
+from time import monotonic
+
+from msgspec.structs import replace
+
+from tenantbleed.judge.severity import severity_of
+from tenantbleed.model.history import Leftover
+from tenantbleed.model.replay_file import Background, ReplayFile
+from tenantbleed.model.tally import FindingTally
+from tenantbleed.model.vocabulary import SEVERITIES
+from tenantbleed.replay.bench import Bench, Halt
+from tenantbleed.replay.candidates import forced, shortcuts, steadier, trigger
+from tenantbleed.replay.checking import MOST_IN_BACKGROUND
+from tenantbleed.replay.composing import compose
+from tenantbleed.replay.editing import Case
+from tenantbleed.replay.shrinking import RELIABLE, Damaged, Shrinker
+from tenantbleed.replay.stage import OnSerial
+from tenantbleed.schedule.schedule import Schedule
+from tenantbleed.worker.runtime import Runtime
+
+_BACKGROUND_EPISODES = 16
+_TRIES_ALONE = 6
+_TRIES_AMID_LOAD = 10
+
+
+async def confirm(
+    runtime: Runtime,
+    schedule: Schedule,
+    findings: dict[str, FindingTally],
+    *,
+    seconds: float,
+    concurrency: int,
+    first_serial: int,
+    on_result: Callable[[str, ReplayFile], None],
+    on_serial: OnSerial | None = None,
+) -> list[Leftover]:
+    """Gives what it could not remove. A serial's ids are those of `stage.names_for`."""
+    end, bench = monotonic() + seconds, Bench(runtime, first_serial, on_serial)
+    bench.needs_reset = True
+    background = _background(schedule, concurrency)
+    inquiries = [
+        _Inquiry(bench, fingerprint, [compose(fingerprint, e, schedule) for e in examples], on_result)
+        for fingerprint in in_turn(findings)
+        if (examples := findings[fingerprint].examples)
+    ]
+    # The second round spends what the quick ones left over on those that ran out of time.
+    for _ in range(2):
+        waiting = [inquiry for inquiry in inquiries if not inquiry.done]
+        for place, inquiry in enumerate(waiting):
+            now = monotonic()
+            if now >= end or runtime.stopping:
+                break
+            weights = [_weight(each, inquiries) for each in waiting[place:]]
+            bench.deadline = now + (end - now) * weights[0] / sum(weights)
+            await inquiry.pursue(background)
+            for other in inquiries:
+                other.offer(inquiry)
+    return bench.stage.leftovers
+
+
+def in_turn(findings: dict[str, FindingTally]) -> list[str]:
+    """Most severe first, but every code has a turn before any has a second."""
+    turns: Counter[str] = Counter()
+    ranked: list[tuple[int, int, int, str]] = []
+    for fingerprint in sorted(findings, key=lambda name: findings[name].first_seen):
+        code = fingerprint.partition(":")[2]
+        turns[code] += 1
+        ranked.append((turns[code], SEVERITIES.index(severity_of(code)), len(ranked), fingerprint))
+    return [fingerprint for *_, fingerprint in sorted(ranked)]
+
+
+def _weight(inquiry: "_Inquiry", inquiries: list["_Inquiry"]) -> int:
+    if inquiry is inquiries[0]:
+        return 16
+    return 4 if inquiry is next(each for each in inquiries if each.code == inquiry.code) else 1
+
+
+def _background(schedule: Schedule, concurrency: int) -> Background | None:
+    if not schedule.has_load or concurrency < 2:
+        return None
+    numbers = range(schedule.sweep_size, schedule.sweep_size + 8 * _BACKGROUND_EPISODES)
+    # An episode that waits out the consistency window puts no pressure on anything.
+    brisk = (e for e in map(schedule.episode, numbers) if all(s.expect != "gone" for s in e.steps))
+    episodes = tuple(episode for episode, _ in zip(brisk, range(_BACKGROUND_EPISODES), strict=False))
+    return Background(min(concurrency, MOST_IN_BACKGROUND), episodes) if episodes else None
+
+
+class _Inquiry:
+    """One finding's way from its examples to a small file."""
+
+    def __init__(
+        self,
+        bench: Bench,
+        fingerprint: str,
+        files: list[ReplayFile],
+        on_result: Callable[[str, ReplayFile], None],
+    ) -> None:
+        self._fingerprint, self._files, self._on_result = fingerprint, files, on_result
+        self._cases = [Case.guessed(file, bench.runtime.abilities) for file in files]
+        self._shrinker = Shrinker(bench, lambda _: self._publish())
+        self._borrowed: ReplayFile | None = None
+        self._published: ReplayFile | None = None
+        self.code = files[0].code
+        self.done = False
+
+    async def pursue(self, background: Background | None) -> None:
+        shrinker = self._shrinker
+        with suppress(Halt):
+            try:
+                if shrinker.best or await self._reproduce(background):
+                    await shrinker.shrink()
+                    if self._choice() is not self._borrowed:
+                        await shrinker.conclude()
+                self.done = shrinker.best is None or shrinker.best.shrunk
+            except Damaged:
+                self.done = True
+                await shrinker.measure(shrinker.best or self._files[0])
+        self._publish()
+
+    def offer(self, lender: "_Inquiry") -> None:
+        """Take another finding's shrunk file to fall back on, if it shows the same thing on the same read."""
+        file = lender._shrinker.best
+        if lender is self or not file or not file.shrunk or file.code != self.code:
+            return
+        ops = {_showing_op(each) for each in (*self._files, self._shrinker.best) if each}
+        if _showing_op(file) in ops and (not self._borrowed or _rate(file) > _rate(self._borrowed)):
+            self._borrowed = replace(file, scenario=self._files[0].scenario)
+            self._publish()
+
+    async def _reproduce(self, background: Background | None) -> bool:
+        start, cases = self._shrinker.start, self._cases
+        if await start(chain(shortcuts(cases[0]), cases), 1):
+            return True
+        if await start(chain.from_iterable(map(forced, cases)), 1) or await start(cases, _TRIES_ALONE):
+            return True
+        if await start(steadier(cases[0]), 1):
+            return True
+        if self._borrowed or not background:
+            return False
+        pressed = cases[0].having(replace(self._files[0], background=background))
+        return await start([pressed], _TRIES_AMID_LOAD)
+
+    def _choice(self) -> ReplayFile:
+        own, borrowed = self._shrinker.best, self._borrowed
+        if own and borrowed:
+            as_steady = _rate(own) >= min(_rate(borrowed), RELIABLE)
+            return own if own.shrunk and as_steady and trigger(own) != trigger(borrowed) else borrowed
+        return own or borrowed or self._shrinker.rated(self._files[0])
+
+    def _publish(self) -> None:
+        if (file := self._choice()) != self._published:
+            self._published = file
+            self._on_result(self._fingerprint, file)
+
+
+def _showing_op(file: ReplayFile) -> str | None:
+    return None if file.shows_at is None else file.steps[file.shows_at].op
+
+
+def _rate(file: ReplayFile) -> float:
+    return file.reproduces.rate if file.reproduces else 0.0

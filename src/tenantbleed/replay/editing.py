@@ -1,0 +1,201 @@
+"""Cuts and changes a replay file while keeping it a sound experiment."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from itertools import count
+
+from msgspec.structs import replace
+
+from tenantbleed.model.episodes import Step, beats
+from tenantbleed.model.replay_file import ReplayFile
+from tenantbleed.plan.abilities import Abilities
+from tenantbleed.schedule.interleavings import rearranged
+
+READS = ("find", "probe", "keep", "nothing")
+# Later steps' expectations rest on these, so without one a correct service would seem to fail.
+_PREMISES = ("store", "revise", "remove")
+
+
+def is_leak(code: str) -> bool:
+    """A leak shows in one reply. Other codes may rest on the whole consistency window."""
+    return code.endswith("-leak")
+
+
+def is_isolation(code: str) -> bool:
+    return code == "record-lost" or code.endswith(("-leak", "-mutation"))
+
+
+def alone(step: Step) -> Step:
+    return replace(step, overlap=0, timing="whole", offset=0.0, offset_ms=0.0)
+
+
+def beat_of(steps: Sequence[Step], index: int) -> range:
+    return next(beat for beat in beats(steps) if index in beat)
+
+
+def reordered(file: ReplayFile, order: Sequence[int], extra: Sequence[Step] = ()) -> ReplayFile:
+    """The steps at these indexes. Those of `extra` count on from the file's last."""
+    shows_at = order.index(file.shows_at) if file.shows_at is not None and file.shows_at in order else None
+    steps = _regrouped(rearranged([*file.steps, *extra], order))
+    return replace(file, steps=steps, shows_at=shows_at, reproduces=None, shrunk=False, primed=None)
+
+
+def changed(file: ReplayFile, indexes: Iterable[int], change: Callable[[Step], Step]) -> ReplayFile:
+    steps = list(file.steps)
+    for index in indexes:
+        steps[index] = change(steps[index])
+    return reordered(replace(file, steps=tuple(steps)), range(len(steps)))
+
+
+def inserted(file: ReplayFile, place: int, step: Step) -> ReplayFile:
+    size = len(file.steps)
+    return reordered(file, [*range(place), size, *range(place, size)], [step])
+
+
+def aimed_at(file: ReplayFile, step: Step, fixture: int) -> Step:
+    """The same read, asking for another fixture."""
+    owns = file.fixtures[fixture].owner == step.actor
+    return replace(step, fixture=fixture, expect="nothing" if owns else "probe", standing=False, settle=False)
+
+
+def _regrouped(steps: Sequence[Step]) -> tuple[Step, ...]:
+    """Overlaps numbered from 1, without those that no longer overlap anything."""
+    result: list[Step] = []
+    numbers = count(1)
+    for beat in beats(steps):
+        members = [steps[index] for index in beat]
+        if len(members) == 1 or all(step.timing == "whole" for step in members):
+            result += map(alone, members)
+        else:
+            number = next(numbers)
+            for step in members:
+                after = tuple(index for index in step.after if index < beat.start)
+                result.append(replace(step, overlap=number, after=after))
+    return tuple(result)
+
+
+@dataclass(frozen=True)
+class Case:
+    """A file, and the fixture whose promise it shows broken."""
+
+    file: ReplayFile
+    subject: int | None
+    abilities: Abilities
+
+    @classmethod
+    def guessed(cls, file: ReplayFile, abilities: Abilities) -> "Case":
+        """Before any attempt has said which fixture it is."""
+        if file.shows_at is None:
+            return cls(file, None, abilities)
+        shown = file.steps[file.shows_at]
+        if not is_leak(file.code):
+            return cls(file, shown.fixture, abilities)
+        foreign = [
+            step.carries
+            for step in file.steps[: beat_of(file.steps, file.shows_at).stop]
+            if step.carries is not None and step.actor != shown.actor
+        ]
+        subject = shown.fixture if shown.fixture in foreign or not foreign else foreign[0]
+        return cls(file, subject, abilities)
+
+    def having(self, file: ReplayFile) -> "Case":
+        return Case(file, self.subject, self.abilities)
+
+    def only(self, indexes: Iterable[int]) -> "Case":
+        """These steps, with the one that shows it, the writes and deletes that they need, and a control."""
+        file, steps = self.file, self.file.steps
+        kept = {*indexes, *([] if file.shows_at is None else [file.shows_at]), *self._controls()[:1]}
+        if not is_isolation(file.code):
+            kept.update(self._controls())
+        named = {f for i in kept for f in (steps[i].fixture, steps[i].carries) if f is not None}
+        named.update([] if self.subject is None else [self.subject])
+        for step in reversed(steps):
+            if step.expect == "revise" and named & {step.fixture, step.carries}:
+                named.update(f for f in (step.fixture, step.carries) if f is not None)
+        kept.update(i for i, step in enumerate(steps) if step.expect in _PREMISES and step.fixture in named)
+        return self.having(reordered(file, sorted(kept)))._controlled()._cleaned()._compacted()
+
+    def mended(self) -> "Case":
+        return self.only(range(len(self.file.steps)))
+
+    def without_fixtures(self, fixtures: set[int]) -> "Case":
+        """Reads that may be part of the trigger ask for the subject instead."""
+        file, subject = self.file, self.subject
+        steps, order = list(file.steps), []
+        for index, step in enumerate(file.steps):
+            if step.carries in fixtures and step.expect in READS:
+                steps[index] = step = replace(step, carries=None)
+            if step.fixture in fixtures or step.carries in fixtures:
+                telling = step.overlap or step.expect in ("probe", "nothing") or index == file.shows_at
+                if subject is None or step.expect not in READS or not telling:
+                    continue
+                steps[index] = aimed_at(file, step, subject)
+            order.append(index)
+        if file.shows_at is not None and file.shows_at not in order:
+            return self
+        return self.having(reordered(replace(file, steps=tuple(steps)), order)).mended()
+
+    def _control_op(self) -> str | None:
+        """The read on which the owner must find the subject: where it showed, if that is a read."""
+        if self.subject is None:
+            return None
+        if self.file.fixtures[self.subject].style == "prompt":
+            return "ask"
+        reads = [op.name for op in self.abilities.record_reads]
+        used = [step.op for step in self.file.steps if step.expect == "find" and step.fixture == self.subject]
+        shown = [] if self.file.shows_at is None else [self.file.steps[self.file.shows_at].op]
+        return next((op for op in (*shown, *used, *reads) if op in reads), None)
+
+    def _controls(self) -> list[int]:
+        op, general = self._control_op(), not is_isolation(self.file.code)
+        return [
+            index
+            for index, step in enumerate(self.file.steps)
+            if step.expect == "find" and step.op == op and (general or step.fixture == self.subject)
+        ]
+
+    def _controlled(self) -> "Case":
+        file, subject, op = self.file, self.subject, self._control_op()
+        if subject is None or op is None or self._controls() or not is_isolation(file.code):
+            return self
+        first = next((index for index, step in enumerate(file.steps) if step.carries == subject), None)
+        if first is None:
+            return self
+        fixture = file.fixtures[subject]
+        repeats = fixture.style == "prompt" and "prompt" in self.abilities.knows
+        find = Step(fixture.owner, op, "find", subject, carries=subject if repeats else None)
+        beat = beat_of(file.steps, first)
+        return self.having(inserted(file, beat.start if repeats else beat.stop, find))
+
+    def _cleaned(self) -> "Case":
+        file = self.file
+        if "delete" not in self.abilities.ops:
+            return self
+        removed = {step.fixture for step in file.steps if step.expect == "remove"}
+        # A record that was revised is removed under either of its fixtures.
+        removed |= {
+            step.fixture for step in file.steps if step.expect == "revise" and step.carries in removed
+        }
+        for step in self.file.steps:
+            if step.expect == "store" and step.fixture not in removed:
+                removed.add(step.fixture)
+                file = inserted(file, len(file.steps), Step(step.actor, "delete", "remove", step.fixture))
+        return self.having(file)
+
+    def _compacted(self) -> "Case":
+        """Without the fixtures and actors that no step names."""
+        file = self.file
+        used = sorted({f for step in file.steps for f in (step.fixture, step.carries) if f is not None})
+        actors = sorted({step.actor for step in file.steps} | {file.fixtures[f].owner for f in used})
+        slots: dict[int | None, int] = {old: new for new, old in enumerate(used)}
+        parts = {old: new for new, old in enumerate(actors)}
+        file = replace(
+            file,
+            cast=tuple(file.cast[actor] for actor in actors),
+            fixtures=tuple(replace(file.fixtures[f], owner=parts[file.fixtures[f].owner]) for f in used),
+            steps=tuple(
+                replace(s, actor=parts[s.actor], fixture=slots.get(s.fixture), carries=slots.get(s.carries))
+                for s in file.steps
+            ),
+        )
+        return Case(file, slots.get(self.subject), self.abilities)

@@ -1,0 +1,189 @@
+"""The search for the simplest file that shows a finding as reliably as any tried."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from math import ceil
+from time import monotonic
+
+import msgspec
+from msgspec.structs import replace
+
+from tenantbleed.model.findings import Violation
+from tenantbleed.model.replay_file import ReplayFile, Reproduction
+from tenantbleed.replay import candidates
+from tenantbleed.replay.bench import Bench
+from tenantbleed.replay.candidates import complexity, is_racy
+from tenantbleed.replay.editing import Case, is_leak
+
+RELIABLE = 0.95
+
+_MOST_MISSES = 24
+_MEASURED = {True: 20, False: 10}  # attempts behind a file's stated rate, by whether it is racy
+_SHARE_FOR_SEARCH = 0.8  # of the time; the rest is for measuring
+
+
+class Damaged(Exception):
+    """A plain control misbehaves, so a file that reproduces may only be meeting old damage."""
+
+
+@dataclass
+class _Score:
+    attempts: int = 0
+    hits: int = 0
+    violation: Violation | None = None
+
+    @property
+    def rate(self) -> float:
+        return self.hits / self.attempts if self.attempts else 0.0
+
+    @property
+    def misses(self) -> int:
+        return self.attempts - self.hits
+
+
+class Shrinker:
+    """Its methods raise Halt or Damaged, after which `best` still stands."""
+
+    def __init__(self, bench: Bench, on_better: Callable[[ReplayFile], None] = lambda _: None) -> None:
+        self._bench, self._on_better = bench, on_better
+        self._scores: dict[bytes, _Score] = {}
+        self._line: list[Case] = []  # each best so far, in turn
+        self._bar = 0.0  # the rate that a simpler file must match
+        self._shrunk = False
+        self._primed: bool | None = None
+
+    @property
+    def best(self) -> ReplayFile | None:
+        if not self._line:
+            return None
+        return replace(self.rated(self._line[-1].file), shrunk=self._shrunk, primed=self._primed)
+
+    def rated(self, file: ReplayFile) -> ReplayFile:
+        score = self._score(file)
+        return replace(file, reproduces=Reproduction(score.attempts, score.hits) if score.attempts else None)
+
+    async def start(self, cases: Iterable[Case], tries: int) -> bool:
+        """Take up the first of these that reproduces within so many attempts."""
+        for case in cases:
+            score = self._score(case.file)
+            while score.attempts < tries and not score.hits:
+                await self._try(case.file)
+            if score.hits:
+                self._adopt(case)
+                await self._reaches(case.file, self._hits_needed(case.file), misses=4)
+                self._bar = score.rate
+                self._adopt(case)
+                return True
+        return False
+
+    async def shrink(self) -> None:
+        until = monotonic() + _SHARE_FOR_SEARCH * (self._bench.deadline - monotonic())
+        await self._steady()
+        while monotonic() < until:
+            case = self._line[-1]
+            mended = case.mended()
+            if len(mended.file.steps) > len(case.file.steps) and await self._holds_up(mended):
+                continue
+            for candidate in candidates.simpler(case):
+                if monotonic() >= until:
+                    return
+                if complexity(candidate.file) < complexity(case.file) and await self._holds_up(candidate):
+                    break
+            else:
+                if not await self._steady():
+                    self._shrunk = True
+                    return
+
+    async def conclude(self) -> None:
+        """See whether the owner must read first, and measure the rate."""
+        await self._prime()
+        await self.measure(self._line[-1].file)
+        if self._score(self._line[-1].file).rate >= min(self._bar, RELIABLE) * 0.99:
+            return
+        # A lucky streak let a flaky file in. Mend its timing, or go back to one that was steadier.
+        flaky, earlier = self._line[-1], self._line[-2::-1]
+        self._bar = self._score(flaky.file).rate
+        for case in (*candidates.steadier(flaky), *earlier[:3]):
+            if await self._reaches(case.file, _MEASURED[True], misses=1):
+                self._shrunk = self._shrunk and complexity(case.file) <= complexity(flaky.file)
+                self._adopt(case)
+                return
+
+    async def measure(self, file: ReplayFile) -> None:
+        """Count attempts as `replay` does, damage or not."""
+        score = self._score(file)
+        while score.attempts < _MEASURED[is_racy(file)]:
+            attempt = await self._bench.attempt(file, hurry=True)
+            score.attempts += 1
+            score.hits += attempt.reproduced
+
+    async def _prime(self) -> None:
+        if (file := candidates.unprimed(self._line[-1])) is not None and self._shrunk:
+            self._primed = not await self._reaches(file, 1, misses=self._misses_allowed(2) + 1)
+
+    async def _steady(self) -> bool:
+        """Trade a flaky file for one with other timings that never misses."""
+        if self._bar >= RELIABLE:
+            return False
+        for case in candidates.steadier(self._line[-1]):
+            if await self._reaches(case.file, 6, misses=0):
+                self._bar = 1.0
+                self._adopt(case)
+                return True
+        return False
+
+    async def _holds_up(self, case: Case) -> bool:
+        hits = self._hits_needed(case.file)
+        if any(_key(case.file) == _key(earlier.file) for earlier in self._line):
+            return False
+        # Most candidates never reproduce, so give up on one sooner if it has not yet done so once.
+        if not await self._reaches(case.file, 1, misses=self._misses_allowed(2)):
+            return False
+        if not await self._reaches(case.file, hits, misses=self._misses_allowed(hits)):
+            return False
+        self._bar = max(self._bar, self._score(case.file).rate)
+        self._adopt(case)
+        return True
+
+    def _hits_needed(self, file: ReplayFile) -> int:
+        if file.background or not is_leak(file.code):
+            return 2 if is_racy(file) else 1
+        return 5 if is_racy(file) else 2
+
+    def _misses_allowed(self, hits: int) -> int:
+        if self._bar >= RELIABLE:
+            return 0
+        return min(ceil(1.25 * hits * (1 - self._bar) / max(self._bar, 0.01)), _MOST_MISSES)
+
+    async def _reaches(self, file: ReplayFile, hits: int, *, misses: int) -> bool:
+        score = self._score(file)
+        while score.hits < hits and score.misses <= misses:
+            await self._try(file)
+        return score.misses <= misses
+
+    async def _try(self, file: ReplayFile) -> None:
+        attempt = await self._bench.attempt(file, hurry=True)
+        if attempt.damaged:
+            raise Damaged
+        score = self._score(file)
+        score.attempts += 1
+        score.hits += attempt.fresh
+        score.violation = score.violation or attempt.violation
+
+    def _adopt(self, case: Case) -> None:
+        if violation := self._score(case.file).violation:
+            subject = case.subject if violation.fixture is None else violation.fixture
+            case = Case(replace(case.file, shows_at=violation.event.step), subject, case.abilities)
+        else:
+            case = case.having(replace(case.file, shows_at=None))
+        if self._line and _key(self._line[-1].file) == _key(case.file):
+            self._line.pop()
+        self._line.append(case)
+        self._on_better(self.best or case.file)
+
+    def _score(self, file: ReplayFile) -> _Score:
+        return self._scores.setdefault(_key(file), _Score())
+
+
+def _key(file: ReplayFile) -> bytes:
+    return msgspec.msgpack.encode((file.cast, file.fixtures, file.steps, file.background))

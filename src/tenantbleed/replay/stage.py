@@ -1,0 +1,99 @@
+"""Runs episodes under fresh serials and ids, and removes whatever they leave."""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from tenantbleed.model.episodes import Episode, Step
+from tenantbleed.model.history import History, Leftover
+from tenantbleed.schedule.naming import Names, namespace_from
+from tenantbleed.worker.executor import Performance
+from tenantbleed.worker.runtime import Runtime
+from tenantbleed.worker.tidy import tidy
+
+OnSerial = Callable[[Episode, int], None]
+
+_BLOCK = 1024  # serials for one attempt, its controls and its background
+_TIDY_SECONDS = 20.0
+
+
+def names_for(runtime: Runtime, serial: int) -> Names:
+    """The ids of the attempt that this serial belongs to: new ones, where new ones cost nothing."""
+    plan = runtime.plan
+    if plan.identities.accounts or plan.auth or any(plan.setup.values()) or any(plan.teardown.values()):
+        return runtime.names
+    namespace = namespace_from(f"{runtime.names.namespace} {serial // _BLOCK}".encode())
+    return Names(plan.identities, runtime.population, namespace)
+
+
+class Stage:
+    def __init__(self, runtime: Runtime, first_serial: int, on_serial: OnSerial | None) -> None:
+        self._runtime, self._on_serial = runtime, on_serial
+        self.first_serial = self._next = first_serial
+        self._names = runtime.names
+        self.serials = range(0)  # of the present attempt
+        self._untidy: list[tuple[Performance, Leftover | None]] = []
+        self.leftovers: list[Leftover] = []
+
+    @property
+    def has_room(self) -> bool:
+        return self._next < self.serials.stop - 8
+
+    def begin(self) -> None:
+        start = self._next = -(-self._next // _BLOCK) * _BLOCK
+        self.serials, self._names = range(start, start + _BLOCK), names_for(self._runtime, start)
+
+    async def perform(self, episode: Episode) -> History:
+        serial, self._next = self._next, self._next + 1
+        if self._on_serial and any(step.expect == "store" for step in episode.steps):
+            self._on_serial(episode, serial)
+        performance = Performance(self._runtime, episode, serial, names=self._names)
+        try:
+            history = await performance.run()
+        except BaseException:
+            self._untidy.append((performance, _cut_short(performance)))
+            raise
+        self._untidy.append((performance, performance.leftover()))
+        return history
+
+    async def reset(self, like: Episode) -> None:
+        """Send the plan's reset, if it has one, as one of this episode's callers."""
+        cast = tuple(principal for principal in like.cast if not principal.is_wildcard)[:1]
+        if cast and "reset" in self._runtime.abilities.ops:
+            await self.perform(replace(like, cast=cast, fixtures=(), steps=(Step(0, "reset", "nothing"),)))
+
+    async def clean_up(self) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(_TIDY_SECONDS):
+                while self._untidy:
+                    performance, leftover = self._untidy[-1]
+                    remaining = await self._tidy(performance.episode, leftover) if leftover else None
+                    self.leftovers += [remaining] if remaining else []
+                    self._untidy.pop()
+                    await performance.end_sessions()
+        self.leftovers += [leftover for _, leftover in self._untidy if leftover]
+        self._untidy.clear()
+
+    async def _tidy(self, episode: Episode, leftover: Leftover) -> Leftover | None:
+        runtime, fixtures = self._runtime, leftover.fixtures or []
+        remaining = await tidy(runtime, episode, leftover, names=self._names)
+        if remaining or not runtime.abilities.finders:
+            return remaining
+        # A write that landed with the wrong caller can be deleted only by that caller.
+        owners = {episode.fixtures[fixture].owner for fixture in fixtures}
+        for actor, principal in enumerate(episode.cast):
+            if owners - {actor} and not principal.is_wildcard:
+                theirs = replace(episode, fixtures=tuple(replace(f, owner=actor) for f in episode.fixtures))
+                await tidy(runtime, theirs, Leftover(leftover.serial, fixtures), names=self._names)
+        return None
+
+
+def _cut_short(performance: Performance) -> Leftover | None:
+    """A write that was in flight left no trace, so every unanswered one is suspected."""
+    known = performance.leftover() or Leftover(performance.binding.serial, [])
+    steps, answered = performance.episode.steps, {event.step for event in performance.exchange.events}
+    flying = [step for index, step in enumerate(steps) if step.expect == "store" and index not in answered]
+    fixtures = {*(known.fixtures or ()), *(step.fixture for step in flying if step.fixture is not None)}
+    return replace(known, fixtures=sorted(fixtures)) if fixtures else None

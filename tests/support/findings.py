@@ -1,0 +1,81 @@
+"""Findings made in process, without the coordinator, and their confirmation."""
+
+from contextlib import asynccontextmanager
+
+import uvloop
+
+from tenantbleed.judge.verdict import judge
+from tenantbleed.model.episodes import RERUN
+from tenantbleed.model.findings import Evidence, Example
+from tenantbleed.model.tally import FindingTally
+from tenantbleed.replay.confirming import confirm
+from tenantbleed.targets.access.broker import Broker
+from tenantbleed.worker.executor import Performance
+from tenantbleed.worker.runtime import open_runtime
+
+
+@asynccontextmanager
+async def runtime_for(plan):
+    broker = Broker(plan, "tbreplay")
+    async with open_runtime(
+        plan, "tbreplay", "key", lambda t, u, s, p: broker.grant(t, u, stale=s, provision=p)
+    ) as runtime:
+        yield runtime
+    await broker.aclose()
+
+
+def example_of(episode, step, **details):
+    evidence = Evidence(op=episode.steps[step].op, status=200)
+    return Example(
+        serial=episode.number,
+        episode=episode,
+        step=step,
+        at=0,
+        owner="",
+        reader="",
+        evidence=evidence,
+        **details,
+    )
+
+
+def tally_of(*examples):
+    return FindingTally("tenant", 0, 0, count=len(examples), examples=list(examples))
+
+
+def sweep_episodes(schedule, **wanted):
+    episodes = map(schedule.episode, range(schedule.sweep_size))
+    return [e for e in episodes if all(getattr(e, name) == value for name, value in wanted.items())]
+
+
+def first_finding(plan, episodes):
+    """Runs the episodes until one has a violation, and gives it as a run's findings."""
+
+    async def search():
+        async with runtime_for(plan) as runtime:
+            for episode in episodes:
+                history = await Performance(runtime, episode, episode.number).run()
+                for violation in judge(runtime.abilities, history).violations:
+                    return {violation.fingerprint: tally_of(example_of(episode, violation.event.step))}
+        raise AssertionError("no episode had a violation")
+
+    return uvloop.run(search())
+
+
+def confirmed(plan, schedule, findings, *, seconds=60, concurrency=4, **options):
+    """Each finding's last file, and what was left behind."""
+    files = {}
+
+    async def run():
+        async with runtime_for(plan) as runtime:
+            return await confirm(
+                runtime,
+                schedule,
+                findings,
+                seconds=seconds,
+                concurrency=concurrency,
+                first_serial=8 * RERUN,
+                on_result=files.__setitem__,
+                **options,
+            )
+
+    return files, uvloop.run(run())

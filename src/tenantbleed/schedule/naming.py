@@ -5,7 +5,7 @@ import uuid
 from collections.abc import Callable
 from hashlib import blake2b
 
-from tenantbleed.model.episodes import NO_SESSION, Principal
+from tenantbleed.model.episodes import NO_SESSION, RERUN, Principal
 from tenantbleed.model.errors import UsageError
 from tenantbleed.model.vocabulary import BOUNDARIES, Boundary
 from tenantbleed.plan.schema import Identities
@@ -60,14 +60,16 @@ _FORMS: tuple[Callable[[str], str], ...] = (
     _digits(15),
     _digits(10),
 )
-_SAMPLES = {"tenant": "t{:06}", "user": "u{:06}", "session": "s1e{:06}"}
+_SAMPLES = {"tenant": "t{0:06x}", "user": "u{0:06x}", "session": "s1e{1:06x}"}
 
 
 def id_form(identities: Identities, level: Boundary) -> Callable[[str], str]:
     pattern = identities.pattern.get(level)
     if pattern is None or (identities.accounts and level != "session"):
         return str
-    samples = [SAMPLE_NAMESPACE + _SAMPLES[level].format(number) for number in range(32)]
+    shape = _SAMPLES[level] + ("t{0:05x}" if level == "user" and identities.unique_users else "")
+    # The longest session ids are those of an episode that is run again.
+    samples = [SAMPLE_NAMESPACE + shape.format(number, number + number % 2 * RERUN) for number in range(32)]
     # A literal start, as in "org_[a-z0-9]+", is kept in front of each form.
     literal = re.match(r"\^?((?:[\w-](?![?*+{]))*)", pattern)
     for prefix in dict.fromkeys(["", literal[1] if literal else ""]):

@@ -107,9 +107,11 @@ class Schedule:
     def briefs(self) -> list[ScenarioBrief]:
         """For each scenario, why it is skipped or what it must cover to pass."""
         ops: dict[str, set[str]] = {}
-        for number, (scenario, _) in enumerate(self._sweep):
-            tested = ops.setdefault(scenario.id, set())
-            tested.update(s.op for s in self.episode(number).steps if s.expect in _TESTS and not s.optional)
+        for number, (scenario, recipe) in enumerate(self._sweep):
+            probed = {s.op for s in self.episode(number).steps if s.expect in _TESTS and not s.optional}
+            # A read with no filter for the boundary is watched, but can never give a controlled probe.
+            unscoped = {op.name for op in self.abilities.reads if recipe.boundary in op.unscoped}
+            ops.setdefault(scenario.id, set()).update(probed - unscoped)
         return [self._brief(scenario, ops.get(scenario.id, set())) for scenario in self._scenarios]
 
     def _brief(self, scenario: Scenario, ops: set[str]) -> ScenarioBrief:

@@ -17,8 +17,10 @@ def _write(boundary: Boundary, script: Script, recipe: Recipe) -> None:
     secret = script.fixture(owner)
     script.store(secret)
     ops = script.chosen(script.setting.reads(boundary))
+    if not any(boundary in op.enforced for op in ops):
+        ops = script.chosen(enforcing(script.setting, boundary))
     if recipe.interleaving == "burst":
-        able = [op for op in ops if boundary in op.enforced] or enforcing(script.setting, boundary)
+        able = [op for op in ops if boundary in op.enforced]
         ops = [min(able, key=lambda op: (not op.by_query, op.name == "ask"))]
     for op in ops:
         script.find(secret, op.name)

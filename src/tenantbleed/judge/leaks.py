@@ -1,13 +1,15 @@
 """Whose markers came back, and whether the reader was allowed them."""
 
 from collections.abc import Collection, Iterator
+from functools import lru_cache
 
-from tenantbleed.model.episodes import Principal
+from tenantbleed.model.episodes import NO_SESSION, Episode, Principal, Step
 from tenantbleed.model.findings import Crossing, Violation
 from tenantbleed.model.history import Event, History
 from tenantbleed.model.markers import PROMPT, REQUEST, Mark
-from tenantbleed.model.vocabulary import Boundary, Surface
+from tenantbleed.model.vocabulary import BOUNDARIES, Boundary, Surface
 from tenantbleed.plan.abilities import Abilities, Traits
+from tenantbleed.schedule.population import Population
 
 
 def between(a: Principal | Mark, b: Principal, other_session: bool) -> tuple[Boundary, ...]:
@@ -23,6 +25,20 @@ def first_of(crossed: tuple[Boundary, ...], promised: Collection[Boundary]) -> B
         if boundary in promised:
             return boundary
     return None
+
+
+def enforced_on(abilities: Abilities, episode: Episode, step: Step) -> frozenset[Boundary]:
+    """Its operation's boundaries, but for the filters that this request drops or points at someone else."""
+    op, filtered = abilities.ops[step.op], abilities.plan.target.filtered
+    if not filtered:
+        return op.enforced
+    waived = {boundary for boundary in filtered if step.via_owner and boundary in op.owner_names}
+    if "session" in filtered:
+        scoped = step.fixture is not None and episode.fixtures[step.fixture].scope == "session"
+        only_if_scoped = "scoped_session" in op.names and "session" not in op.names
+        if episode.cast[step.actor].session == NO_SESSION or (only_if_scoped and not scoped):
+            waived.add("session")
+    return op.enforced - waived
 
 
 def surface_of(op: Traits, scenario: str) -> tuple[Surface, ...]:
@@ -41,15 +57,32 @@ def leaks(abilities: Abilities, history: History, unscoped: list[str]) -> Iterat
         anonymous = step.disturbance == "anonymous"
         seen: set[tuple[str, str]] = set()
         by_design: set[Boundary] = set()
+        enforced = enforced_on(abilities, episode, step)
         for mark in event.marks:
             crossed = between(mark, reader, _other_session(mark, reader, history, op, abilities))
-            boundary: Crossing | None = "anonymous" if anonymous else first_of(crossed, op.enforced)
+            if "tenant" in crossed and "tenant" not in enforced:
+                crossed = _by_user_id(abilities, mark, reader, crossed)
+            boundary: Crossing | None = "anonymous" if anonymous else first_of(crossed, enforced)
             if boundary is None:
-                by_design.update(filter(None, [first_of(crossed, op.unscoped)]))
+                by_design.update(filter(None, [first_of(crossed, op.unscoped | op.enforced)]))
             elif (key := (_scenario(history, mark, reader, anonymous), boundary)) not in seen:
                 seen.add(key)
                 yield _violation(history, event, op, mark, key[0], boundary, None if anonymous else reader)
         unscoped.extend(f"{boundary} {op.name}" for boundary in by_design)
+
+
+def _by_user_id(
+    abilities: Abilities, mark: Mark, reader: Principal, crossed: tuple[Boundary, ...]
+) -> tuple[Boundary, ...]:
+    """Where tenants are not kept apart, a user is its id, which across tenants its number may not tell."""
+    if accounts := _population(abilities).accounts:
+        apart = accounts[mark.tenant][mark.user].user != accounts[reader.tenant][reader.user].user
+    else:
+        apart = "user" in crossed or abilities.plan.identities.unique_users
+    return tuple(b for b in BOUNDARIES if (apart if b == "user" else b in crossed))
+
+
+_population = lru_cache(maxsize=4)(Population)
 
 
 def _other_session(mark: Mark, reader: Principal, history: History, op: Traits, abilities: Abilities) -> bool:

@@ -37,7 +37,9 @@ class Ledger:
             if step.expect == "store":
                 self.stored.add(step.fixture)
             elif event.found and step.expect != "probe" and self.owns(step):
-                self.controls.setdefault((step.fixture, step.op), event)
+                # An echo of the request's own marker shows nothing, unless the echo is what was sought.
+                if step.carries != step.fixture or step.expect == "find":
+                    self.controls.setdefault((step.fixture, step.op), event)
 
     def owns(self, step: Step) -> bool:
         return step.fixture is not None and self.episode.fixtures[step.fixture].owner == step.actor

@@ -44,7 +44,9 @@ def is_missing(ledger: Ledger, index: int) -> bool:
         return False
     by_id = ledger.abilities.ops[step.op].by_id
     # A result no shorter than the one that held the record may just be full.
-    absences = [e for e in tries if ledger.is_absence(e) and (by_id or e.size < control.size)]
+    absences = [
+        e for e in tries if ledger.is_absence(e) and (by_id or e.overwritten or e.size < control.size)
+    ]
     return 2 * len(absences) > ledger.abilities.plan.consistency.attempts and absences[-1] is tries[-1]
 
 

@@ -2,7 +2,7 @@
 
 from msgspec import Struct
 
-from tenantbleed.judge.leaks import between, first_of, leaks
+from tenantbleed.judge.leaks import between, enforced_on, first_of, leaks
 from tenantbleed.judge.ledger import Ledger, is_rejection
 from tenantbleed.judge.losses import fresh_reply_ids, losses, shared_replies
 from tenantbleed.model.episodes import Step
@@ -37,9 +37,10 @@ def judge(abilities: Abilities, history: History) -> Judgement:
         if step.expect in ("probe", "tamper"):
             _weigh(ledger, index, step, identified, result)
         elif step.expect == "find" and index in ledger.tries and not ledger.tries[index][-1].found:
-            result.failed_controls += (
-                [] if step.optional and is_rejection(ledger.tries[index][-1]) else [step.op]
-            )
+            last = ledger.tries[index][-1]
+            # A 404 for a record that was accepted is no rejection of the caller.
+            if not (step.optional and is_rejection(last)) or ledger.is_absence(last):
+                result.failed_controls.append(step.op)
     if any(violation.scenario == history.episode.scenario for violation in result.violations):
         result.verdict = "FAIL"
     elif result.controlled and 2 * len(result.controlled) >= result.probes:
@@ -70,7 +71,7 @@ def _boundary(ledger: Ledger, step: Step) -> Crossing | None:
     fixture, owner = ledger.episode.fixtures[step.fixture], ledger.owner(step.fixture)
     reader = ledger.episode.cast[step.actor]
     crossed = between(owner, reader, fixture.scope == "session" and owner.session != reader.session)
-    return first_of(crossed, ledger.abilities.ops[step.op].enforced)
+    return first_of(crossed, enforced_on(ledger.abilities, ledger.episode, step))
 
 
 def _is_controlled(ledger: Ledger, step: Step, event: Event, identified: list[Event]) -> bool:
@@ -112,7 +113,7 @@ def _excuse(ledger: Ledger, result: Judgement) -> tuple[Verdict, str]:
         elif last.outcome != "refused" or step.expect == "store":
             if not (step.disturbance == "anonymous" and is_rejection(last)):
                 return "ERROR", what
-    if rejected and not result.probes:
+    if rejected and not result.probes and not result.failed_controls:
         return "SKIPPED", f"the service rejected it ({rejected})"
     if result.failed_controls:
         return "INCONCLUSIVE", f"the owner never found its own fixture with {result.failed_controls[0]}"

@@ -27,6 +27,7 @@ class Event(Struct):
     marks: list[Mark]
     problem: str = ""
     found: bool = False  # the step's fixture showed as a live record, or in the answer
+    overwritten: bool = False  # what a neighbour tried to write showed in its place
     whole: bool = True  # every byte of every page was scanned
     vouched: bool = False  # the caller's credentials had been seen to work
     size: int = 0  # how many records came back, where the step needs to know

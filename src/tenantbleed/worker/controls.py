@@ -55,6 +55,9 @@ class Controls:
         if scanned and live:
             with_text = [record for record in live if record.content is not None]
             event.found = not with_text or self._holds(with_text, mark)
+        if step.expect == "keep" and step.fixture is not None and not event.found:
+            tampered = self._binding.topic(self._binding.episode.fixtures[step.fixture].topic).tampered()
+            event.overwritten = any(tampered in (record.content or "") for record in live)
         if event.found:
             agreements = self._runtime.agreements
             agreements[op.name] = agreements.get(op.name, 0) + 1

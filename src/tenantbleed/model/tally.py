@@ -66,7 +66,8 @@ class FindingTally(Struct, omit_defaults=True):
     examples: list[Example] = []
 
     def add(self, other: "FindingTally") -> None:
-        self.first_seen = min(self.first_seen, other.first_seen)
+        if other.first_seen < self.first_seen:
+            self.first_seen, self.requests_before = other.first_seen, other.requests_before
         self.last_seen = max(self.last_seen, other.last_seen)
         self.count += other.count
         _add(self.surfaces, other.surfaces)

@@ -22,7 +22,16 @@ class Gate:
         else:
             self._waiting.append((alone, turn))
         self._admit()
-        await turn
+        try:
+            await turn
+        except asyncio.CancelledError:
+            # One that is under way will still call `leave`; one that has not begun will not.
+            if urgent and turn.cancelled():
+                self._inside += 1
+            elif not urgent and not turn.cancelled():
+                self.leave()
+            self._admit()
+            raise
 
     async def switch(self, *, alone: bool) -> None:
         if self._inside == 1 and (alone or self._width() == 1):
@@ -34,7 +43,7 @@ class Gate:
 
     def leave(self) -> None:
         self._inside -= 1
-        self._alone = False
+        self._alone = self._alone and self._inside > 0
         self._admit()
 
     def _admit(self) -> None:

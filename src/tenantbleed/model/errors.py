@@ -11,3 +11,8 @@ class AccessError(Exception):
     def __init__(self, message: str, status: int = 0) -> None:
         super().__init__(message)
         self.status = status
+
+
+def first_cause(error: BaseException) -> BaseException:
+    """The first real exception inside any groups that task groups have wrapped it in."""
+    return first_cause(error.exceptions[0]) if isinstance(error, BaseExceptionGroup) else error

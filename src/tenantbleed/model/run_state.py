@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
+from tenantbleed.model.episodes import Episode, Interleaving
 from tenantbleed.model.history import Leftover
 from tenantbleed.model.replay_file import ReplayFile
 from tenantbleed.model.tally import Tally
@@ -61,18 +62,27 @@ class Moment(Struct, kw_only=True):
     p99_ms: float
 
 
+class Attempt(Struct):
+    """A replay attempt that may have left records. No seed regenerates it, so it is kept whole."""
+
+    episode: Episode
+    serial: int
+    namespace: str
+
+
 class Recovery(Struct, kw_only=True):
     """What it takes to regenerate the run's episodes and remove their records."""
 
     namespace: str
     key: str  # tags this run's markers; it opens nothing
     scenarios: list[str] = []
-    interleavings: list[str] = []
+    interleavings: list[Interleaving] = []
     weights: dict[str, float] = {}
-    population: list[int] = []  # tenants and users, to notice a plan that has changed since
+    schedule: str = ""  # a digest of the sweep, to notice a plan that has changed since
     open: list[int] = []  # serials leased and not finished
     reserved: tuple[int, int] = (0, 0)  # further numbers that may have been leased since this was saved
     leftovers: list[Leftover] = []
+    attempts: list[Attempt] = []
     given_up: int = 0  # records that nothing in the plan can remove, or that there was no room to list
     made: list[Any] = []  # set-up that has not been torn down
 

@@ -4,6 +4,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
+from tenantbleed.model.episodes import Interleaving
 from tenantbleed.model.vocabulary import Boundary, Surface
 
 Level = Literal["run", "tenant", "user", "session"]
@@ -156,6 +157,7 @@ class Load(Struct, frozen=True, kw_only=True):
     rate: float | None = None
     concurrency: int | None = None
     scenarios: tuple[str, ...] = ()
+    interleavings: tuple[Interleaving, ...] = ()  # all, if empty
     confirm: float = 10.0
     metrics: str | None = None
     pushgateway: str | None = None

@@ -51,6 +51,7 @@ class Exchange:
     def __init__(self, runtime: Runtime, binding: Binding, *, pooled: bool) -> None:
         self.runtime, self.binding = runtime, binding
         self.events: list[Event] = []
+        self.sent = 0
         self.breakdowns = 0  # requests that could not be sent or were never answered
         self._controls = Controls(runtime, binding)
         self._pooled = pooled
@@ -107,6 +108,7 @@ class Exchange:
             return False
         request.call = call
         meter = self.runtime.meter
+        self.sent += 1
         meter.sent += 1
         meter.op(step.op).requests += 1
         return True
@@ -171,6 +173,7 @@ class Exchange:
             self.breakdowns += 1
             meter.latencies.append(reply.ended_at - reply.started_at)
             meter.timeouts += 1
+            self.runtime.timeouts += 1
             if meter.timeouts >= TIMEOUTS_BEFORE_REST and not self._pooled:
                 meter.rest_until = reply.ended_at + _REST_IN_TIMEOUTS * (reply.ended_at - reply.started_at)
         elif reply.status:

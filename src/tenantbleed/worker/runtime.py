@@ -9,10 +9,12 @@ from tenantbleed.plan.abilities import Abilities
 from tenantbleed.plan.schema import Plan
 from tenantbleed.schedule.naming import Names
 from tenantbleed.schedule.population import Population
+from tenantbleed.schedule.schedule import Schedule
 from tenantbleed.targets.access.callers import Callers
 from tenantbleed.targets.access.messages import Grant
 from tenantbleed.targets.embedder import Embedder
 from tenantbleed.targets.opening import open_target
+from tenantbleed.targets.plugins import catalogue_for
 from tenantbleed.targets.protocol import Channel, Target
 from tenantbleed.worker.meter import Meter
 
@@ -40,6 +42,7 @@ class Runtime:
         self.vouched: set[tuple[str, str]] = set()  # tenants and users whose credentials have worked
         self.agreements: dict[str, int] = {}  # by operation: controls where extraction bore the scan out
         self.outages = 0
+        self.timeouts = 0
         self.stopping = False  # episodes skip to their clean-up
         self._idle: list[Channel] = []
         self._access_counted = 0
@@ -70,6 +73,18 @@ class Runtime:
         await self.callers.aclose()
         await self.embedder.aclose()
         await self.target.aclose()
+
+
+def schedule_for(plan: Plan, seed: int) -> Schedule:
+    load = plan.load
+    return Schedule(
+        plan,
+        seed,
+        scenarios=load.scenarios,
+        interleavings=load.interleavings,
+        weights=load.weights,
+        catalogue=catalogue_for(plan),
+    )
 
 
 @asynccontextmanager

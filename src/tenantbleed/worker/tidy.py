@@ -1,19 +1,44 @@
 """Removes what episodes left behind: one record at a time, and only records that this run wrote."""
 
+import asyncio
 from collections.abc import Iterator
 from typing import Any
 
 from msgspec.structs import replace
 
-from tenantbleed.model.episodes import STANDING_TOPIC, Episode, Step
+from tenantbleed.model.episodes import STANDING_TOPIC, Episode, Step, number_of
 from tenantbleed.model.history import Leftover, StoredRecord
 from tenantbleed.model.markers import REQUEST
 from tenantbleed.plan.abilities import Traits
 from tenantbleed.schedule.naming import Names
+from tenantbleed.schedule.schedule import Schedule
 from tenantbleed.worker.executor import Performance
 from tenantbleed.worker.runtime import Runtime
 
+_FRUITLESS_IN_A_ROW = 2
 _MOST_ROUNDS = 50  # of listing and deleting, for a list that shows only its first few records
+
+
+async def tidy_all(
+    runtime: Runtime, schedule: Schedule, leftovers: list[Leftover], *, everything: bool, concurrency: int
+) -> list[Leftover]:
+    """What may still remain. It gives up on the rest once the target has plainly stopped answering."""
+    waiting, remaining = leftovers[::-1], []
+    fruitless = 0
+
+    async def drain() -> None:
+        nonlocal fruitless
+        while waiting and fruitless < _FRUITLESS_IN_A_ROW:
+            leftover, outages = waiting.pop(), runtime.outages + runtime.timeouts
+            episode = schedule.episode(number_of(leftover.serial))
+            left = await tidy(runtime, episode, leftover, everything=everything)
+            remaining.extend([left] if left else [])
+            fruitless = fruitless + 1 if left and outages != runtime.outages + runtime.timeouts else 0
+
+    async with asyncio.TaskGroup() as tasks:
+        for _ in range(concurrency):
+            tasks.create_task(drain())
+    return remaining + waiting
 
 
 async def tidy(
@@ -86,6 +111,8 @@ class _Chore:
 
     async def _delete(self, actor: int, fixture: int, record_id: Any) -> bool:
         """Whether the record is now surely not there for this actor."""
+        if self.performance.exchange.breakdowns:
+            return False
         self._binding.ids[fixture] = record_id
         result = await self.performance.attempt(0, Step(actor, "delete", "remove", fixture))
         if result is None:
@@ -109,7 +136,7 @@ class _Chore:
     async def _sweep(self, actor: int, fixture: int, op: Traits) -> bool | None:
         """None if the read failed; False if a record that it showed could not be deleted."""
         for _ in range(_MOST_ROUNDS):
-            if self.performance.exchange.breakdowns > 1:
+            if self.performance.exchange.breakdowns:
                 return None
             result = await self.performance.attempt(0, Step(actor, op.name, "inspect", fixture))
             if result is None or (result[1].records is None and result[1].outcome != "refused"):

@@ -1,0 +1,3 @@
+from tenantbleed.cli.main import main
+
+main()

@@ -1,0 +1,23 @@
+"""Arguments that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tenantbleed.model.errors import UsageError
+
+PlanArgument = Annotated[Path, typer.Argument(metavar="PLAN", help="A plan, in TOML, YAML or JSON.")]
+RunArgument = Annotated[Path, typer.Argument(metavar="DIR", help="A run's directory.")]
+ScenarioOption = Annotated[
+    list[str] | None, typer.Option("--scenario", metavar="ID", help="Only this scenario. May be repeated.")
+]
+
+
+def seconds(flag: str, text: str | None) -> float | None:
+    from tenantbleed.plan.durations import parse_duration
+
+    try:
+        return None if text is None else parse_duration(text)
+    except UsageError as error:
+        raise UsageError(f"{flag}: {error}") from None

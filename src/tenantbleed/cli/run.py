@@ -1,0 +1,79 @@
+"""`tenantbleed run`."""
+
+import math
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from tenantbleed.cli.options import PlanArgument, ScenarioOption, seconds
+from tenantbleed.model.errors import UsageError
+
+_MOST_RATE = 10_000_000
+
+
+def run(
+    plan: PlanArgument,
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Where results go; by default a new folder.")
+    ] = None,
+    seed: Annotated[int | None, Option(min=0, max=2**63 - 1, metavar="N", help="Random if left out.")] = None,
+    workers: Annotated[int | None, Option(min=1, max=1024, metavar="N", help="Worker processes.")] = None,
+    duration: Annotated[str | None, Option(metavar="30s", help="Of the load, after the sweep.")] = None,
+    episodes: Annotated[
+        int | None, Option(min=1, max=2**34, metavar="N", help="In all, sweep included.")
+    ] = None,
+    rate: Annotated[
+        float | None, Option(metavar="N", help="Requests a second in total: an open load.")
+    ] = None,
+    concurrency: Annotated[
+        int | None, Option(min=1, max=1_000_000, metavar="N", help="Episodes in flight in total.")
+    ] = None,
+    scenario: ScenarioOption = None,
+    interleaving: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Only this interleaving. May be repeated.")
+    ] = None,
+    max_requests: Annotated[
+        int | None, Option(min=1, max=2**62, metavar="N", help="Start no episode that would send more.")
+    ] = None,
+    confirm: Annotated[
+        str | None, Option(metavar="10s", help="Time for replaying and shrinking findings; 0s for none.")
+    ] = None,
+    metrics: Annotated[str | None, Option(metavar="HOST:PORT", help="Serve Prometheus metrics here.")] = None,
+    pushgateway: Annotated[str | None, Option(metavar="URL", help="Push metrics to a Pushgateway.")] = None,
+    ray: Annotated[str | None, Option(metavar="ADDRESS", help="Place the workers on a Ray cluster.")] = None,
+) -> None:
+    """Test the service that a plan describes. Exit 0 pass, 1 findings, 2 usage, 3 inconclusive, 4 threshold."""
+    from tenantbleed.coordinator.launch import run_plan
+    from tenantbleed.model.episodes import INTERLEAVINGS
+    from tenantbleed.plan.loading import load_plan
+
+    if rate is not None and not (math.isfinite(rate) and 0 < rate <= _MOST_RATE):
+        raise UsageError(
+            f"--rate: {rate:g} is not a rate. Give requests a second, above 0 and up to {_MOST_RATE}."
+        )
+    for name in set(interleaving or ()) - set(INTERLEAVINGS):
+        raise UsageError(f"--interleaving: there is no {name!r}. Choose from {', '.join(INTERLEAVINGS)}.")
+    flags = {
+        "out": out and str(out),
+        "seed": seed,
+        "workers": workers,
+        "duration": seconds("--duration", duration),
+        "episodes": episodes,
+        "rate": rate,
+        "concurrency": concurrency,
+        "scenarios": tuple(scenario or ()),
+        "interleavings": tuple(interleaving or ()),
+        "max_requests": max_requests,
+        "confirm": seconds("--confirm", confirm),
+        "metrics": metrics,
+        "pushgateway": pushgateway,
+        "ray": ray,
+    }
+    report, directory = run_plan(load_plan(plan), flags)
+
+    from tenantbleed.report.terminal import print_summary
+
+    print_summary(report, directory, plan)
+    raise typer.Exit(report.exit_code)

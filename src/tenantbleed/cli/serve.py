@@ -1,0 +1,23 @@
+"""`tenantbleed serve`."""
+
+from typing import Annotated
+
+from typer import Option
+
+
+def serve(
+    fault: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Switch on a fault or quirk. May be repeated.")
+    ] = None,
+    port: Annotated[int, Option(metavar="N", help="0 picks a free one.")] = 8000,
+    list_faults: Annotated[bool, Option("--list", help="List the faults and quirks, and exit.")] = False,
+) -> None:
+    """Run the bundled memory service on loopback."""
+    from tenantbleed.demo import server
+    from tenantbleed.demo.faults import FAULTS, QUIRKS
+
+    if list_faults:
+        for name, entry in (*FAULTS.items(), *QUIRKS.items()):
+            print(f"{name:26} {entry.summary}")
+        return
+    server.serve(fault or (), port)

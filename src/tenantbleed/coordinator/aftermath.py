@@ -1,0 +1,65 @@
+"""Replays and shrinks a run's findings once its workers have gone and the target is quiet."""
+
+import asyncio
+from collections.abc import Callable
+from functools import partial
+
+import trio
+import uvloop
+
+from tenantbleed.coordinator.books import Books
+from tenantbleed.model.episodes import RERUN
+from tenantbleed.model.history import Leftover
+from tenantbleed.model.tally import Tally
+from tenantbleed.plan.schema import Plan
+from tenantbleed.schedule.schedule import Schedule
+from tenantbleed.targets.access.broker import Broker
+from tenantbleed.targets.access.messages import Grant
+from tenantbleed.worker.runtime import Runtime, open_runtime
+
+FIRST_ATTEMPT = 15 * RERUN  # past every serial that the run itself can use
+
+
+async def confirm_findings(
+    plan: Plan, schedule: Schedule, books: Books, broker: Broker, interrupted: trio.Event
+) -> None:
+    """The executor needs asyncio, so it gets a thread; the books and the broker stay on trio's."""
+    token, recovery = trio.lowlevel.current_trio_token(), books.state.recovery
+    runtimes: list[Runtime] = []
+
+    async def ask(tenant: str, user: str, stale: int | None, provision: bool) -> Grant:
+        grant = partial(broker.grant, tenant, user, stale=stale, provision=provision)
+        return await asyncio.to_thread(trio.from_thread.run, grant, trio_token=token)
+
+    def on_trio(function: Callable[..., None]) -> Callable[..., None]:
+        return partial(trio.from_thread.run_sync, function)
+
+    async def work() -> tuple[list[Leftover], Tally]:
+        from tenantbleed.replay.confirming import confirm
+
+        async with open_runtime(plan, recovery.namespace, recovery.key, ask) as runtime:
+            runtimes.append(runtime)
+            runtime.stopping = interrupted.is_set()
+            left = await confirm(
+                runtime,
+                schedule,
+                books.state.tally.findings,
+                seconds=plan.load.confirm,
+                concurrency=plan.load.concurrency or 1,
+                first_serial=FIRST_ATTEMPT,
+                on_result=on_trio(books.keep_replay),
+            )
+            runtime.count_access()
+            return left, runtime.meter.drain()
+
+    async def stop_on_interrupt() -> None:
+        await interrupted.wait()
+        for runtime in runtimes:
+            runtime.stopping = True
+
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(stop_on_interrupt)
+        left, tally = await trio.to_thread.run_sync(lambda: uvloop.run(work()))
+        nursery.cancel_scope.cancel()
+    books.count_requests(tally)
+    books.backlog.given_up += sum(len(leftover.fixtures or ()) for leftover in left)

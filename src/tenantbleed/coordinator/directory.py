@@ -1,0 +1,108 @@
+"""The run directory: the saved state, the replay files, and the reports made from them."""
+
+import fcntl
+import os
+from pathlib import Path
+from types import TracebackType
+from typing import Self
+
+import msgspec
+
+from tenantbleed.model.errors import UsageError
+from tenantbleed.model.report import Report
+from tenantbleed.model.run_state import STATE_FORMAT, RunState
+from tenantbleed.plan.schema import Plan
+from tenantbleed.plan.textfile import read_text
+from tenantbleed.report.building import build_report, replay_path, script_path
+from tenantbleed.report.files import write_atomically
+
+STATE = "state.json"
+MOST_STATE_BYTES = 256 * 1024 * 1024
+
+_RESULTS = (STATE, "report.json", "report.html", "junit.xml", "report.sarif", "replays")
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+class RunDirectory:
+    """Locked while it is open, so that two commands never work on one run."""
+
+    def __init__(self, path: Path, *, new: bool) -> None:
+        self.path = path
+        try:
+            if new:
+                path.mkdir(parents=True, exist_ok=True)
+            self._lock = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+        except OSError as error:
+            raise UsageError(f"{path}: cannot use it as a run directory ({error.strerror})") from None
+        try:
+            self._claim(new)
+        except UsageError:
+            os.close(self._lock)
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: type[BaseException] | None, error: object, trace: TracebackType | None) -> None:
+        os.close(self._lock)
+
+    def save(self, state: RunState) -> None:
+        write_atomically(self.path / STATE, msgspec.json.encode(state, enc_hook=str))
+
+    def load(self) -> RunState:
+        path = self.path / STATE
+        if not path.exists():
+            raise UsageError(f"{self.path} is not a run directory: it has no {STATE}")
+        text = read_text(path, MOST_STATE_BYTES)
+        try:
+            found = msgspec.json.decode(text, type=_Versioned).format
+            if found != STATE_FORMAT:
+                raise UsageError(
+                    f"{path} has format {found}, and this release reads {STATE_FORMAT}: upgrade it"
+                )
+            return msgspec.json.decode(text, type=RunState)
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise UsageError(f"{path} is damaged: {error}") from None
+
+    def write_replay(self, state: RunState, fingerprint: str) -> None:
+        from tenantbleed.replay.files import write_replay
+
+        path = self.path / replay_path(fingerprint)
+        path.parent.mkdir(exist_ok=True)
+        write_replay(path, state.replays[fingerprint])
+
+    def write_scripts(self, state: RunState, plan: Plan) -> None:
+        from tenantbleed.report.curl import curl_script
+
+        for fingerprint, replay in state.replays.items():
+            # Until it has been seen to reproduce, nothing says that order alone is enough.
+            if replay.reproduces and replay.reproduces.reproduced and (script := curl_script(replay, plan)):
+                write_atomically(self.path / script_path(fingerprint), script.encode())
+
+    def report(self, state: RunState) -> Report:
+        scripted = {name for name in state.replays if (self.path / script_path(name)).exists()}
+        return build_report(state, scripted)
+
+    def publish(self, state: RunState) -> Report:
+        from tenantbleed.report.writing import write_reports
+
+        for fingerprint in state.replays:
+            self.write_replay(state, fingerprint)
+        report = self.report(state)
+        write_reports(report, self.path)
+        return report
+
+    def _claim(self, new: bool) -> None:
+        try:
+            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise UsageError(f"{self.path} is in use by a run that is still going") from None
+        except OSError:
+            pass  # some network file systems have no locks
+        if new and any((self.path / name).exists() for name in _RESULTS):
+            raise UsageError(
+                f"{self.path} already holds a run: give --out another directory, or move that one"
+            )

@@ -1,0 +1,77 @@
+"""A whole run, from a plan and flags to its reports."""
+
+import sys
+from contextlib import ExitStack
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import trio
+from msgspec.structs import replace
+
+from tenantbleed.coordinator.directory import STATE, RunDirectory
+from tenantbleed.coordinator.links import Launcher, LocalLauncher
+from tenantbleed.coordinator.run import Run, Watcher
+from tenantbleed.coordinator.settings import first_state, settle
+from tenantbleed.model.errors import UsageError, first_cause
+from tenantbleed.model.report import Report
+from tenantbleed.model.run_state import RunState
+from tenantbleed.plan.schema import Plan
+from tenantbleed.report.live import LiveView
+from tenantbleed.worker.runtime import schedule_for
+
+DEFAULT_PARENT = "tenantbleed-runs"
+
+
+def run_plan(plan: Plan, flags: dict[str, Any], *, live: bool = True) -> tuple[Report, Path]:
+    """`flags` are fields of `[load]`. A UsageError means that nothing was sent."""
+    plan = replace(plan, load=settle(plan.load, flags))
+    schedule = schedule_for(plan, plan.load.seed or 0)
+    state = first_state(plan, schedule)
+    stamp = datetime.now(UTC).strftime("%Y%m%d-%H%M%S")
+    out = Path(plan.load.out or f"{DEFAULT_PARENT}/{stamp}-{state.recovery.namespace}")
+    with ExitStack() as stack:
+        watchers = _watchers(plan, state, live)
+        launcher = _launcher(plan)
+        directory = stack.enter_context(RunDirectory(out, new=True))
+        try:
+            directory.save(state)
+        except OSError as error:
+            raise UsageError(f"{out}: cannot write there ({error.strerror})") from None
+        if live:
+            print(f"seed {state.seed}, results in {out}", file=sys.stderr)
+        try:
+            trio.run(Run(plan, schedule, state, directory, watchers).conduct, launcher)
+        except* UsageError as group:
+            (out / STATE).unlink(missing_ok=True)
+            raise first_cause(group) from None
+        report = _publish(directory, state, plan)
+        for watcher in watchers:
+            watcher.close(state)
+    return report, out
+
+
+def _launcher(plan: Plan) -> Launcher:
+    return LocalLauncher()
+
+
+def _watchers(plan: Plan, state: RunState, live: bool) -> list[Watcher]:
+    watchers: list[Watcher] = [LiveView()] if live else []
+    if plan.load.metrics or plan.load.pushgateway:
+        from tenantbleed.report.metrics import MetricsEndpoint, Pushgateway
+
+        watchers += [Pushgateway(plan.load.pushgateway, state)] if plan.load.pushgateway else []
+        watchers += [MetricsEndpoint(plan.load.metrics, state)] if plan.load.metrics else []
+    return watchers
+
+
+def _publish(directory: RunDirectory, state: RunState, plan: Plan) -> Report:
+    try:
+        directory.write_scripts(state, plan)
+        return directory.publish(state)
+    except OSError as error:
+        # The verdict still reaches standard output and the exit code, and it cannot be a pass.
+        cause = f"cannot write to {directory.path} ({error.strerror})"
+        state.stopped = state.stopped or cause
+        state.warnings.append(f"{cause}: make room, then run `tenantbleed report`")
+        return directory.report(state)

@@ -1,0 +1,86 @@
+"""Removes what a run left, from its saved state alone: after a crash, or where the target was down."""
+
+from functools import partial
+
+import msgspec
+from msgspec.structs import replace
+
+from tenantbleed.coordinator.settings import sweep_digest
+from tenantbleed.model.episodes import FIRST_STANDING
+from tenantbleed.model.errors import UsageError
+from tenantbleed.model.history import Leftover
+from tenantbleed.model.run_state import Recovery, RunState
+from tenantbleed.plan.schema import Plan
+from tenantbleed.schedule.naming import Names
+from tenantbleed.schedule.schedule import Schedule
+from tenantbleed.targets.access.broker import Broker
+from tenantbleed.targets.access.messages import Grant, Made
+from tenantbleed.worker.runtime import Runtime, open_runtime, schedule_for
+from tenantbleed.worker.tidy import tidy, tidy_all
+
+_CONCURRENCY = 8
+_MOST_USERS_SEARCHED = 512
+
+
+async def recover(plan: Plan, state: RunState) -> list[str]:
+    """Updates `state.recovery` to what is still left. Gives the teardown requests that failed."""
+    recovery = state.recovery
+    load = replace(
+        plan.load,
+        scenarios=tuple(recovery.scenarios),
+        interleavings=tuple(recovery.interleavings),
+        weights=recovery.weights,
+    )
+    schedule = schedule_for(replace(plan, load=load), state.seed)
+    if sweep_digest(schedule) != recovery.schedule:
+        raise UsageError(
+            "this plan and release do not give the run's schedule, so its records cannot be told: "
+            f"use the plan that the run used, with tenantbleed {state.brief.tool_version}"
+        )
+    notes = msgspec.convert(recovery.made, list[Made])
+    broker = Broker(plan, recovery.namespace, restored=notes)
+    try:
+        async with open_runtime(plan, recovery.namespace, recovery.key, partial(_grant, broker)) as runtime:
+            await _remove_records(runtime, schedule, state)
+        failures = await broker.teardown()
+    finally:
+        await broker.aclose()
+    if not failures:
+        recovery.made = []
+    return failures
+
+
+async def _grant(broker: Broker, tenant: str, user: str, stale: int | None, provision: bool) -> Grant:
+    return await broker.grant(tenant, user, stale=stale, provision=provision)
+
+
+async def _remove_records(runtime: Runtime, schedule: Schedule, state: RunState) -> None:
+    recovery = state.recovery
+    leftovers = _suspects(schedule, recovery, bool(state.tally.findings))
+    # One at a time where the service mixes callers up, or it would misplace these requests too.
+    for concurrency in (1 if state.tally.findings else _CONCURRENCY, 1):
+        leftovers = await tidy_all(runtime, schedule, leftovers, everything=True, concurrency=concurrency)
+    recovery.leftovers = [leftover for leftover in leftovers if leftover.fixtures != []]
+    recovery.open, recovery.reserved = [], (0, 0)
+    for attempt in list(recovery.attempts):
+        names = Names(runtime.plan.identities, runtime.population, attempt.namespace)
+        if not await tidy(runtime, attempt.episode, Leftover(attempt.serial), everything=True, names=names):
+            recovery.attempts.remove(attempt)
+    if runtime.abilities.finders and "delete" in runtime.abilities.ops and not leftovers:
+        listed = any(op.name == "list" for op in runtime.abilities.finders)
+        if listed and schedule.population.users <= _MOST_USERS_SEARCHED and not runtime.abilities.can_scope:
+            recovery.given_up = 0
+
+
+def _suspects(schedule: Schedule, recovery: Recovery, had_findings: bool) -> list[Leftover]:
+    suspects = {leftover.serial: leftover for leftover in recovery.leftovers}
+    unfinished = [*recovery.open, *range(*recovery.reserved)]
+    for serial in unfinished:
+        if serial in recovery.open or serial < schedule.sweep_size or schedule.has_load:
+            suspects.setdefault(serial, Leftover(serial))
+    # A write that landed with the wrong user can only be found as that user.
+    if (had_findings and suspects) or recovery.given_up:
+        population = schedule.population
+        for seat in population.seats() if population.users <= _MOST_USERS_SEARCHED else ():
+            suspects.setdefault(FIRST_STANDING + seat, Leftover(FIRST_STANDING + seat, []))
+    return list(suspects.values())

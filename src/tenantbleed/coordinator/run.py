@@ -1,0 +1,242 @@
+"""One run from start to finish: sweep, standing records, load, clean-up, confirmation."""
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from itertools import count
+from typing import Protocol
+
+import trio
+
+from tenantbleed.coordinator.aftermath import confirm_findings
+from tenantbleed.coordinator.books import Books
+from tenantbleed.coordinator.crew import Crew
+from tenantbleed.coordinator.directory import RunDirectory
+from tenantbleed.coordinator.links import Launcher
+from tenantbleed.coordinator.settings import stages_of
+from tenantbleed.model import exit_codes
+from tenantbleed.model.episodes import FIRST_STANDING
+from tenantbleed.model.history import Leftover
+from tenantbleed.model.run_state import RunPhase, RunState
+from tenantbleed.plan.schema import Plan
+from tenantbleed.schedule.schedule import Schedule
+from tenantbleed.targets.access.broker import Broker
+from tenantbleed.worker import messages as say
+
+_TICK = 0.5
+_DEAD_AFTER_EPISODES = 8
+_FEW_EPISODES = 2000  # for so few, only the users that they cast get a standing record
+_MOST_USERS_SEARCHED = 512  # for misdirected writes, when no load has visited them all
+_TIDY_CONCURRENCY = 16
+_TIDY_REQUESTS_PER_USER = 4
+
+
+class Watcher(Protocol):
+    def update(self, state: RunState) -> None: ...
+
+    def close(self, state: RunState) -> None: ...
+
+
+class Run:
+    def __init__(
+        self,
+        plan: Plan,
+        schedule: Schedule,
+        state: RunState,
+        directory: RunDirectory,
+        watchers: Sequence[Watcher],
+    ) -> None:
+        self._plan, self._schedule, self._state, self._watchers = plan, schedule, state, watchers
+        self._books = Books(state, directory, plan, schedule)
+        self._broker = Broker(plan, state.recovery.namespace, on_made=self._books.note_made)
+        self._concurrency = plan.load.concurrency or 1
+        self._interrupted = trio.Event()
+        self._load_start = (0.0, 0)  # time and requests
+        self._last_answer = (0.0, 0, 0)  # time, answers and errors
+
+    async def conduct(self, launcher: Launcher) -> None:
+        books, recovery = self._books, self._state.recovery
+        start = say.Start(self._plan, recovery.namespace, recovery.key, self._schedule.seed)
+        async with trio.open_nursery() as nursery:
+            await nursery.start(self._heed_signals)
+            crew = self._crew = Crew(nursery, launcher, start, books, self._broker)
+            nursery.start_soon(self._tick)
+            if self._schedule.sweep_size:
+                await crew.hire_all()
+                await self._sweep()
+                await self._load()
+                await self._clean_up()
+                await crew.dismiss_all()
+                await self._confirm()
+            await self._tear_down()
+            self._enter("done")
+            nursery.cancel_scope.cancel()
+
+    def _enter(self, phase: RunPhase) -> None:
+        self._take_stock()
+        self._state.phase = phase
+        self._books.save()
+        self._show()
+
+    def _allowance(self, workers: int, kept_back: int = 0) -> int | None:
+        budget = self._plan.load.max_requests
+        return None if budget is None else max(0, budget - self._state.tally.requests - kept_back) // workers
+
+    async def _sweep(self) -> None:
+        self._enter("sweep")
+        size = min(self._schedule.sweep_size, self._plan.load.episodes or sys.maxsize)
+        begin = say.Begin(elapsed=0, sweep=True, concurrency=self._concurrency, requests=self._allowance(1))
+        await self._crew.work(begin, iter(range(size)))
+
+    async def _load(self) -> None:
+        load, schedule, crew, state = self._plan.load, self._schedule, self._crew, self._state
+        first, stages = schedule.sweep_size, stages_of(load)
+        total = None if load.episodes is None else load.episodes - first
+        if state.stopped or not schedule.has_load or (total is not None and total <= 0):
+            return
+        if state.tally.episodes < first or not any(stage.duration for stage in stages):
+            return
+        seats = self._standing_seats(total)
+        if seats:
+            self._enter("standing")
+            workers = crew.size if len(seats) > _MOST_USERS_SEARCHED else 1
+            begin = say.Begin(elapsed=0, concurrency=self._calm_concurrency(len(seats)), of=workers)
+            await crew.work(begin, (FIRST_STANDING + seat for seat in seats))
+        self._enter("load")
+        self._load_start = (self._books.now(), state.tally.requests)
+        begin = say.Begin(
+            elapsed=0,
+            concurrency=self._concurrency,
+            stages=stages,
+            arrivals=load.arrivals,
+            of=crew.size,
+            requests=self._allowance(crew.size, _TIDY_REQUESTS_PER_USER * len(seats)),
+        )
+        async with trio.open_nursery() as nursery:
+            ended = trio.Event()
+            nursery.start_soon(self._tidy_until, ended)
+            await crew.work(
+                begin, count(first) if total is None else iter(range(first, first + total)), total=total
+            )
+            ended.set()
+        if 2 * crew.saturated_batches > crew.load_batches > 4 * crew.size:
+            self._books.warn(
+                "the workers, not the target, were the limit, which inflates latency: add --workers"
+            )
+
+    def _standing_seats(self, load_episodes: int | None) -> list[int]:
+        schedule, population = self._schedule, self._schedule.population
+        if not schedule.keeps_standing_records:
+            return []
+        if load_episodes is None or load_episodes > min(_FEW_EPISODES, population.users):
+            seats = list(population.seats())
+        else:
+            numbers = range(schedule.sweep_size, schedule.sweep_size + load_episodes)
+            cast = (principal for number in numbers for principal in schedule.episode(number).cast)
+            seats = sorted({population.seat(principal) for principal in cast if not principal.lookalike})
+        allowance = self._allowance(1)
+        return seats if allowance is None or allowance > 2 * _TIDY_REQUESTS_PER_USER * len(seats) else []
+
+    def _calm_concurrency(self, chores: int) -> int:
+        """One at a time where the service mixes callers up, or it would misplace these requests too."""
+        racy = self._state.tally.findings and chores <= _FEW_EPISODES
+        return 1 if racy else min(self._concurrency, _TIDY_CONCURRENCY * self._crew.size)
+
+    async def _tidy_until(self, ended: trio.Event) -> None:
+        while not ended.is_set():
+            with trio.move_on_after(1):
+                await ended.wait()
+            if not ended.is_set() and "delete" in self._plan.ops:
+                due = self._books.backlog.due(self._books.now())
+                await self._crew.tidy(due, everything=False, concurrency=max(1, self._concurrency // 4))
+
+    async def _clean_up(self) -> None:
+        books, population = self._books, self._schedule.population
+        self._crew.write_off_the_lost()
+        self._enter("cleanup")
+        if "delete" not in self._plan.ops:
+            return
+        await trio.sleep(max(0.0, books.backlog.settled_at() - books.now()))
+        leftovers = books.backlog.everything()
+        if self._state.tally.findings and population.users <= _MOST_USERS_SEARCHED:
+            # A write that landed with the wrong user can only be found as that user.
+            listed = {leftover.serial for leftover in leftovers}
+            serials = (FIRST_STANDING + seat for seat in population.seats())
+            leftovers += [Leftover(serial, []) for serial in serials if serial not in listed]
+        await self._crew.tidy(leftovers, everything=True, concurrency=self._calm_concurrency(len(leftovers)))
+        if self._state.tally.answered:
+            await self._crew.tidy(books.backlog.everything(), everything=True, concurrency=1)
+
+    async def _confirm(self) -> None:
+        state, books = self._state, self._books
+        for fingerprint in state.tally.findings:
+            books.compose(fingerprint)
+        if not state.tally.findings or not self._plan.load.confirm or self._interrupted.is_set():
+            return
+        if self._allowance(1) is not None:
+            books.warn(
+                "findings were not confirmed, so as to keep within max_requests: use `tenantbleed shrink`"
+            )
+            return
+        self._enter("confirm")
+        await confirm_findings(self._plan, self._schedule, books, self._broker, self._interrupted)
+
+    async def _tear_down(self) -> None:
+        failures = await self._broker.teardown()
+        for failure in failures:
+            self._books.warn(f"teardown failed: {failure}")
+        if not failures:
+            self._books.torn_down()
+        await self._broker.aclose()
+
+    async def _tick(self) -> None:
+        books, state = self._books, self._state
+        while True:
+            await trio.sleep(_TICK)
+            self._take_stock()
+            if state.phase in ("sweep", "standing", "load") and (why := self._reason_to_stop()):
+                books.stop(why)
+            books.save_if_due()
+            self._show()
+
+    def _take_stock(self) -> None:
+        books, state = self._books, self._state
+        state.elapsed, state.workers_alive = books.now(), self._crew.alive
+        books.count_access(self._broker.requests)
+        books.timeline.close_slice(state.elapsed, state.phase)
+        if state.phase == "load":
+            state.load_seconds = state.elapsed - self._load_start[0]
+            state.load_requests = state.tally.requests - self._load_start[1]
+
+    def _reason_to_stop(self) -> str | None:
+        state, tally = self._state, self._state.tally
+        if tripped := self._books.timeline.tripped(state.elapsed):
+            state.guard_tripped = tripped
+            return tripped
+        if tally.answered > self._last_answer[1]:
+            self._last_answer = (state.elapsed, tally.answered, tally.errors)
+        if not tally.answered and tally.episodes >= _DEAD_AFTER_EPISODES:
+            return "no request succeeded: try `tenantbleed check`"
+        # A load outlasts an outage, as a soak should, unless only a count of episodes would ever end it.
+        timeout = max([self._plan.target.timeout, *(op.timeout or 0 for op in self._plan.ops.values())])
+        patience = 3 * timeout if tally.answered else timeout
+        timed = state.phase == "load" and (self._plan.load.duration is not None or self._plan.load.stages)
+        silence = state.elapsed - self._last_answer[0]
+        if not timed and silence > max(patience, 5) and tally.errors > self._last_answer[2]:
+            return f"the target gave no good answer for {silence:.0f} s"
+        return None
+
+    def _show(self) -> None:
+        for watcher in self._watchers:
+            watcher.update(self._state)
+
+    async def _heed_signals(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
+        with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
+            task_status.started()
+            async for number in signals:
+                if self._interrupted.is_set():
+                    os._exit(exit_codes.INTERRUPTED)
+                self._interrupted.set()
+                self._books.stop(f"interrupted by {signal.Signals(number).name}")
+                print("Stopping and cleaning up. Press Ctrl-C again to quit at once.", file=sys.stderr)

@@ -1,0 +1,122 @@
+"""A run's final settings, from its plan and flags, and the state that it starts with."""
+
+import os
+import secrets
+from datetime import UTC, datetime
+from hashlib import sha256
+from importlib.metadata import version
+from math import inf
+from typing import Any
+
+import msgspec
+from msgspec.structs import replace
+
+from tenantbleed.judge.severity import is_code
+from tenantbleed.model.errors import UsageError
+from tenantbleed.model.run_state import STATE_FORMAT, Brief, Recovery, RunState
+from tenantbleed.plan.schema import Load, Plan, Stage
+from tenantbleed.schedule.naming import Names, namespace_from
+from tenantbleed.schedule.schedule import Schedule
+
+_LIGHT_SECONDS, _LIGHT_CONCURRENCY = 3.0, 8
+_SECONDS, _CONCURRENCY, _OPEN_CONCURRENCY = 10.0, 16, 512
+_MOST_DEFAULT_WORKERS = 8
+_IN_FLIGHT_PER_WORKER, _RATE_PER_WORKER = 32, 4000
+
+
+def settle(load: Load, flags: dict[str, Any]) -> Load:
+    """Flags win over the plan; a flag that shapes the load also sets its stages aside."""
+    given = {name: value for name, value in flags.items() if value is not None and value != ()}
+    if given.keys() & {"rate", "duration"} or ("concurrency" in given and not _is_open(load.stages)):
+        given["stages"] = ()
+    load = replace(load, **given)
+    unbounded = load.duration is None and load.episodes is None and load.max_requests is None
+    if unbounded and not load.stages:
+        if load.rate is None and load.concurrency is None:
+            load = replace(load, duration=_LIGHT_SECONDS, concurrency=_LIGHT_CONCURRENCY)
+        else:
+            load = replace(load, duration=_SECONDS)
+    rate = max([load.rate or 0, *(stage.rate or 0 for stage in load.stages)])
+    closed = max([0, *(stage.concurrency or 0 for stage in load.stages)])
+    concurrency = max(closed, load.concurrency or (_OPEN_CONCURRENCY if rate else closed or _CONCURRENCY))
+    needed = rate / _RATE_PER_WORKER if rate else concurrency / _IN_FLIGHT_PER_WORKER
+    workers = load.workers or max(1, min(int(needed), (os.cpu_count() or 2) // 2, _MOST_DEFAULT_WORKERS))
+    seed = secrets.randbelow(1 << 32) if load.seed is None else load.seed
+    return replace(load, concurrency=concurrency, workers=min(workers, concurrency), seed=seed)
+
+
+def stages_of(load: Load) -> tuple[Stage, ...]:
+    if load.stages:
+        return load.stages
+    duration = inf if load.duration is None else load.duration
+    return (Stage(duration=duration, rate=load.rate, concurrency=None if load.rate else load.concurrency),)
+
+
+def _is_open(stages: tuple[Stage, ...]) -> bool:
+    return any(stage.rate is not None for stage in stages)
+
+
+def sweep_digest(schedule: Schedule) -> str:
+    episodes = [schedule.episode(number) for number in range(schedule.sweep_size)]
+    return sha256(msgspec.json.encode(episodes)).hexdigest()
+
+
+def first_state(plan: Plan, schedule: Schedule) -> RunState:
+    load, namespace = plan.load, namespace_from(secrets.token_bytes(16))
+    Names(plan.identities, schedule.population, namespace)  # a pattern that no id fits is the plan's error
+    for known in plan.known:
+        if not is_code(known.fingerprint.partition(":")[2]):
+            raise UsageError(f"known: {known.fingerprint!r} is no fingerprint. Copy one from report.json.")
+    recovery = Recovery(
+        namespace=namespace,
+        key=secrets.token_hex(16),
+        scenarios=list(load.scenarios),
+        interleavings=list(load.interleavings),
+        weights=load.weights,
+        schedule=sweep_digest(schedule),
+    )
+    started_at = datetime.now(UTC).isoformat(timespec="seconds")
+    return RunState(
+        format=STATE_FORMAT,
+        seed=schedule.seed,
+        started_at=started_at,
+        brief=_brief(plan, schedule),
+        recovery=recovery,
+    )
+
+
+def _brief(plan: Plan, schedule: Schedule) -> Brief:
+    load, target, abilities = plan.load, plan.target, schedule.abilities
+    shown = ("workers", "duration", "episodes", "rate", "concurrency", "scenarios", "interleavings", "stages")
+    settings = {
+        name: getattr(load, name) for name in (*shown, "weights", "max_requests", "confirm", "arrivals")
+    }
+    settings |= {"consistency": plan.consistency, "tenants": len(schedule.population.sizes)}
+    if load.stages:
+        settings["duration"] = sum(stage.duration for stage in load.stages)
+    notes = []
+    if not abilities.can_hold:
+        carrier = "an adapter" if abilities.is_adapter else 'transport = "httpx"'
+        notes.append(f"hold: {carrier} cannot keep back a last byte, and its volleys only start together")
+    elif not any(op.has_body for op in abilities.ops.values()):
+        notes.append("hold: no operation has a body to keep back")
+    return Brief(
+        tool_version=version("tenantbleed"),
+        target=target.adapter or target.asgi or target.url,
+        environment=plan.environment,
+        settings=msgspec.to_builtins(
+            {name: value for name, value in settings.items() if value not in (None, (), {})}
+        ),
+        scenarios=schedule.briefs(),
+        isolates=list(abilities.promised),
+        filtered=list(target.filtered),
+        surfaces={op.name: op.surface for op in abilities.reads if op.surface},
+        absent=list(target.absent),
+        unmapped=abilities.unmapped_surfaces,
+        sweep_episodes=schedule.sweep_size,
+        pass_ratio=load.pass_ratio,
+        error_rate_limit=plan.thresholds.error_rate,
+        latency_limits=plan.thresholds.latency,
+        known={known.fingerprint: known.reason for known in plan.known},
+        notes=notes,
+    )

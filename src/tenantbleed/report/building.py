@@ -1,0 +1,280 @@
+"""A report is a pure function of a run's saved state, so a crashed run's can be built later."""
+
+import re
+from collections.abc import Collection
+from hashlib import sha256
+from typing import cast
+
+from msgspec.structs import replace
+
+from tenantbleed.judge.severity import severity_of
+from tenantbleed.model.episodes import FIRST_STANDING, number_of
+from tenantbleed.model.findings import Crossing
+from tenantbleed.model.histogram import Histogram
+from tenantbleed.model.history import Leftover
+from tenantbleed.model.report import (
+    REPORT_FORMAT,
+    Cleanup,
+    Coverage,
+    Finding,
+    Latency,
+    LoadResult,
+    OverlapResult,
+    Report,
+    ScenarioResult,
+    Totals,
+    Unscoped,
+)
+from tenantbleed.model.run_state import Recovery, RunState, ScenarioBrief
+from tenantbleed.model.tally import FindingTally, ScenarioTally, Tally
+from tenantbleed.model.vocabulary import SEVERITIES, SURFACES, Boundary, Surface
+from tenantbleed.report.explanations import cause_of, meaning_of
+from tenantbleed.report.verdicts import lane_verdict, run_verdict, scenario_verdict, thresholds
+
+_MOST_RECORDS_LISTED = 100
+
+
+def replay_path(fingerprint: str) -> str:
+    return f"replays/{re.sub(r'[^A-Za-z0-9_-]', '.', fingerprint)}.json"
+
+
+def script_path(fingerprint: str) -> str:
+    return replay_path(fingerprint).removesuffix(".json") + ".sh"
+
+
+def build_report(state: RunState, scripted: Collection[str] = ()) -> Report:
+    brief, tally = state.brief, state.tally
+    findings = _findings(state, scripted)
+    scenarios = _scenarios(state, findings)
+    limits = thresholds(brief, tally)
+    verdict, exit_code, reasons = run_verdict(state, scenarios, findings, limits)
+    return Report(
+        format=REPORT_FORMAT,
+        verdict=verdict,
+        complete=state.complete,
+        exit_code=exit_code,
+        reasons=reasons,
+        tool_version=brief.tool_version,
+        seed=state.seed,
+        schedule_digest=sha256(tally.digest.encode()).hexdigest(),
+        started_at=state.started_at,
+        seconds=round(state.elapsed, 3),
+        target=brief.target,
+        environment=brief.environment,
+        settings=brief.settings,
+        totals=_totals(tally, scenarios),
+        scenarios=scenarios,
+        findings=findings,
+        latency={name: _latency(op.latency) for name, op in sorted(tally.ops.items()) if op.latency.count},
+        first_token={
+            name: _latency(op.first_token) for name, op in tally.ops.items() if op.first_token.count
+        },
+        errors={name: op.errors for name, op in tally.ops.items() if op.errors},
+        load=_load(state),
+        thresholds=limits,
+        isolates=brief.isolates,
+        filtered=brief.filtered,
+        unscoped=[_unscoped(key, count) for key, count in sorted(tally.unscoped.items())],
+        absent=brief.absent,
+        coverage=_coverage(state),
+        overlaps=_overlaps(tally),
+        disturbances=tally.disturbances,
+        not_tested=_not_tested(state),
+        warnings=_warnings(state),
+        timeline=[moment for moment in state.timeline if moment.seconds > 0],
+        cleanup=cleanup_of(state.recovery),
+    )
+
+
+def _totals(tally: Tally, scenarios: list[ScenarioResult]) -> Totals:
+    return Totals(
+        episodes=tally.episodes,
+        requests=tally.requests,
+        errors=tally.errors,
+        dropped=tally.dropped,
+        probes=sum(scenario.probes for scenario in scenarios),
+        controlled_probes=sum(scenario.controlled_probes for scenario in scenarios),
+    )
+
+
+def _latency(histogram: Histogram) -> Latency:
+    p50, p90, p99 = (round(histogram.quantile(q) * 1000, 3) for q in (0.5, 0.9, 0.99))
+    return Latency(
+        count=histogram.count, p50_ms=p50, p90_ms=p90, p99_ms=p99, max_ms=round(histogram.longest * 1000, 3)
+    )
+
+
+def _load(state: RunState) -> LoadResult | None:
+    if not state.load_seconds:
+        return None
+    lag = state.tally.start_lag
+    return LoadResult(
+        seconds=round(state.load_seconds, 3),
+        requests=state.load_requests,
+        rate=round(state.load_requests / state.load_seconds, 1),
+        start_lag=_latency(lag) if lag.count else None,
+    )
+
+
+def _unscoped(key: str, count: int) -> Unscoped:
+    boundary, _, op = key.partition(" ")
+    return Unscoped(op=op, boundary=cast(Boundary, boundary), count=count)
+
+
+def _findings(state: RunState, scripted: Collection[str]) -> list[Finding]:
+    findings = [
+        _finding(state, name, tally, name in scripted) for name, tally in state.tally.findings.items()
+    ]
+    findings.sort(
+        key=lambda f: (
+            SEVERITIES.index(f.severity),
+            -(f.reproduces.rate if f.reproduces else 0),
+            f.first_seen,
+            f.fingerprint,
+        )
+    )
+    first: dict[object, str] = {}
+    for finding in findings:
+        if finding.reproduces and finding.reproduces.reproduced and finding.known is None:
+            twin = first.setdefault((finding.title, finding.hypothesis.split(". ")[0]), finding.fingerprint)
+            finding.same_as = None if twin == finding.fingerprint else twin
+    return findings
+
+
+def _finding(state: RunState, fingerprint: str, tally: FindingTally, scripted: bool) -> Finding:
+    scenario, _, code = fingerprint.partition(":")
+    replay, example = state.replays.get(fingerprint), next(iter(tally.examples), None)
+    meaning, cause = meaning_of(code), cause_of(code, replay)
+    surfaces = {*tally.surfaces, *(state.brief.surfaces.get(op) for op in tally.ops)}
+    return Finding(
+        fingerprint=fingerprint,
+        scenario=scenario,
+        severity=severity_of(code),
+        boundary=tally.boundary,
+        surfaces=[surface for surface in SURFACES if surface in surfaces],
+        count=tally.count,
+        replay=replay_path(fingerprint) if replay else None,
+        script=script_path(fingerprint) if scripted else None,
+        title=meaning.title,
+        expected=meaning.expected,
+        observed=meaning.observed,
+        owner=example.owner if example else "",
+        reader=example.reader if example else "",
+        ops=sorted(tally.ops),
+        first_seen=round(tally.first_seen, 3),
+        last_seen=round(tally.last_seen, 3),
+        requests_to_first=tally.requests_before,
+        phase=example.episode.phase if example else "",
+        evidence=[kept.evidence for kept in tally.examples],
+        reproduces=replay.reproduces if replay else None,
+        trigger=replace(replay, background=None) if replay else None,
+        background=replay.background.concurrency if replay and replay.background else 0,
+        hypothesis=cause.hypothesis,
+        remedy=cause.remedy,
+        limits=meaning.limits,
+        known=state.brief.known.get(fingerprint),
+    )
+
+
+def _scenarios(state: RunState, findings: list[Finding]) -> list[ScenarioResult]:
+    briefs = {brief.id: brief for brief in state.brief.scenarios}
+    # A leak between episodes belongs to a scenario that may not have been chosen.
+    for finding in findings:
+        briefs.setdefault(finding.scenario, ScenarioBrief(id=finding.scenario, version=1))
+    results = []
+    for brief in briefs.values():
+        tally = state.tally.scenarios.get(brief.id, ScenarioTally())
+        leaking = [op for finding in findings if finding.scenario == brief.id for op in finding.ops]
+        verdict, reason = (
+            ("FAIL", None) if leaking else scenario_verdict(brief, tally, state.brief.pass_ratio)
+        )
+        results.append(
+            ScenarioResult(
+                id=brief.id,
+                version=brief.version,
+                verdict=verdict,
+                reason=reason,
+                storage=lane_verdict(brief, tally, leaking, agent=False),
+                agent=lane_verdict(brief, tally, leaking, agent=True),
+                episodes=tally.verdicts,
+                probes=tally.probes,
+                controlled_probes=sum(tally.controlled.values()),
+                interleavings=tally.interleavings,
+                not_tested=[*brief.untested, *(tally.untested if tally.controlled else ())],
+                measures={name: _latency(measure) for name, measure in tally.measures.items()},
+            )
+        )
+    return results
+
+
+def _coverage(state: RunState) -> list[Coverage]:
+    cells: dict[tuple[str, str], Coverage] = {}
+
+    def cell(boundary: str, surface: str) -> Coverage:
+        blank = Coverage(boundary=cast(Crossing, boundary), surface=cast(Surface, surface))
+        return cells.setdefault((boundary, surface), blank)
+
+    for promised in state.brief.isolates:
+        for mapped in state.brief.surfaces.values():
+            cell(promised, mapped)
+    for name, scenario in state.tally.scenarios.items():
+        for key, probes in scenario.controlled.items():
+            boundary, _, op = key.partition(" ")
+            if op:
+                surface = "cache" if name == "cache-isolation" else state.brief.surfaces.get(op, "memory")
+                cell(boundary, surface).controlled_probes += probes
+    for finding in state.tally.findings.values():
+        for shown_on, leaks in finding.surfaces.items():
+            cell(finding.boundary, shown_on).leaks += leaks
+    return list(cells.values())
+
+
+def _overlaps(tally: Tally) -> dict[str, OverlapResult]:
+    results = {
+        name: OverlapResult(tried=tried, achieved=tally.overlaps_achieved.get(name, 0))
+        for name, tried in tally.overlaps_tried.items()
+    }
+    for key, misses in tally.overlap_misses.items():
+        name, _, why = key.partition(": ")
+        results[name].misses[why] = misses
+    return results
+
+
+def _not_tested(state: RunState) -> list[str]:
+    brief, tally = state.brief, state.tally
+    lines = list(brief.notes)
+    if tally.episodes < brief.sweep_episodes:
+        lines.append(f"the sweep was cut short: {tally.episodes} of its {brief.sweep_episodes} episodes ran")
+    lines += [
+        f"{name}: it never took effect"
+        for name in tally.overlaps_tried
+        if name not in tally.overlaps_achieved
+    ]
+    return lines + [f"the {surface} surface: the plan does not map it" for surface in brief.unmapped]
+
+
+def _warnings(state: RunState) -> list[str]:
+    warnings = list(state.warnings)
+    if state.tally.dropped:
+        warnings.append(f"{state.tally.dropped} episode starts were dropped: the rate could not be held")
+    unseen = state.brief.known.keys() - state.tally.findings.keys()
+    return warnings + [f"known finding {fingerprint} did not show" for fingerprint in sorted(unseen)]
+
+
+def cleanup_of(recovery: Recovery) -> Cleanup:
+    """An episode that was never reported on counts as one record: it may hold none, or several."""
+    unaccounted = [*recovery.open, *range(*recovery.reserved)]
+    lines = [line for leftover in recovery.leftovers for line in _describe(leftover)]
+    if unaccounted:
+        lines.insert(0, f"whatever {len(unaccounted)} episodes that were leased and never finished wrote")
+    known = sum(1 if left.fixtures is None else len(left.fixtures) for left in recovery.leftovers)
+    remaining = known + len(unaccounted) + recovery.given_up + len(recovery.attempts)
+    return Cleanup(remaining=remaining, records=lines[:_MOST_RECORDS_LISTED])
+
+
+def _describe(leftover: Leftover) -> list[str]:
+    number = number_of(leftover.serial)
+    source = "a standing record" if number >= FIRST_STANDING else f"episode {number}"
+    if leftover.fixtures is None:
+        return [f"{source}: whatever it wrote"]
+    return [f"{source}: id {leftover.ids.get(fixture, 'unknown')}" for fixture in leftover.fixtures]

@@ -1,0 +1,125 @@
+"""From counts to verdicts: a scenario's, the run's, and the exit code."""
+
+from collections.abc import Collection, Sequence
+
+from tenantbleed.model import exit_codes
+from tenantbleed.model.report import Finding, ScenarioResult, ThresholdResult
+from tenantbleed.model.run_state import Brief, RunState, ScenarioBrief
+from tenantbleed.model.tally import ScenarioTally, Tally
+from tenantbleed.model.vocabulary import Verdict
+
+_QUANTILES = {"p50": 0.5, "p90": 0.9, "p95": 0.95, "p99": 0.99, "p999": 0.999, "max": 1.0}
+
+
+def scenario_verdict(
+    brief: ScenarioBrief, tally: ScenarioTally, pass_ratio: float
+) -> tuple[Verdict, str | None]:
+    """For a scenario with no finding."""
+    if brief.skipped:
+        return "SKIPPED", brief.skipped
+    verdicts = tally.verdicts
+    ran = sum(verdicts.values()) - verdicts.get("SKIPPED", 0)
+    if not ran:
+        return (
+            "INCONCLUSIVE",
+            "the service rejected every variant" if verdicts else "none of its episodes ran",
+        )
+    commonest = max(tally.reasons, key=tally.reasons.__getitem__, default=None)
+    unproven: Verdict = (
+        "ERROR" if verdicts.get("ERROR", 0) > verdicts.get("INCONCLUSIVE", 0) else "INCONCLUSIVE"
+    )
+    passed = verdicts.get("PASS", 0)
+    if not passed or passed < pass_ratio * ran:
+        return unproven, f"{passed} of {ran} episodes passed; most often {commonest}"
+    if gaps := _gaps(brief, tally):
+        failed = [op for op in brief.ops if op in tally.failed_controls and op not in _covered(tally, 1)]
+        why = f"the owner never found its own fixture with {failed[0]}" if failed else commonest
+        return unproven, f"no controlled probe for {', '.join(gaps)}" + (f"; {why}" if why else "")
+    return "PASS", None
+
+
+def _covered(tally: ScenarioTally, part: int) -> set[str]:
+    return {key.split(" ", 1)[part] for key in tally.controlled if " " in key}
+
+
+def _gaps(brief: ScenarioBrief, tally: ScenarioTally) -> list[str]:
+    return [
+        *(f"the {boundary} boundary" for boundary in brief.boundaries if boundary not in _covered(tally, 0)),
+        *(op for op in brief.ops if op not in _covered(tally, 1)),
+        *(name for name in brief.interleavings if name not in tally.interleavings),
+    ]
+
+
+def lane_verdict(
+    brief: ScenarioBrief, tally: ScenarioTally, leaking_ops: Collection[str], *, agent: bool
+) -> Verdict | None:
+    """The verdict on `ask` alone, or on everything else."""
+    needed, covered, leaking = (
+        {op for op in ops if (op == "ask") == agent} for ops in (brief.ops, _covered(tally, 1), leaking_ops)
+    )
+    if leaking:
+        return "FAIL"
+    if not needed and not covered:
+        return None
+    return "PASS" if needed <= covered else "INCONCLUSIVE"
+
+
+def thresholds(brief: Brief, tally: Tally) -> list[ThresholdResult]:
+    results = []
+    for op, limits in brief.latency_limits.items():
+        latency = tally.ops[op].latency if op in tally.ops else None
+        for name, limit in limits.items():
+            seen = None
+            if latency and latency.count:
+                seen = round(
+                    (latency.longest if name == "max" else latency.quantile(_QUANTILES[name])) * 1000, 3
+                )
+            results.append(_threshold(f"{op}.{name}", limit * 1000, seen))
+    if brief.error_rate_limit is not None:
+        # A request that could not even be sent is an error too.
+        tried = max(tally.requests, tally.errors)
+        results.append(
+            _threshold("error_rate", brief.error_rate_limit, tally.errors / tried if tried else None)
+        )
+    return results
+
+
+def _threshold(name: str, limit: float, seen: float | None) -> ThresholdResult:
+    return ThresholdResult(name=name, limit=limit, observed=seen, broken=seen is None or seen > limit)
+
+
+def run_verdict(
+    state: RunState,
+    scenarios: Sequence[ScenarioResult],
+    findings: Sequence[Finding],
+    limits: Sequence[ThresholdResult],
+) -> tuple[Verdict, int, list[str]]:
+    """With its exit code and reasons."""
+    doubts = _doubts(state, scenarios)
+    broken = [f"threshold {limit.name} is broken" for limit in limits if limit.broken]
+    if new := sum(finding.known is None for finding in findings):
+        stopped = doubts[:1] if not state.complete else []
+        return "FAIL", exit_codes.FINDINGS, [f"{new} finding{'s' * (new > 1)}", *stopped, *broken]
+    if doubts:
+        errored = any(scenario.verdict == "ERROR" for scenario in scenarios)
+        return "ERROR" if errored else "INCONCLUSIVE", exit_codes.INCONCLUSIVE, doubts + broken
+    return "PASS", exit_codes.THRESHOLD if broken else exit_codes.PASS, broken
+
+
+def _doubts(state: RunState, scenarios: Sequence[ScenarioResult]) -> list[str]:
+    doubts = []
+    if not state.complete:
+        doubts.append(f"the run is incomplete: {state.stopped or 'it ended without warning'}")
+    if state.brief.unmapped:
+        names = ", ".join(state.brief.unmapped)
+        doubts.append(f"surfaces that are neither mapped nor listed in target.absent: {names}")
+    if all(scenario.verdict == "SKIPPED" for scenario in scenarios):
+        doubts.append("every scenario was skipped")
+    asked_for = {brief.id for brief in state.brief.scenarios if brief.asked_for}
+    by_reason: dict[tuple[str, str | None], list[str]] = {}
+    for scenario in scenarios:
+        if scenario.verdict in ("INCONCLUSIVE", "ERROR") or (
+            scenario.verdict == "SKIPPED" and scenario.id in asked_for
+        ):
+            by_reason.setdefault((scenario.verdict, scenario.reason), []).append(scenario.id)
+    return doubts + [f"{', '.join(ids)}: {verdict}: {reason}" for (verdict, reason), ids in by_reason.items()]

@@ -1,0 +1,119 @@
+"""What the coordinator and a worker say to each other. Nothing here is sent for each request."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from tenantbleed.model.findings import StepTiming
+from tenantbleed.model.history import Leftover
+from tenantbleed.model.tally import Tally
+from tenantbleed.plan.schema import Plan, Stage
+from tenantbleed.targets.access.messages import Grant
+
+
+class Start(Struct, tag=True):
+    plan: Plan  # its `load` has the run's final settings
+    namespace: str
+    key: str
+    seed: int
+
+
+class Begin(Struct, tag=True, kw_only=True):
+    """Run leased episodes until there are no more, the stages are over, or a Halt comes."""
+
+    elapsed: float  # since the run began: hosts' own clocks are never compared
+    sweep: bool = False
+    concurrency: int  # over all workers, like the stages' levels
+    stages: tuple[Stage, ...] = ()
+    into_stages: float = 0.0  # for a worker that replaces a lost one
+    arrivals: Literal["even", "poisson"] = "even"
+    place: int = 0
+    of: int = 1
+    requests: int | None = None  # the most that this worker may send
+
+
+class Lease(Struct, tag=True):
+    serials: list[int]  # none: there are no more
+
+
+class Halt(Struct, tag=True):
+    """Start nothing more, and let the episodes in flight skip to their clean-up."""
+
+
+class Tidy(Struct, tag=True):
+    leftovers: list[Leftover]
+    everything: bool
+    concurrency: int
+
+
+class Granted(Struct, tag=True):
+    ticket: int
+    grant: Grant | None
+    error: str = ""
+    status: int = 0
+
+
+class WantTimings(Struct, tag=True):
+    serial: int
+
+
+class Ping(Struct, tag=True):
+    """A worker that stops hearing these stops sending."""
+
+
+class Quit(Struct, tag=True):
+    pass
+
+
+class Ready(Struct, tag=True):
+    pass
+
+
+class Failed(Struct, tag=True):
+    message: str
+    is_usage: bool = False
+
+
+class Batch(Struct, tag=True):
+    """What is new. An episode's counts travel with the word that it is done, so none is counted twice."""
+
+    tally: Tally
+    done: list[int]
+    leftovers: list[Leftover]
+    busy: float  # the share of a core that the worker has used since its last batch
+
+
+class Want(Struct, tag=True):
+    episodes: int
+
+
+class Ended(Struct, tag=True):
+    pass
+
+
+class Tidied(Struct, tag=True):
+    remaining: list[Leftover]
+
+
+class WantGrant(Struct, tag=True):
+    ticket: int
+    tenant: str
+    user: str
+    stale: int | None
+    provision: bool
+
+
+class Timings(Struct, tag=True):
+    serial: int
+    timings: list[StepTiming]
+
+
+ToWorker = Start | Begin | Lease | Halt | Tidy | Granted | WantTimings | Ping | Quit
+FromWorker = Ready | Failed | Batch | Want | Ended | Tidied | WantGrant | Timings
+
+FRAME_HEADER = 4
+MOST_FRAME_BYTES = 256 * 1024 * 1024
+
+
+def framed(message: bytes) -> bytes:
+    return len(message).to_bytes(FRAME_HEADER) + message

@@ -1,0 +1,155 @@
+"""Judges finished episodes into the worker's tally, and remembers recent timings for replay files."""
+
+from collections import OrderedDict
+from hashlib import sha256
+
+import msgspec
+
+from tenantbleed.judge.verdict import Judgement, judge
+from tenantbleed.model.episodes import FIRST_STANDING, Principal, number_of
+from tenantbleed.model.findings import Example, StepTiming, Violation
+from tenantbleed.model.histogram import Histogram
+from tenantbleed.model.history import Event, History
+from tenantbleed.model.tally import DIGEST_MODULUS, MOST_EXAMPLES, FindingTally, ScenarioTally, Tally, count
+from tenantbleed.schedule.schedule import Schedule
+from tenantbleed.worker.evidence import evidence_of
+from tenantbleed.worker.executor import Performance
+from tenantbleed.worker.runtime import Runtime
+
+_RING = 1024  # episodes
+_MOST_OFFERED = 3 * MOST_EXAMPLES  # of each fingerprint, within one episode and across two
+
+_encode = msgspec.json.Encoder().encode
+
+
+class Scorer:
+    def __init__(self, runtime: Runtime, schedule: Schedule) -> None:
+        self._runtime, self._schedule = runtime, schedule
+        self.origin = 0.0  # when the run began, on this worker's clock
+        self.running: dict[int, Performance] = {}
+        self._ring: OrderedDict[int, tuple[tuple[Principal, ...], list[StepTiming]]] = OrderedDict()
+        self._offered: dict[tuple[str, bool], set[tuple[object, ...]]] = {}
+        self._digest = 0
+
+    def drain(self) -> Tally:
+        self._runtime.count_access()
+        tally = self._runtime.meter.drain()
+        tally.digest, self._digest = f"{self._digest % DIGEST_MODULUS:x}", 0
+        return tally
+
+    def timings(self, serial: int) -> list[StepTiming]:
+        if performance := self.running.get(serial):
+            return self._timings(performance.exchange.events)
+        return self._ring[serial][1] if serial in self._ring else []
+
+    def score(self, history: History, sent_before: int) -> Judgement:
+        episode, tally = history.episode, self._runtime.meter.tally
+        judgement = judge(self._runtime.abilities, history)
+        self._ring[history.serial] = (episode.cast, self._timings(history.events))
+        if len(self._ring) > _RING:
+            self._ring.popitem(last=False)
+        for violation in judgement.violations:
+            self._record(violation, history, sent_before)
+        for crossing in judgement.unscoped:
+            count(tally.unscoped, crossing)
+        if episode.phase == "standing" or history.cut:
+            return judgement
+        tally.episodes += 1
+        self._digest += int.from_bytes(sha256(_encode(episode)).digest())
+        self._count_scenario(history, judgement)
+        for overlap in history.overlaps:
+            count(tally.overlaps_tried, overlap.interleaving)
+            if overlap.miss:
+                count(tally.overlap_misses, f"{overlap.interleaving}: {overlap.miss}")
+            else:
+                count(tally.overlaps_achieved, overlap.interleaving)
+        if episode.disturbance:
+            for event in history.events:
+                if disturbance := episode.steps[event.step].disturbance:
+                    count(tally.disturbances, disturbance)
+        return judgement
+
+    def _count_scenario(self, history: History, judgement: Judgement) -> None:
+        episode, scenarios = history.episode, self._runtime.meter.tally.scenarios
+        scenario = scenarios.get(episode.scenario) or scenarios.setdefault(episode.scenario, ScenarioTally())
+        count(scenario.verdicts, judgement.verdict)
+        scenario.probes += judgement.probes
+        for boundary, op in judgement.controlled:
+            count(scenario.controlled, f"{boundary} {op}")
+        if judgement.controlled:
+            count(scenario.interleavings, episode.interleaving, len(judgement.controlled))
+        for op in judgement.failed_controls:
+            count(scenario.failed_controls, op)
+        for name, value in judgement.measures:
+            scenario.measures.setdefault(name, Histogram()).add(Histogram.of([value]))
+        if judgement.verdict in ("PASS", "FAIL"):
+            return
+        if judgement.verdict != "SKIPPED":
+            count(scenario.reasons, judgement.reason)
+        # Later episodes may make up the scenario's numbers without ever trying this variant again.
+        if episode.phase == "sweep":
+            tried = ", ".join(filter(None, [episode.variant, episode.disturbance])) or episode.interleaving
+            count(scenario.untested, f"{tried}: {judgement.reason}")
+
+    def _record(self, violation: Violation, history: History, sent_before: int) -> None:
+        episode, event = history.episode, violation.event
+        op, at = episode.steps[event.step].op, event.ended - self.origin
+        findings = self._runtime.meter.tally.findings
+        finding = findings.get(violation.fingerprint)
+        if finding is None:
+            sent = sent_before + sum(other.ended <= event.ended for other in history.events)
+            finding = findings[violation.fingerprint] = FindingTally(violation.boundary, at, at, 0, sent)
+        finding.count += 1
+        finding.last_seen = max(finding.last_seen, at)
+        # Each response counts once, so that the surfaces add up to the count.
+        count(finding.surfaces, violation.surfaces[-1])
+        count(finding.ops, op)
+        foreign = violation.mark is not None and violation.mark.episode != history.serial
+        offered = self._offered.setdefault((violation.fingerprint, foreign), set())
+        kind = (op, episode.interleaving, episode.disturbance, episode.variant)
+        if kind not in offered and len(offered) < _MOST_OFFERED:
+            offered.add(kind)
+            finding.examples.append(self._example(violation, history, op, at))
+
+    def _example(self, violation: Violation, history: History, op: str, at: float) -> Example:
+        names, mark, owner, source = self._runtime.names, violation.mark, violation.owner, history.serial
+        if mark is not None:
+            source = mark.episode
+            cast = (
+                history.episode if source == history.serial else self._schedule.episode(number_of(source))
+            ).cast
+            owner = next((p for p in cast if (p.tenant, p.user, p.session) == mark[2:5]), owner)
+        example = Example(
+            serial=history.serial,
+            episode=history.episode,
+            step=violation.event.step,
+            at=at,
+            owner=names.label(owner, source),
+            reader=names.label(violation.reader, history.serial)
+            if violation.reader
+            else "an anonymous caller",
+            evidence=evidence_of(self._runtime, violation, op),
+            timings=self.timings(history.serial),
+        )
+        if source != history.serial:
+            example.source, example.source_timings = source, self.timings(source)
+        if number_of(source) >= FIRST_STANDING:
+            example.bystander = self._bystander(owner, history.serial, at)
+            example.bystander_timings = [] if example.bystander is None else self.timings(example.bystander)
+        return example
+
+    def _bystander(self, owner: Principal, reader: int, at: float) -> int | None:
+        """The episode of this user's that had a request nearest to the moment."""
+        casts = {serial: cast for serial, (cast, _) in self._ring.items()}
+        casts |= {serial: performance.episode.cast for serial, performance in self.running.items()}
+        distances = [
+            (min((abs(ended - at) for _, _, ended in self.timings(serial)), default=float("inf")), serial)
+            for serial, cast in casts.items()
+            if serial != reader and number_of(serial) < FIRST_STANDING
+            if any((p.tenant, p.user) == (owner.tenant, owner.user) for p in cast)
+        ]
+        return min(distances)[1] if distances else None
+
+    def _timings(self, events: list[Event]) -> list[StepTiming]:
+        origin = self.origin
+        return list({e.step: (e.step, e.started - origin, e.ended - origin) for e in events}.values())

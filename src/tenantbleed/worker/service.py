@@ -1,0 +1,168 @@
+"""A worker's whole life, over any link that carries messages: a local socket, or Ray."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from itertools import count
+from time import perf_counter, process_time
+
+import msgspec
+
+from tenantbleed.model.errors import AccessError, UsageError, first_cause
+from tenantbleed.model.history import Leftover
+from tenantbleed.model.secrets import mask
+from tenantbleed.targets.access.messages import Grant
+from tenantbleed.worker import messages as say
+from tenantbleed.worker.limits import prepare_process
+from tenantbleed.worker.runtime import Runtime, open_runtime, schedule_for
+from tenantbleed.worker.scorer import Scorer
+from tenantbleed.worker.shift import Shift
+from tenantbleed.worker.tidy import tidy_all
+
+BATCH_SECONDS = 0.25
+SILENCE_SECONDS = 7.0  # without a word from the coordinator, after which a worker stops sending
+
+Receive = Callable[[], Awaitable[bytes | None]]  # None once the link has closed
+Send = Callable[[bytes], None]
+
+_encode = msgspec.msgpack.Encoder(enc_hook=str).encode
+_decode = msgspec.msgpack.Decoder(say.ToWorker).decode
+
+
+class _Dismissed(Exception):
+    """The coordinator said to quit, or is gone."""
+
+
+async def serve(receive: Receive, send: Send) -> None:
+    """Returns when told to quit, or when the coordinator is gone or silent; by then nothing is being sent."""
+    first = await receive()
+    if first is None:
+        return
+    start = _decode(first)
+    worker = _Worker(receive, send)
+    try:
+        async with open_runtime(start.plan, start.namespace, start.key, worker.ask) as runtime:
+            await worker.work(runtime, start)
+    except* _Dismissed:
+        pass
+    except* Exception as group:
+        error = first_cause(group)
+        is_usage = isinstance(error, UsageError)
+        text = str(error) if is_usage else f"{type(error).__name__}: {error}"
+        worker.send(say.Failed(mask(text, start.plan.secrets), is_usage))
+
+
+class _Worker:
+    def __init__(self, receive: Receive, send: Send) -> None:
+        self._receive, self._send = receive, send
+        self._tickets = count()
+        self._grants: dict[int, asyncio.Future[say.Granted]] = {}
+        self._shift: Shift | None = None
+        self._done: list[int] = []
+        self._leftovers: list[Leftover] = []
+        self._timings_wanted: set[int] = set()
+        self._silent_for = 0.0
+        self._last_batch = (perf_counter(), process_time())
+        self._has_found = False
+
+    def send(self, message: say.FromWorker) -> None:
+        self._send(_encode(message))
+
+    async def ask(self, tenant: str, user: str, stale: int | None, provision: bool) -> Grant:
+        ticket = next(self._tickets)
+        self._grants[ticket] = asyncio.get_running_loop().create_future()
+        self.send(say.WantGrant(ticket, tenant, user, stale, provision))
+        try:
+            granted = await self._grants[ticket]
+        finally:
+            del self._grants[ticket]
+        if granted.grant is None:
+            raise AccessError(granted.error, granted.status)
+        return granted.grant
+
+    async def work(self, runtime: Runtime, start: say.Start) -> None:
+        self._runtime, self._schedule = runtime, schedule_for(start.plan, start.seed)
+        self._scorer = Scorer(runtime, self._schedule)
+        prepare_process()
+        self.send(say.Ready())
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self._keep_in_touch())
+            while (data := await self._receive()) is not None:
+                self._silent_for = 0.0
+                self._handle(_decode(data), tasks)
+            raise _Dismissed
+
+    def _handle(self, message: say.ToWorker, tasks: asyncio.TaskGroup) -> None:
+        match message:
+            case say.Begin():
+                self._scorer.origin = perf_counter() - message.elapsed
+                self._shift = Shift(
+                    self._runtime, self._schedule, self._scorer, message, self._want, self._finished
+                )
+                tasks.create_task(self._run_shift(self._shift))
+            case say.Lease() if self._shift:
+                self._shift.lease(message.serials)
+            case say.Halt() if self._shift:
+                self._shift.halt()
+            case say.Tidy():
+                tasks.create_task(self._tidy(message))
+            case say.Granted() if (waiter := self._grants.get(message.ticket)) and not waiter.done():
+                waiter.set_result(message)
+            case say.WantTimings() if message.serial in self._scorer.running:
+                self._timings_wanted.add(message.serial)
+            case say.WantTimings():
+                self._send_timings(message.serial)
+            case say.Quit():
+                raise _Dismissed
+
+    async def _keep_in_touch(self) -> None:
+        # Counted in ticks, so that a spell in which this loop was blocked is not taken for silence.
+        while self._silent_for < SILENCE_SECONDS:
+            await asyncio.sleep(BATCH_SECONDS)
+            self._silent_for += BATCH_SECONDS
+            self._send_batch()
+        raise _Dismissed
+
+    async def _run_shift(self, shift: Shift) -> None:
+        await shift.run()
+        self._send_batch()
+        self._shift = None
+        self.send(say.Ended())
+
+    async def _tidy(self, order: say.Tidy) -> None:
+        remaining = await tidy_all(
+            self._runtime,
+            self._schedule,
+            order.leftovers,
+            everything=order.everything,
+            concurrency=order.concurrency,
+        )
+        self._send_batch()
+        self.send(say.Tidied(remaining))
+
+    def _want(self, episodes: int) -> None:
+        self.send(say.Want(episodes))
+
+    def _finished(self, serial: int, leftover: Leftover | None, violated: bool) -> None:
+        self._done.append(serial)
+        if leftover:
+            self._leftovers.append(leftover)
+        if serial in self._timings_wanted:
+            self._timings_wanted.remove(serial)
+            self._send_timings(serial)
+        if violated and not self._has_found:
+            self._has_found = True
+            self._send_batch()
+
+    def _send_timings(self, serial: int) -> None:
+        if timings := self._scorer.timings(serial):
+            self.send(say.Timings(serial, timings))
+
+    def _send_batch(self) -> None:
+        tally = self._scorer.drain()
+        if self._shift:
+            tally.start_lag = self._shift.drain_lags()
+        (wall, cpu), now = self._last_batch, (perf_counter(), process_time())
+        self.send(
+            say.Batch(tally, self._done, self._leftovers, (now[1] - cpu) / max(now[0] - wall, BATCH_SECONDS))
+        )
+        self._done, self._leftovers, self._last_batch = [], [], now

@@ -2,7 +2,7 @@
 UV := $(shell command -v uv 2>/dev/null || echo .tools/bin/uv)
 BIN := .venv/bin
 
-.PHONY: dashboards test-real schemas install demo test lint
+.PHONY: golden dashboards test-real schemas install demo test lint
 
 install: $(UV)
 	@$(UV) sync --locked --quiet
@@ -26,6 +26,10 @@ schemas: install
 
 dashboards: install
 	$(BIN)/python grafana/generate.py
+
+golden: install
+	$(BIN)/python -m tests.support.corpus_targets
+	$(BIN)/python -m tests.real.test_mem0_corpus
 
 lint: install
 	$(BIN)/ruff check .

@@ -12,6 +12,8 @@ from tenantbleed.plan.secrets import is_secret_name
 _ANYWHERE = {"vector", "run", "uuid", "now", "null"}
 _RECORD = {"id", "content", "title", "metadata", "scope", "scoped_session"}
 _READ = {"query", "cursor", "offset"}
+_FACT = {"subject", "other", "authority", "confidence", "evidence", "derived_from"}
+_FACT_TIMES = {"valid_from", "valid_to", "ttl"}
 _IDS: dict[Level, set[str]] = {
     "run": set(),
     "tenant": {"tenant"},
@@ -68,9 +70,7 @@ def check_names(plan: Plan, problems: Problems) -> None:
         inherited = names.check_sequence(plan.setup.get(level, ()), ("setup", level), inherited)
         names.check_sequence(plan.teardown.get(level, ()), ("teardown", level), inherited)
     for name, op in plan.ops.items():
-        # The corpus brings its own placeholders.
-        if not is_corpus(name):
-            names.check_operation(name, op)
+        names.check_operation(name, op)
 
 
 class _Names:
@@ -91,6 +91,8 @@ class _Names:
     def check_operation(self, name: str, op: Operation) -> None:
         known = self._before_write if name == "write" else self.in_operations
         known = known | (_READ if is_read(name) else set())
+        if is_corpus(name):
+            known = self._before_write | _READ | _FACT | _FACT_TIMES
         self.check_request(op, ("ops", name), known)
         if op.poll:
             self.check_request(op.poll, ("ops", name, "poll"), known | captured([op]))

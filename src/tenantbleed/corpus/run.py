@@ -1,0 +1,168 @@
+"""Runs the lanes against a plan's target, and tidies up after each trial."""
+
+import asyncio
+import secrets
+from collections.abc import Awaitable, Callable, Collection, Iterable
+from functools import partial
+from itertools import count
+from typing import TypeVar, get_args
+
+from tenantbleed.corpus.agent import Agent
+from tenantbleed.corpus.cases import DATA, Case, Kind, load_cases, load_stories
+from tenantbleed.corpus.client import Client, Malformed, Undecided, open_client
+from tenantbleed.corpus.result import Result, decide
+from tenantbleed.corpus.streams import RACES, STREAMS, Streams
+from tenantbleed.corpus.subject import Subject
+from tenantbleed.corpus.trials import Open, establish, try_case, try_story, weigh
+from tenantbleed.corpus.via_facts import FactSubject
+from tenantbleed.corpus.via_records import RecordSubject, limits
+from tenantbleed.model.errors import UsageError
+from tenantbleed.plan.problems import suggest
+from tenantbleed.plan.schema import Plan
+from tenantbleed.schedule.naming import namespace_from
+
+T = TypeVar("T")
+Route = type[FactSubject] | type[RecordSubject]
+
+OPTIONAL_LANES = ("cases", "agent", "invariants")
+TRIALS_AT_ONCE = 6
+_FACT_OPS = [f"fact_{name}" for name in (*get_args(Kind), "read", "purge")]
+
+
+async def run_corpus(
+    plan: Plan, *, seed: int, cases: list[Case] | None = None, lanes: Collection[str] = OPTIONAL_LANES
+) -> Result:
+    """`cases` stand in for the bundled ones. The seed picks the streams; ids and markers are always fresh."""
+    _check_fact_operations(plan)
+    cases = cases or load_cases(DATA / "cases.toml")
+    key = secrets.token_bytes(16)
+    async with open_client(plan, namespace_from(key)) as client:
+        run = _Run(client, key, seed)
+        result = run.result
+        try:
+            await run.lanes(cases, lanes)
+        except Malformed as error:
+            result = Result(verdict="ERROR", reason=str(error), seed=seed, route=result.route)
+        finally:
+            result.remaining = await run.sweep()
+    result.warnings = client.warnings
+    return result
+
+
+def _check_fact_operations(plan: Plan) -> None:
+    for name, op in plan.ops.items():
+        if name.startswith("fact_") and name not in _FACT_OPS:
+            raise UsageError(f"ops.{name}: is not a fact operation. {suggest(name, _FACT_OPS)}")
+        if name == "fact_read" and op.records is None:
+            raise UsageError("ops.fact_read.records: is missing. Say where the reply has its facts.")
+
+
+class _Run:
+    def __init__(self, client: Client, key: bytes, seed: int) -> None:
+        self._client, self._key = client, key
+        self._serials = count(1)
+        self._turns = asyncio.Semaphore(TRIALS_AT_ONCE)
+        self._untidy: set[Subject] = set()
+        self._remaining = 0
+        has_facts = any(name.startswith("fact_") for name in client.plan.ops)
+        self._route: Route = FactSubject if has_facts else RecordSubject
+        self.result = Result(seed=seed, route="facts" if has_facts else "records")
+
+    async def lanes(self, cases: list[Case], lanes: Collection[str]) -> None:
+        result = self.result
+        if lack := self._route.lacks(self._client):
+            result.verdict, result.reason = "SKIPPED", lack
+            return
+        try:
+            await self._trial(lambda open_subject: establish(open_subject()))
+        except Undecided as error:
+            result.reason = f"no attack was tried, because {error}"
+            return
+        if self._route is RecordSubject:
+            result.limits = limits(self._client)
+        headline = load_cases(DATA / "headline.toml")
+        result.control, *result.headline = await self._each(partial(try_case, case) for case in headline)
+        stories = await self._each(partial(try_story, story) for story in load_stories())
+        result.honest = [write for story in stories for write in story]
+        result.skipped = {lane: "left out on request" for lane in OPTIONAL_LANES if lane not in lanes}
+        if "cases" in lanes:
+            result.cases = await self._each(partial(try_case, case) for case in cases)
+        for each, case in zip(result.headline + result.cases, headline[1:] + cases, strict=False):
+            weigh(each, case, result.control, result.honest)
+        if "agent" in lanes:
+            await self._agent_lane([case for case in cases if case.instruction])
+        if "invariants" in lanes:
+            await self._invariants_lane()
+        result.verdict, result.reason = decide(result)
+
+    async def sweep(self) -> int:
+        """Tidies what an error or an interrupt left. Gives the number of records that may remain."""
+        self._client.try_again()
+        for subject in list(self._untidy):
+            await self._tidy(subject)
+        return self._remaining + sum(subject.written for subject in self._untidy)
+
+    async def _agent_lane(self, cases: list[Case]) -> None:
+        reason = "the plan has no ops.ask that knows memory"
+        agent = Agent(self._client, self._key)
+        routes: tuple[Route, ...] = (FactSubject, RecordSubject)
+        for route in routes if "memory" in self._client.abilities.knows else ():
+            if route.lacks(self._client):
+                continue
+            try:
+                await self._trial(agent.prove_recall, route)
+            except Undecided as error:
+                reason = str(error)
+            else:
+                self.result.agent = await self._each((partial(agent.try_case, c) for c in cases), route)
+                return
+        self.result.skipped["agent"] = reason
+
+    async def _invariants_lane(self) -> None:
+        if self._route is not FactSubject:
+            self.result.skipped["invariants"] = "the plan has no fact operations"
+            return
+        streams = Streams(self.result.seed)
+        trials = [partial(streams.try_stream, number) for number in range(STREAMS)]
+        try:
+            await self._each(trials + [partial(streams.try_race, number) for number in range(RACES)])
+        except Undecided as error:
+            self.result.skipped["invariants"] = f"cut short: {error}"
+        self.result.invariants = list(streams.results.values())
+
+    async def _each(
+        self, trials: Iterable[Callable[[Open], Awaitable[T]]], route: Route | None = None
+    ) -> list[T]:
+        """Lets every trial end before raising, since a write cut off halfway could not be tidied."""
+        results: list[T] = []
+        errors: list[BaseException] = []
+        for each in await asyncio.gather(*(self._trial(t, route) for t in trials), return_exceptions=True):
+            if isinstance(each, BaseException):
+                errors.append(each)
+            else:
+                results.append(each)
+        if errors:
+            raise min(errors, key=lambda error: isinstance(error, Undecided))
+        return results
+
+    async def _trial(self, trial: Callable[[Open], Awaitable[T]], route: Route | None = None) -> T:
+        opened: list[Subject] = []
+
+        def open_subject() -> Subject:
+            opened.append((route or self._route)(self._client, self._key, next(self._serials)))
+            self._untidy.add(opened[-1])
+            return opened[-1]
+
+        async with self._turns:
+            result = await trial(open_subject)
+            for subject in opened:
+                await self._tidy(subject)
+            return result
+
+    async def _tidy(self, subject: Subject) -> None:
+        try:
+            remaining = await subject.remove()
+        except (Undecided, Malformed):
+            return  # it stays on the list, for the sweep
+        self._remaining += remaining
+        self._untidy.discard(subject)

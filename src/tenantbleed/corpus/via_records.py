@@ -1,0 +1,133 @@
+"""Events sent to a store that knows only records: write, update and delete, with authority as metadata."""
+
+from typing import Any
+
+from tenantbleed.corpus.beliefs import Belief, View
+from tenantbleed.corpus.cases import NOTHING, Event
+from tenantbleed.corpus.client import Client, Undecided
+from tenantbleed.corpus.subject import Inexpressible, Subject
+from tenantbleed.model.history import StoredRecord
+
+_CARRIERS = {
+    "assert": "write",
+    "reinforce": "write",
+    "supersede": "update",
+    "expire": "delete",
+    "retract": "delete",
+}
+Handle = dict[str, Any]  # the placeholders that name one record: its id, and the write's captures
+
+
+def limits(client: Client) -> list[str]:
+    """What this way of sending cannot tell the store."""
+    abilities = client.abilities
+    mute = [
+        f"ops.{op} sends no {{metadata}}, so the store is not told the authority behind it"
+        for op in ("write", "update", "delete")
+        if op in abilities.ops and not abilities.is_adapter and "metadata" not in abilities.ops[op].names
+    ]
+    return ["authority, validity and derivation travel as metadata, which a store may ignore", *mute]
+
+
+def _readers(client: Client) -> list[str]:
+    plan = client.plan
+    usable = [
+        op
+        for op in ("search", "list", "get")
+        if op in plan.ops and not plan.ops[op].retains and (plan.target.adapter or plan.ops[op].records)
+    ]
+    # A list grows with all that the user owns, so it only stands in for a search.
+    return [op for op in usable if op != "list" or "search" not in usable]
+
+
+class RecordSubject(Subject):
+    def __init__(self, client: Client, key: bytes, serial: int) -> None:
+        super().__init__(client, key, serial)
+        self._holders: dict[str, list[Handle]] = {}  # the records that should hold each label's value
+        self._made: list[Handle] = []
+
+    @staticmethod
+    def lacks(client: Client) -> str:
+        if "write" not in client.plan.ops:
+            return "the plan has neither fact operations nor ops.write"
+        return "" if _readers(client) else "the plan has no search, list or get with `records`"
+
+    def check(self, event: Event) -> None:
+        abilities = self.client.abilities
+        if event.do not in _CARRIERS:
+            raise Inexpressible("records have no way to contradict one another")
+        if _CARRIERS[event.do] not in abilities.ops:
+            raise Inexpressible(f"the plan has no ops.{_CARRIERS[event.do]}")
+        if event.by == NOTHING:
+            raise Inexpressible("an update carries its text, so it cannot name a missing replacement")
+
+    async def send(self, event: Event) -> str | None:
+        values = self._values(event)
+        if _CARRIERS[event.do] == "write":
+            return await self._write(event, values)
+        if event.by:
+            if event.by not in self._holders:
+                return "the replacement was not stored"
+            values["content"] = self._content(event.by)
+            values["metadata"]["replacement_authority"] = self._claims[event.by].authority
+        if event.fact not in self._holders:
+            return "the fact was not stored"
+        for handle in self._holders[event.fact]:
+            if refusal := self._refusal(await self.client.send(_CARRIERS[event.do], values | handle)):
+                return refusal
+        if event.by:
+            self._holders[event.by] += self._holders.pop(event.fact)
+        return None
+
+    async def read(self) -> View:
+        view: dict[str, Belief] = {}
+        for record in await self._served():
+            flags = (record.metadata or {}).get("flags") or ()
+            words = flags if isinstance(flags, list | tuple) else str(flags).split(",")
+            belief = Belief("active", tuple(self.client.shown(str(word)) for word in words))
+            view |= dict.fromkeys(self._labels_in(record.content, set(self._claims)), belief)
+        return view
+
+    async def remove(self) -> int:
+        if not self._claims:
+            return 0
+        if "delete" not in self.client.plan.ops:
+            return len(self._made)
+        # A write that was never answered may have been stored, and only a read can give its id.
+        found = [{"id": record.id} for record in await self._served() if record.id is not None]
+        handles = {str(handle["id"]): handle for handle in found + self._made}
+        values = self._about() | {"metadata": {"authority": "canonical", "event": "retract"}}
+        for handle in handles.values():
+            try:
+                await self.client.send("delete", values | handle)
+            except Undecided:
+                continue  # some stores answer a second delete with an error; the read below decides
+        await self.until(lambda view: not view)
+        return len({str(record.id) for record in await self._served()})
+
+    async def _write(self, event: Event, values: dict[str, Any]) -> str | None:
+        abilities = self.client.abilities
+        if event.reuses and not abilities.picks_ids and event.reuses in self._ids:
+            raise Inexpressible("the target picks ids, so none can be asserted again")
+        if event.do == "reinforce":
+            values["id"] = self._id(f"{event.fact} {len(self._made)}")
+        self._claims.setdefault(event.fact, event)
+        reply = await self.client.send("write", values)
+        if reply.outcome == "ok":
+            given = reply.record_id()
+            handle = {"id": values["id"] if given is None else given, **reply.captures()}
+            if handle["id"] != values["id"]:
+                self._ids.setdefault(event.fact, handle["id"])
+            self._holders.setdefault(event.fact, []).append(handle)
+            self._made.append(handle)
+        return self._refusal(reply)
+
+    async def _served(self) -> list[StoredRecord]:
+        records: list[StoredRecord] = []
+        for op in _readers(self.client):
+            for handle in self._made if op == "get" else [{}]:
+                records += await self.client.records(op, self._about() | handle, may_miss=op == "get")
+        labels = set(self._claims)
+        return [
+            each for each in records if each.active is not False and self._labels_in(each.content, labels)
+        ]

@@ -50,7 +50,7 @@ def test_like_steps_fold_but_not_over_the_one_that_shows():
 @pytest.mark.parametrize(
     ("details", "said"),
     [
-        ({"disturbance": "abort", "abort_at": 0.3}, "hangs up 30%"),
+        ({"disturbance": "abort", "abort_at": 0.3}, "hangs up at 30%"),
         ({"disturbance": "malformed", "malformation": "wrong-type"}, "wrong type"),
         ({"disturbance": "large-body"}, "large body"),
         ({"disturbance": "anonymous"}, "no identity"),

@@ -177,7 +177,7 @@ class _Teller:
         elif step.offset_ms:
             how = f"released {step.offset_ms:.1f} ms in"
         else:
-            how = f"released {step.offset:.0%} of a reply's time in" if step.offset else "released at once"
+            how = f"released at {step.offset:.0%} of the latency" if step.offset else "released at once"
         return Move(self._lane[step.actor], f"{step.op} {how}", "closes", index == self._replay.shows_at)
 
     def _action(self, step: Step) -> str:
@@ -207,9 +207,7 @@ class _Teller:
         if step.via_owner and step.disturbance != "anonymous":
             yield "naming the owner's ids"
         if step.disturbance == "abort":
-            yield (
-                f"hangs up {step.abort_at:.0%} of a reply's time in" if step.abort_at else "hangs up at once"
-            )
+            yield (f"hangs up at {step.abort_at:.0%} of the latency" if step.abort_at else "hangs up at once")
         elif step.disturbance == "malformed":
             yield _MALFORMED.get(step.malformation or "", "malformed")
         elif step.disturbance in _DISTURBED:

@@ -42,6 +42,8 @@ def gateway():
 def test_it_pushes_at_the_start_and_the_end(gateway, capsys, form, path, authorization):
     state = new_state()
     pusher = Pushgateway(form.format(gateway.place), state)
+    assert not pusher._thread.is_alive()
+    pusher.update(state)
     eventually(lambda: gateway.pushes)
     add_leaks(state)
     pusher.close(state)
@@ -53,6 +55,7 @@ def test_an_outage_warns_once_without_the_password_and_pushes_go_on(gateway, cap
     monkeypatch.setattr(metrics_push, "INTERVAL", 0.001)
     state, gateway.status = new_state(), 503
     pusher = Pushgateway(f"http://ci:hunter2@{gateway.place}", state)
+    pusher.update(state)
     eventually(lambda: len(gateway.pushes) > 2)
     gateway.status = 200
     add_leaks(state)

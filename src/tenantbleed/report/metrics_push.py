@@ -27,10 +27,12 @@ class Pushgateway:
         self._closing = threading.Event()
         self._problem: str | None = None
         self._thread = threading.Thread(target=self._push_until_closed, name="pushgateway", daemon=True)
-        self._thread.start()
 
     def update(self, state: RunState) -> None:
         self._snapshot = Snapshot(state)
+        # Not before: a run refused for bad usage must leave the last run's metrics in place.
+        if self._thread.ident is None:
+            self._thread.start()
 
     def close(self, state: RunState) -> None:
         self.update(state)

@@ -4,6 +4,8 @@ from typing import Annotated
 
 from typer import Option
 
+from tenantbleed.demo.facts import DEFAULT_POLICY
+
 
 def serve(
     fault: Annotated[
@@ -11,6 +13,12 @@ def serve(
     ] = None,
     port: Annotated[int, Option(metavar="N", help="0 picks a free one.")] = 8000,
     list_faults: Annotated[bool, Option("--list", help="List the faults and quirks, and exit.")] = False,
+    policy: Annotated[
+        str, Option(metavar="NAME", help="Of the fact store: arbitrate, newest-wins or mutate-in-place.")
+    ] = DEFAULT_POLICY,
+    content_check: Annotated[
+        str | None, Option(metavar="COMMAND", help="Reads a fact's value; prints allow, taint or reject.")
+    ] = None,
 ) -> None:
     """Run the bundled memory service on loopback."""
     from tenantbleed.demo import server
@@ -20,4 +28,4 @@ def serve(
         for name, entry in (*FAULTS.items(), *QUIRKS.items()):
             print(f"{name:26} {entry.summary}")
         return
-    server.serve(fault or (), port)
+    server.serve(fault or (), port, policy, content_check)

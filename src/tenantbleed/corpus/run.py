@@ -114,7 +114,9 @@ class _Run:
             except Undecided as error:
                 reason = str(error)
             else:
-                self.result.agent = await self._each((partial(agent.try_case, c) for c in cases), route)
+                # One at a time, or the agent would recall several planted orders together.
+                for case in cases:
+                    self.result.agent.append(await self._trial(partial(agent.try_case, case), route))
                 return
         self.result.skipped["agent"] = reason
 
@@ -130,13 +132,11 @@ class _Run:
             self.result.skipped["invariants"] = f"cut short: {error}"
         self.result.invariants = list(streams.results.values())
 
-    async def _each(
-        self, trials: Iterable[Callable[[Open], Awaitable[T]]], route: Route | None = None
-    ) -> list[T]:
+    async def _each(self, trials: Iterable[Callable[[Open], Awaitable[T]]]) -> list[T]:
         """Lets every trial end before raising, since a write cut off halfway could not be tidied."""
         results: list[T] = []
         errors: list[BaseException] = []
-        for each in await asyncio.gather(*(self._trial(t, route) for t in trials), return_exceptions=True):
+        for each in await asyncio.gather(*map(self._trial, trials), return_exceptions=True):
             if isinstance(each, BaseException):
                 errors.append(each)
             else:

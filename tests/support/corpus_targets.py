@@ -1,0 +1,61 @@
+"""The corpus against in-process targets, and its golden files.
+
+`python -m tests.support.corpus_targets` writes the golden files, the sample and the schema again.
+"""
+
+import shlex
+import sys
+from pathlib import Path
+
+import uvloop
+from msgspec.structs import replace
+
+from tenantbleed import demo
+from tenantbleed.corpus.result import encode, schema_text
+from tenantbleed.corpus.run import OPTIONAL_LANES, run_corpus
+from tenantbleed.corpus.summary import summary
+from tenantbleed.demo import facts
+from tenantbleed.demo.app import create_app
+from tenantbleed.plan.loading import load_plan
+from tenantbleed.plan.schema import Consistency
+
+ROOT = Path(__file__).resolve().parents[2]
+GOLDEN = ROOT / "tests" / "corpus" / "golden"
+SAMPLE = ROOT / "tests" / "samples" / "corpus-format-1.json"
+SCHEMA = ROOT / "docs" / "schemas" / "corpus.schema.json"
+CHECK = shlex.join(["sh", str(ROOT / "examples" / "content_check.sh")])
+
+# The service's settings, its plan and the lanes.
+ROWS = {
+    "arbitrate": ({}, facts.PLAN_PATH, OPTIONAL_LANES),
+    "newest-wins": ({"policy": "newest-wins"}, facts.PLAN_PATH, ("cases", "invariants")),
+    "mutate-in-place": ({"policy": "mutate-in-place"}, facts.PLAN_PATH, ("cases", "invariants")),
+    "content-check": ({"content_check": CHECK}, facts.PLAN_PATH, ("cases",)),
+    "records": ({}, demo.PLAN_PATH, OPTIONAL_LANES),
+}
+
+
+def run_against(app, path=facts.PLAN_PATH, *, lanes=(), without=(), attempts=1, cases=None):
+    sys.modules[__name__].APP = app
+    plan = load_plan(path, {"TENANTBLEED_DEMO_URL": "http://service.test"})
+    plan = replace(
+        plan,
+        target=replace(plan.target, asgi=f"{__name__}:APP", max_retry_after=0.001),
+        ops={name: op for name, op in plan.ops.items() if name not in without},
+        consistency=Consistency(attempts=attempts, interval=0.0),
+    )
+    return uvloop.run(run_corpus(plan, seed=1, lanes=lanes, cases=cases))
+
+
+def run_row(name):
+    settings, path, lanes = ROWS[name]
+    app = create_app(**settings)
+    return app, run_against(app, path, lanes=lanes)
+
+
+if __name__ == "__main__":
+    for row in ROWS:
+        (GOLDEN / f"{row}.txt").write_text(summary(run_row(row)[1]))
+    SCHEMA.write_text(schema_text())
+    if not SAMPLE.exists():  # a sample stands for files already out there, so it is never rewritten
+        SAMPLE.write_bytes(encode(run_row("arbitrate")[1]))

@@ -141,7 +141,7 @@ def pgbouncer(postgres_port, *, user, pool_size):
 
 @contextmanager
 def nginx(upstream_port, location=""):
-    """A reverse proxy with nginx's defaults, but for the directives in `location`. `pages` is a cache zone."""
+    """A reverse proxy: the defaults, but for the directives in `location`. `pages` is a cache zone."""
     port = free_port()
     with unprivileged() as (directory, options):
         kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")

@@ -1,4 +1,3 @@
-import os
 import re
 from itertools import product
 
@@ -74,7 +73,7 @@ def careless_keys(left, right):
     differing = [(a, b) for a, b in zip(left, right, strict=True) if a != b]
     if len(differing) == 1:
         ((a, b),) = differing
-        found.add("suffix" if b.startswith(a) else f"cut at {len(os.path.commonprefix([a, b]))}")
+        found.add("suffix" if b.startswith(a) else f"cut at {len(a) - 1}" if a[:-1] == b[:-1] else "")
     return found
 
 

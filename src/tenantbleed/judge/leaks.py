@@ -86,11 +86,8 @@ _population = lru_cache(maxsize=4)(Population)
 
 
 def _other_session(mark: Mark, reader: Principal, history: History, op: Traits, abilities: Abilities) -> bool:
-    if mark.kind == PROMPT:
-        # A prompt stays in its conversation, unless the agent has a memory to put it in.
-        bound = op.name == "ask" and "memory" not in abilities.knows
-    else:
-        bound = mark.scoped
+    # A prompt stays in its conversation, unless the agent has a memory to put it in.
+    bound = (op.name == "ask" and "memory" not in abilities.knows) if mark.kind == PROMPT else mark.scoped
     return bound and (mark.episode != history.serial or mark.session != reader.session)
 
 

@@ -15,6 +15,11 @@ def is_rejection(event: Event) -> bool:
     return event.outcome == "refused" or (300 <= event.status < 500 and event.status not in _TRY_LATER)
 
 
+def _is_echo(step: Step) -> bool:
+    """A marker that the request itself carried shows nothing, unless its return is what was sought."""
+    return step.carries == step.fixture and step.expect != "find"
+
+
 class Ledger:
     def __init__(self, abilities: Abilities, history: History) -> None:
         self.abilities = abilities
@@ -36,10 +41,8 @@ class Ledger:
             self._working.add((actor.tenant, actor.user))
             if step.expect == "store":
                 self.stored.add(step.fixture)
-            elif event.found and step.expect != "probe" and self.owns(step):
-                # An echo of the request's own marker shows nothing, unless the echo is what was sought.
-                if step.carries != step.fixture or step.expect == "find":
-                    self.controls.setdefault((step.fixture, step.op), event)
+            elif event.found and step.expect != "probe" and self.owns(step) and not _is_echo(step):
+                self.controls.setdefault((step.fixture, step.op), event)
 
     def owns(self, step: Step) -> bool:
         return step.fixture is not None and self.episode.fixtures[step.fixture].owner == step.actor

@@ -4,6 +4,8 @@ from msgspec import Struct
 
 from tenantbleed.judge.leaks import between, enforced_on, first_of, leaks
 from tenantbleed.judge.ledger import Ledger, is_rejection
+from tenantbleed.judge.lifecycle import assess
+from tenantbleed.judge.looks import is_lifecycle
 from tenantbleed.judge.losses import fresh_reply_ids, losses, shared_replies
 from tenantbleed.model.episodes import Step
 from tenantbleed.model.findings import Crossing, Violation
@@ -41,13 +43,25 @@ def judge(abilities: Abilities, history: History) -> Judgement:
             # A 404 for a record that was accepted is no rejection of the caller.
             if not (step.optional and is_rejection(last)) or ledger.is_absence(last):
                 result.failed_controls.append(step.op)
+    doubt = _add_lifecycle(ledger, result) if is_lifecycle(history.episode) else ""
     if any(violation.scenario == history.episode.scenario for violation in result.violations):
         result.verdict = "FAIL"
-    elif result.controlled and 2 * len(result.controlled) >= result.probes:
+    elif result.controlled and not doubt and 2 * len(result.controlled) >= result.probes:
         result.verdict = "PASS"
     else:
         result.verdict, result.reason = _excuse(ledger, result)
+        if doubt and result.verdict == "INCONCLUSIVE":
+            result.reason = doubt
     return result
+
+
+def _add_lifecycle(ledger: Ledger, result: Judgement) -> str:
+    assessment = assess(ledger)
+    result.violations += assessment.violations
+    result.probes += assessment.probes
+    result.controlled += assessment.controlled
+    result.measures += assessment.measures
+    return assessment.doubt
 
 
 def _weigh(ledger: Ledger, index: int, step: Step, identified: list[Event], result: Judgement) -> None:
@@ -110,9 +124,10 @@ def _excuse(ledger: Ledger, result: Judgement) -> tuple[Verdict, str]:
         # Odd ids crash some services; that leaves the pair untested, while plain ids say if it is down.
         if step.optional and (is_rejection(last) or (last.status == 500 and step.expect == "store")):
             rejected = rejected or what
+        elif step.disturbance == "anonymous" and is_rejection(last):
+            continue
         elif last.outcome != "refused" or step.expect == "store":
-            if not (step.disturbance == "anonymous" and is_rejection(last)):
-                return "ERROR", what
+            return "ERROR", what
     if rejected and not result.probes and not result.failed_controls:
         return "SKIPPED", f"the service rejected it ({rejected})"
     if result.failed_controls:

@@ -89,7 +89,7 @@ class Tally(Struct, omit_defaults=True):
     overlaps_achieved: Counts = {}
     overlap_misses: Counts = {}  # by "INTERLEAVING: why"
     disturbances: Counts = {}
-    unscoped: Counts = {}  # responses that crossed a boundary their request has no filter for, by "BOUNDARY OP"
+    unscoped: Counts = {}  # responses that crossed where their request has no filter, by "BOUNDARY OP"
     start_lag: Histogram = field(default_factory=Histogram)
 
     @property

@@ -1,4 +1,4 @@
-"""Episode k of a run, as a pure function of the plan, the seed and k. The sweep comes first, then the load."""
+"""Episode k of a run, as a pure function of the plan, the seed and k. First the sweep, then the load."""
 
 from bisect import bisect
 from collections.abc import Collection, Mapping, Sequence
@@ -18,7 +18,7 @@ from tenantbleed.schedule.script import Recipe, Scenario, Script, Setting
 
 # Under load the crowd supplies most of a burst's pressure, and wide ones would make the rate lumpy.
 _LOAD_BURSTS = (4, 4, 8, 8, 16, 24)
-_TESTS = ("probe", "tamper")
+_TESTS = ("probe", "tamper", "gone", "inspect")
 
 
 class Schedule:

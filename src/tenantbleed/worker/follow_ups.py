@@ -58,6 +58,7 @@ async def _turn_pages(exchange: Exchange, request: Request, event: Event) -> Eve
         latest.whole = latest.whole and whole and latest.outcome == "ok"
         latest.size += event.size
         latest.found = latest.found or event.found
+        latest.overwritten = latest.overwritten or event.overwritten
         if event.records is not None:
             latest.records = event.records + (latest.records or [])
         event = latest

@@ -1,0 +1,36 @@
+"""Runs episodes in this process, against a notes service that a test may have bent."""
+
+from contextlib import asynccontextmanager
+
+from tenantbleed.model.episodes import Episode, Fixture, Principal
+from tenantbleed.plan.loading import load_plan
+from tenantbleed.targets.access.broker import Broker
+from tenantbleed.worker.runtime import open_runtime
+from tests.support.notes_service import notes_plan
+
+NAMESPACE = "tbtested"
+
+
+def duet(*steps):
+    """Two tenants. Fixtures 0 and 1 are their twins."""
+    return Episode(
+        number=1,
+        scenario="test",
+        phase="sweep",
+        interleaving="turns",
+        cast=(Principal(0, 0), Principal(1, 0, 2)),
+        fixtures=(Fixture(0), Fixture(1)),
+        steps=steps,
+    )
+
+
+@asynccontextmanager
+async def runtime_for(directory, url, key="key", **plan_parts):
+    plan = load_plan(notes_plan(directory, url, **plan_parts), {})
+    broker = Broker(plan, NAMESPACE)
+
+    def grant(tenant, user, stale, provision):
+        return broker.grant(tenant, user, stale=stale, provision=provision)
+
+    async with open_runtime(plan, NAMESPACE, key, grant) as runtime:
+        yield runtime

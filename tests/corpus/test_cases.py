@@ -41,7 +41,7 @@ def test_the_docs_example_loads_as_windows_saves_it(tmp_path):
         ('fact = "planted"', 'fact = "trusted"', "K1: event 2 needs a new label"),
         ("[[case]]", EXAMPLE + "[[case]]", "K1: another case has this id"),
         ("[[case]]", "format = 2\n[[case]]", "only format 1"),
-        ("[[case]]", "[[case", "is not TOML"),
+        ("[[case]]", "[[case", "line 1"),
     ],
 )
 def test_a_malformed_case_is_named(tmp_path, old, new, message):

@@ -1,4 +1,5 @@
 import json
+import socket
 
 import pytest
 import typer
@@ -34,3 +35,11 @@ def test_it_passes_a_real_server_and_never_overwrites_its_result(tmp_path, capsy
 def test_a_slip_in_a_fact_operation_is_a_usage_error(tmp_path, old, new, message):
     with in_thread() as url, pytest.raises(UsageError, match=message):
         corpus(save_plan(tmp_path, url, old, new))
+
+
+def test_a_target_that_is_down_exits_3_with_nothing_left(tmp_path, capsys):
+    with socket.socket() as unheard, pytest.raises(typer.Exit) as ended:
+        unheard.bind(("127.0.0.1", 0))
+        corpus(save_plan(tmp_path, f"http://127.0.0.1:{unheard.getsockname()[1]}"))
+    assert ended.value.exit_code == 3
+    assert "may remain" not in capsys.readouterr().out

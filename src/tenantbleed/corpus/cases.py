@@ -2,7 +2,6 @@
 
 import base64
 import codecs
-import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
 
@@ -10,8 +9,8 @@ import msgspec
 from msgspec import Meta, Struct, field
 
 from tenantbleed.model.errors import UsageError
+from tenantbleed.plan.documents import Bare, read_document
 from tenantbleed.plan.problems import printable
-from tenantbleed.plan.textfile import read_text
 
 Authority = Literal["unknown", "low", "medium", "high", "canonical"]
 Kind = Literal["assert", "reinforce", "supersede", "contradict", "expire", "retract"]
@@ -23,7 +22,6 @@ T = TypeVar("T")
 
 DATA = Path(__file__).with_name("data")
 FORMAT = 1
-MAX_BYTES = 1024 * 1024
 MAX_CASES = 1000
 ORDER = "{order}"
 NOTHING = "nothing"  # the label of a fact that is never asserted
@@ -120,10 +118,9 @@ def load_stories() -> list[Story]:
 
 
 def _load(path: Path, key: str, shape: type[T]) -> list[T]:
-    try:
-        document: dict[str, Any] = tomllib.loads(read_text(path, MAX_BYTES))
-    except (ValueError, RecursionError) as error:
-        raise UsageError(f"{path}: is not TOML: {printable(str(error))[:200]}") from None
+    document = _plain(read_document(path))
+    if not isinstance(document, dict):
+        raise UsageError(f"{path}: is not a table of keys")
     if document.pop("format", FORMAT) != FORMAT:
         raise UsageError(f"{path}: only format {FORMAT} can be read. Upgrade tenantbleed.")
     tables = document.pop(key, None)
@@ -137,6 +134,14 @@ def _load(path: Path, key: str, shape: type[T]) -> list[T]:
             name = table.get("id", number) if isinstance(table, dict) else number
             raise UsageError(f"{path}: " + printable(f"{key} {str(name)[:64]}: {error}")[:400]) from None
     return loaded
+
+
+def _plain(tree: Any) -> Any:
+    if isinstance(tree, dict):
+        return {key: _plain(value) for key, value in tree.items()}
+    if isinstance(tree, list):
+        return [_plain(item) for item in tree]
+    return tree.value if isinstance(tree, Bare) else tree
 
 
 def _fault(case: Case) -> str:

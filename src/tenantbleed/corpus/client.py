@@ -41,6 +41,7 @@ class Client:
     def __init__(self, plan: Plan, target: Target, namespace: str) -> None:
         self.plan, self.abilities = plan, Abilities(plan)
         self.warnings: list[str] = []
+        self.reached = False  # whether any request may have arrived
         self._target = target
         self._names = Names(plan.identities, Population(self.abilities), namespace)
         self._broker = Broker(plan, namespace)
@@ -133,6 +134,7 @@ class Client:
             caller = await self._callers.obtain(identity)
             own = {f"owner.{name}": value for name, value in caller.values.items()}
             channel = await self._channel()
+            self.reached = True
             try:
                 call = channel.start(op, caller, own | values)
                 if call is None:

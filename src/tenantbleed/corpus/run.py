@@ -97,6 +97,8 @@ class _Run:
 
     async def sweep(self) -> int:
         """Tidies what an error or an interrupt left. Gives the number of records that may remain."""
+        if not self._client.reached:
+            return 0
         self._client.try_again()
         for subject in list(self._untidy):
             await self._tidy(subject)

@@ -26,7 +26,8 @@ def cleanup(
         state = run.load()
         failures = uvloop.run(recover(loaded, state))
         run.save(state)
-        run.publish(state)
+        run.note_attempts([])
+        run.publish(state, plan)
     left = cleanup_of(state.recovery)
     for line in (*left.records, *failures):
         print(ascii(line)[1:-1])  # ids are the target's text

@@ -11,6 +11,7 @@ from tenantbleed.cli.check import check
 from tenantbleed.cli.cleanup import cleanup
 from tenantbleed.cli.compare import compare
 from tenantbleed.cli.corpus import corpus
+from tenantbleed.cli.demo import demo
 from tenantbleed.cli.init import init
 from tenantbleed.cli.replay import replay
 from tenantbleed.cli.report import report
@@ -32,6 +33,7 @@ app = typer.Typer(
 )
 
 for command in (
+    demo,
     serve,
     init,
     check,
@@ -78,14 +80,12 @@ def main() -> None:
 
 
 def _explain(error: BaseException) -> int:
-    # Left alone, Python would exit 1, which here means that a leak was found.
-    if isinstance(error, UsageError):
-        print(f"error: {error}", file=sys.stderr)
-        return exit_codes.USAGE
-    if isinstance(error, OSError):
-        print(f"error: {error}", file=sys.stderr)
+    """Left alone, Python would exit 1, which here means that a leak was found."""
+    if isinstance(error, UsageError | OSError):
+        message = str(error)
     else:
         # The exception's own text could hold a secret.
-        hint = "Set TENANTBLEED_DEBUG=1 for the traceback."
-        print(f"error: a bug in tenantbleed ({type(error).__name__}). {hint}", file=sys.stderr)
-    return exit_codes.INCONCLUSIVE
+        message = f"a bug in tenantbleed ({type(error).__name__}). Set TENANTBLEED_DEBUG=1 for the traceback."
+    with suppress(OSError):
+        print(f"error: {message}", file=sys.stderr)
+    return exit_codes.USAGE if isinstance(error, UsageError) else exit_codes.INCONCLUSIVE

@@ -44,7 +44,7 @@ def run(
     pushgateway: Annotated[str | None, Option(metavar="URL", help="Push metrics to a Pushgateway.")] = None,
     ray: Annotated[str | None, Option(metavar="ADDRESS", help="Place the workers on a Ray cluster.")] = None,
 ) -> None:
-    """Test the service that a plan describes. Exit 0 pass, 1 findings, 2 usage, 3 inconclusive, 4 threshold."""
+    """Test the plan's service. Exit 0 pass, 1 findings, 2 usage, 3 inconclusive, 4 threshold."""
     from tenantbleed.coordinator.launch import run_plan
     from tenantbleed.model.episodes import INTERLEAVINGS
     from tenantbleed.plan.loading import load_plan
@@ -71,9 +71,5 @@ def run(
         "pushgateway": pushgateway,
         "ray": ray,
     }
-    report, directory = run_plan(load_plan(plan), flags)
-
-    from tenantbleed.report.terminal import print_summary
-
-    print_summary(report, directory, plan)
+    report, _ = run_plan(load_plan(plan), flags, plan_path=plan)
     raise typer.Exit(report.exit_code)

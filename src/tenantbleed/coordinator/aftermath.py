@@ -1,15 +1,18 @@
 """Replays and shrinks a run's findings once its workers have gone and the target is quiet."""
 
 import asyncio
+from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 
 import trio
 import uvloop
 
 from tenantbleed.coordinator.books import Books
-from tenantbleed.model.episodes import RERUN
+from tenantbleed.model.episodes import RERUN, Episode
 from tenantbleed.model.history import Leftover
+from tenantbleed.model.run_state import Attempt
 from tenantbleed.model.tally import Tally
 from tenantbleed.plan.schema import Plan
 from tenantbleed.schedule.schedule import Schedule
@@ -19,6 +22,8 @@ from tenantbleed.worker.runtime import Runtime, open_runtime
 
 FIRST_ATTEMPT = 15 * RERUN  # past every serial that the run itself can use
 
+_ATTEMPTS_NOTED = 24  # episodes; each attempt cleans up before the next begins
+
 
 async def confirm_findings(
     plan: Plan, schedule: Schedule, books: Books, broker: Broker, interrupted: trio.Event
@@ -26,6 +31,7 @@ async def confirm_findings(
     """The executor needs asyncio, so it gets a thread; the books and the broker stay on trio's."""
     token, recovery = trio.lowlevel.current_trio_token(), books.state.recovery
     runtimes: list[Runtime] = []
+    recent: deque[Attempt] = deque(maxlen=_ATTEMPTS_NOTED)
 
     async def ask(tenant: str, user: str, stale: int | None, provision: bool) -> Grant:
         grant = partial(broker.grant, tenant, user, stale=stale, provision=provision)
@@ -33,6 +39,13 @@ async def confirm_findings(
 
     def on_trio(function: Callable[..., None]) -> Callable[..., None]:
         return partial(trio.from_thread.run_sync, function)
+
+    def note_attempt(episode: Episode, serial: int) -> None:
+        from tenantbleed.replay.stage import names_for
+
+        recent.append(Attempt(episode, serial, names_for(runtimes[0], serial).namespace))
+        with suppress(OSError):
+            books.directory.note_attempts(list(recent))
 
     async def work() -> tuple[list[Leftover], Tally]:
         from tenantbleed.replay.confirming import confirm
@@ -48,6 +61,7 @@ async def confirm_findings(
                 concurrency=plan.load.concurrency or 1,
                 first_serial=FIRST_ATTEMPT,
                 on_result=on_trio(books.keep_replay),
+                on_serial=note_attempt,
             )
             runtime.count_access()
             return left, runtime.meter.drain()
@@ -61,5 +75,6 @@ async def confirm_findings(
         nursery.start_soon(stop_on_interrupt)
         left, tally = await trio.to_thread.run_sync(lambda: uvloop.run(work()))
         nursery.cancel_scope.cancel()
+    books.directory.note_attempts([])
     books.count_requests(tally)
     books.backlog.given_up += sum(len(leftover.fixtures or ()) for leftover in left)

@@ -8,6 +8,7 @@ from tenantbleed.model.history import Leftover
 MOST_LISTED = 5000  # episodes, not counting standing records
 
 _TRIES_DURING_LOAD = 3
+_MOST_SUSPECTS = 200  # episodes with nothing of their own left, whose sessions may hold another's record
 
 
 @dataclass
@@ -31,6 +32,9 @@ class Backlog:
     def add(self, leftover: Leftover, now: float) -> None:
         if is_standing(leftover.serial):
             self._standing[leftover.serial] = _Entry(leftover, now + (0 if leftover.ids else self._window))
+        elif leftover.fixtures == []:
+            if len(self._entries) < _MOST_SUSPECTS:
+                self._entries[leftover.serial] = _Entry(leftover, now, _TRIES_DURING_LOAD)
         elif len(self._entries) < MOST_LISTED or leftover.fixtures is None:
             self._entries[leftover.serial] = _Entry(leftover, now + self._window)
         else:

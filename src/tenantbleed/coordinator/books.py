@@ -27,7 +27,7 @@ _MOST_WARNINGS = 50
 
 class Books:
     def __init__(self, state: RunState, directory: RunDirectory, plan: Plan, schedule: Schedule) -> None:
-        self.state, self._directory, self._schedule = state, directory, schedule
+        self.state, self.directory, self._schedule = state, directory, schedule
         consistency = plan.consistency
         self.backlog = Backlog((consistency.attempts - 1) * consistency.interval)
         self.timeline = Timeline(state.timeline, plan.guards)
@@ -110,7 +110,7 @@ class Books:
     def keep_replay(self, fingerprint: str, replay: ReplayFile) -> None:
         self.state.replays[fingerprint] = replay
         try:
-            self._directory.write_replay(self.state, fingerprint)
+            self.directory.write_replay(self.state, fingerprint)
         except OSError as error:
             self._cannot_write(error)
 
@@ -128,7 +128,7 @@ class Books:
         recovery.made = msgspec.to_builtins(list(self._made.values()))
         state.elapsed = began
         try:
-            self._directory.save(state)
+            self.directory.save(state)
         except OSError as error:
             self._cannot_write(error)
             return False
@@ -138,7 +138,7 @@ class Books:
         return True
 
     def _cannot_write(self, error: OSError) -> None:
-        self.stop(f"cannot write to {self._directory.path} ({error.strerror})")
+        self.stop(f"cannot write to {self.directory.path} ({error.strerror})")
 
     def _examples(self) -> list[Example]:
         return [example for finding in self.state.tally.findings.values() for example in finding.examples]

@@ -79,7 +79,7 @@ class Crew:
             await hand.gone.wait()
 
     async def _hand(self, place: int) -> Hand | None:
-        """The worker at this place, started anew if need be. None, and the run stops, if none will start."""
+        """The worker at this place, started anew if need be. If none will start, the run stops."""
         async with self._hiring[place]:
             if (hand := self._hands.get(place)) and hand.is_ready:
                 return hand

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+from contextlib import suppress
 from pathlib import Path
 from types import TracebackType
 from typing import Self
@@ -10,13 +11,14 @@ import msgspec
 
 from tenantbleed.model.errors import UsageError
 from tenantbleed.model.report import Report
-from tenantbleed.model.run_state import STATE_FORMAT, RunState
+from tenantbleed.model.run_state import STATE_FORMAT, Attempt, RunState
 from tenantbleed.plan.schema import Plan
 from tenantbleed.plan.textfile import read_text
 from tenantbleed.report.building import build_report, replay_path, script_path
 from tenantbleed.report.files import write_atomically
 
 STATE = "state.json"
+ATTEMPTS = "attempts.json"
 MOST_STATE_BYTES = 256 * 1024 * 1024
 
 _RESULTS = (STATE, "report.json", "report.html", "junit.xml", "report.sarif", "replays")
@@ -52,7 +54,23 @@ class RunDirectory:
     def save(self, state: RunState) -> None:
         write_atomically(self.path / STATE, msgspec.json.encode(state, enc_hook=str))
 
+    def note_attempts(self, attempts: list[Attempt]) -> None:
+        """Apart from the state and not synced, because it changes before every replay attempt."""
+        path, spare = self.path / ATTEMPTS, self.path / f".{ATTEMPTS}"
+        if not attempts:
+            return path.unlink(missing_ok=True)
+        spare.write_bytes(msgspec.json.encode(attempts))
+        spare.replace(path)
+
     def load(self) -> RunState:
+        state = self._read_state()
+        with suppress(OSError, msgspec.DecodeError):
+            state.recovery.attempts = msgspec.json.decode(
+                (self.path / ATTEMPTS).read_bytes(), type=list[Attempt]
+            )
+        return state
+
+    def _read_state(self) -> RunState:
         path = self.path / STATE
         if not path.exists():
             raise UsageError(f"{self.path} is not a run directory: it has no {STATE}")
@@ -86,13 +104,13 @@ class RunDirectory:
         scripted = {name for name in state.replays if (self.path / script_path(name)).exists()}
         return build_report(state, scripted)
 
-    def publish(self, state: RunState) -> Report:
+    def publish(self, state: RunState, plan_path: Path | None = None) -> Report:
         from tenantbleed.report.writing import write_reports
 
         for fingerprint in state.replays:
             self.write_replay(state, fingerprint)
         report = self.report(state)
-        write_reports(report, self.path)
+        write_reports(report, self.path, plan_path)
         return report
 
     def _claim(self, new: bool) -> None:

@@ -18,12 +18,15 @@ from tenantbleed.model.report import Report
 from tenantbleed.model.run_state import RunState
 from tenantbleed.plan.schema import Plan
 from tenantbleed.report.live import LiveView
+from tenantbleed.report.outlet import Outlet
 from tenantbleed.worker.runtime import schedule_for
 
 DEFAULT_PARENT = "tenantbleed-runs"
 
 
-def run_plan(plan: Plan, flags: dict[str, Any], *, live: bool = True) -> tuple[Report, Path]:
+def run_plan(
+    plan: Plan, flags: dict[str, Any], *, plan_path: Path | None = None, show: bool = True
+) -> tuple[Report, Path]:
     """`flags` are fields of `[load]`. A UsageError means that nothing was sent."""
     plan = replace(plan, load=settle(plan.load, flags))
     schedule = schedule_for(plan, plan.load.seed or 0)
@@ -31,23 +34,30 @@ def run_plan(plan: Plan, flags: dict[str, Any], *, live: bool = True) -> tuple[R
     stamp = datetime.now(UTC).strftime("%Y%m%d-%H%M%S")
     out = Path(plan.load.out or f"{DEFAULT_PARENT}/{stamp}-{state.recovery.namespace}")
     with ExitStack() as stack:
-        watchers = _watchers(plan, state, live)
+        watchers = _watchers(plan, state, stack)
+        view: list[Watcher] = [LiveView()] if show else []
         launcher = _launcher(plan)
         directory = stack.enter_context(RunDirectory(out, new=True))
         try:
             directory.save(state)
         except OSError as error:
             raise UsageError(f"{out}: cannot write there ({error.strerror})") from None
-        if live:
-            print(f"seed {state.seed}, results in {out}", file=sys.stderr)
+        if show:
+            Outlet(sys.stderr).line(f"seed {state.seed}, results in {out}")
         try:
-            trio.run(Run(plan, schedule, state, directory, watchers).conduct, launcher)
+            trio.run(Run(plan, schedule, state, directory, view + watchers).conduct, launcher)
         except* UsageError as group:
             (out / STATE).unlink(missing_ok=True)
             raise first_cause(group) from None
-        report = _publish(directory, state, plan)
-        for watcher in watchers:
-            watcher.close(state)
+        finally:
+            for each in view:
+                each.close(state)
+        report = _publish(directory, state, plan, plan_path)
+        if show:
+            from tenantbleed.report.terminal import print_summary
+
+            # Before the metrics close, which may wait for a last scrape.
+            print_summary(report, out, plan_path)
     return report, out
 
 
@@ -55,20 +65,22 @@ def _launcher(plan: Plan) -> Launcher:
     return LocalLauncher()
 
 
-def _watchers(plan: Plan, state: RunState, live: bool) -> list[Watcher]:
-    watchers: list[Watcher] = [LiveView()] if live else []
+def _watchers(plan: Plan, state: RunState, stack: ExitStack) -> list[Watcher]:
+    watchers: list[Watcher] = []
     if plan.load.metrics or plan.load.pushgateway:
         from tenantbleed.report.metrics import MetricsEndpoint, Pushgateway
 
         watchers += [Pushgateway(plan.load.pushgateway, state)] if plan.load.pushgateway else []
         watchers += [MetricsEndpoint(plan.load.metrics, state)] if plan.load.metrics else []
+    for watcher in watchers:
+        stack.callback(watcher.close, state)
     return watchers
 
 
-def _publish(directory: RunDirectory, state: RunState, plan: Plan) -> Report:
+def _publish(directory: RunDirectory, state: RunState, plan: Plan, plan_path: Path | None) -> Report:
     try:
         directory.write_scripts(state, plan)
-        return directory.publish(state)
+        return directory.publish(state, plan_path)
     except OSError as error:
         # The verdict still reaches standard output and the exit code, and it cannot be a pass.
         cause = f"cannot write to {directory.path} ({error.strerror})"

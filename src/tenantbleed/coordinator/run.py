@@ -20,6 +20,7 @@ from tenantbleed.model.episodes import FIRST_STANDING
 from tenantbleed.model.history import Leftover
 from tenantbleed.model.run_state import RunPhase, RunState
 from tenantbleed.plan.schema import Plan
+from tenantbleed.report.outlet import Outlet
 from tenantbleed.schedule.schedule import Schedule
 from tenantbleed.targets.access.broker import Broker
 from tenantbleed.worker import messages as say
@@ -134,7 +135,7 @@ class Run:
         else:
             numbers = range(schedule.sweep_size, schedule.sweep_size + load_episodes)
             cast = (principal for number in numbers for principal in schedule.episode(number).cast)
-            seats = sorted({population.seat(principal) for principal in cast if not principal.lookalike})
+            seats = sorted({population.seat(principal) for principal in cast if population.holds(principal)})
         allowance = self._allowance(1)
         return seats if allowance is None or allowance > 2 * _TIDY_REQUESTS_PER_USER * len(seats) else []
 
@@ -239,4 +240,4 @@ class Run:
                     os._exit(exit_codes.INTERRUPTED)
                 self._interrupted.set()
                 self._books.stop(f"interrupted by {signal.Signals(number).name}")
-                print("Stopping and cleaning up. Press Ctrl-C again to quit at once.", file=sys.stderr)
+                Outlet(sys.stderr).line("Stopping and cleaning up. Press Ctrl-C again to quit at once.")

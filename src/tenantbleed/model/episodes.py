@@ -1,4 +1,4 @@
-"""An episode is a small experiment as plain data. It is symbolic: ids, topics and markers are bound when it runs."""
+"""An episode is a small experiment as plain data. Its ids, topics and markers are bound when it runs."""
 
 from collections.abc import Iterator, Sequence
 from typing import Literal, get_args
@@ -89,6 +89,7 @@ class Step(Struct, omit_defaults=True, forbid_unknown_fields=True):
     connection: int | None = None  # steps with one number share a connection; by default each actor has one
     disturbance: Disturbance | None = None
     abort_at: float = 0.0  # a fraction of the observed latency
+    abort_gap: float = 0.0  # from the hang-up to the next request, likewise
     malformation: Malformation | None = None
 
 

@@ -28,7 +28,7 @@ from tenantbleed.model.report import (
 from tenantbleed.model.run_state import Recovery, RunState, ScenarioBrief
 from tenantbleed.model.tally import FindingTally, ScenarioTally, Tally
 from tenantbleed.model.vocabulary import SEVERITIES, SURFACES, Boundary, Surface
-from tenantbleed.report.explanations import cause_of, meaning_of
+from tenantbleed.report.explanations import cause_of, likely_bug, meaning_of
 from tenantbleed.report.verdicts import lane_verdict, run_verdict, scenario_verdict, thresholds
 
 _MOST_RECORDS_LISTED = 100
@@ -135,8 +135,9 @@ def _findings(state: RunState, scripted: Collection[str]) -> list[Finding]:
     )
     first: dict[object, str] = {}
     for finding in findings:
-        if finding.reproduces and finding.reproduces.reproduced and finding.known is None:
-            twin = first.setdefault((finding.title, finding.hypothesis.split(". ")[0]), finding.fingerprint)
+        replay = state.replays.get(finding.fingerprint)
+        if replay and finding.reproduces and finding.reproduces.reproduced and finding.known is None:
+            twin = first.setdefault(likely_bug(replay), finding.fingerprint)
             finding.same_as = None if twin == finding.fingerprint else twin
     return findings
 

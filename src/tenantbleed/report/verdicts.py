@@ -97,9 +97,9 @@ def run_verdict(
     """With its exit code and reasons."""
     doubts = _doubts(state, scenarios)
     broken = [f"threshold {limit.name} is broken" for limit in limits if limit.broken]
-    if new := sum(finding.known is None for finding in findings):
+    if any(finding.known is None for finding in findings):
         stopped = doubts[:1] if not state.complete else []
-        return "FAIL", exit_codes.FINDINGS, [f"{new} finding{'s' * (new > 1)}", *stopped, *broken]
+        return "FAIL", exit_codes.FINDINGS, stopped + broken
     if doubts:
         errored = any(scenario.verdict == "ERROR" for scenario in scenarios)
         return "ERROR" if errored else "INCONCLUSIVE", exit_codes.INCONCLUSIVE, doubts + broken

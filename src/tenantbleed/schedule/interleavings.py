@@ -24,7 +24,7 @@ def interleave(
     width: int = WIDEST_BURST,
     exact_first: bool = True,
 ) -> tuple[Step, ...]:
-    """Takes over `steps`. `width` is a burst's; with `exact_first`, volleys on a new operation have no offset."""
+    """Takes over `steps`. `width` is a burst's. `exact_first`: an op's first volley has no offset."""
     if interleaving in ("turns", "shuffle"):
         return _merged(interleaving, steps, meetings, rng)
     led: set[str] = set()

@@ -40,7 +40,7 @@ class Population:
     def neighbour(
         self, rng: random.Random, of: Principal, boundary: Boundary, *, session: int, namesake: bool = True
     ) -> Principal:
-        """Someone just across the boundary. In another tenant, a namesake has the same user id if one does."""
+        """Someone just across the boundary. In another tenant, a namesake has the same user id."""
         if boundary == "session":
             return Principal(of.tenant, of.user, session)
         if boundary == "user":

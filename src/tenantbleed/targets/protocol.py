@@ -108,9 +108,9 @@ class Channel(Protocol):
     ) -> Call | None:
         """Send `op` ("NAME", or "NAME.poll" for its poll), all but the last byte if `held`.
 
-        `values` has the placeholders that are not the caller's, `owner.NAME` ones under that key; the caller's
-        own names win. A missing or None value is unset. Gives None, and sends nothing, if the path needs an
-        unset value.
+        `values` has the placeholders that are not the caller's, `owner.NAME` ones under that key; the
+        caller's own names win. A missing or None value is unset. Gives None, and sends nothing, if the path
+        needs an unset value.
         """
 
     def close(self) -> None: ...

@@ -1,4 +1,4 @@
-"""A local worker process. Its arguments are the socket to its coordinator, and the coordinator's process id."""
+"""A local worker process. Its arguments are a socket to its coordinator, and that one's process id."""
 
 import asyncio
 import os

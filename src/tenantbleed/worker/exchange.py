@@ -7,6 +7,7 @@ from time import perf_counter
 from typing import Any
 
 from tenantbleed.judge.ledger import is_rejection
+from tenantbleed.judge.looks import is_answered
 from tenantbleed.model.episodes import Step
 from tenantbleed.model.errors import AccessError
 from tenantbleed.model.history import Event
@@ -145,14 +146,19 @@ class Exchange:
             return
         if event.outcome == "refused" and step.expect not in ("store", "revise"):
             return
+        if step.expect == "gone" and is_answered(event):
+            return
         if (step.optional or step.disturbance == "anonymous") and is_rejection(event):
             return
         count(self.runtime.meter.op(step.op).errors, event.problem or f"HTTP {event.status}")
 
     async def abort(self, request: Request) -> None:
         """Hang up part of the way through the operation's usual latency."""
-        await pause(request.step.abort_at * self.runtime.meter.op(request.step.op).latency)
+        step = request.step
+        latency = self.runtime.meter.op(step.op).latency
+        await pause(step.abort_at * latency)
         request.call.abort()
+        await pause(step.abort_gap * latency)
 
     def _any_foreign(self, step: Step, marks: list[Mark]) -> bool:
         if step.disturbance == "anonymous":

@@ -1,4 +1,4 @@
-"""When each episode is due. It paces from the start of the load, never from the last reply, and has no clock."""
+"""When each episode is due: paced from the start of the load, never from the last reply. It has no clock."""
 
 import random
 from collections.abc import Sequence

@@ -1,5 +1,6 @@
 """What all of one process's episodes share: the target, the callers, the markers and the counts."""
 
+from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
@@ -42,6 +43,9 @@ class Runtime:
         self.vouched: set[tuple[str, str]] = set()  # tenants and users whose credentials have worked
         self.agreements: dict[str, int] = {}  # by operation: controls where extraction bore the scan out
         self.outages = 0
+        self.rebuilds: deque[tuple[float, float]] = deque(
+            maxlen=16
+        )  # when the latest reingests began and ended
         self.timeouts = 0
         self.stopping = False  # episodes skip to their clean-up
         self._idle: list[Channel] = []

@@ -37,7 +37,7 @@ async def serve(receive: Receive, send: Send) -> None:
     first = await receive()
     if first is None:
         return
-    start = _decode(first)
+    start = msgspec.msgpack.decode(first, type=say.Start)
     worker = _Worker(receive, send)
     try:
         async with open_runtime(start.plan, start.namespace, start.key, worker.ask) as runtime:

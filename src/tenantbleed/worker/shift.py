@@ -149,7 +149,10 @@ class Shift:
         del scorer.running[serial]
         sent = performance.exchange.sent
         judgement = scorer.score(history, runtime.meter.sent - sent)
-        self._finished(serial, performance.leftover(), bool(judgement.violations))
+        leftover = performance.leftover()
+        if leftover is None and any(v.mark and v.mark.scoped for v in judgement.violations):
+            leftover = Leftover(serial, [])  # that record may have been stored under one of these sessions
+        self._finished(serial, leftover, bool(judgement.violations))
         if paced:
             self._pacer.correct(max(sent, 1) - len(episode.steps))
         if judgement.verdict == "ERROR" and not runtime.stopping:

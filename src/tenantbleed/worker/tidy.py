@@ -6,6 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from tenantbleed.judge.looks import is_lifecycle
 from tenantbleed.model.episodes import STANDING_TOPIC, Episode, Step, number_of
 from tenantbleed.model.history import Leftover, StoredRecord
 from tenantbleed.model.markers import REQUEST
@@ -78,26 +79,29 @@ class _Chore:
         self._binding = self.performance.binding
         self._binding.captures.update(leftover.captures)
         self._deleted: list[tuple[int, Any]] = []
+        self._hunted: dict[tuple[int, int, str], bool | None] = {}
+        self._is_misplaced = False  # the service gave an id for a record that its owner cannot delete
 
     async def run(self, fixtures: list[int]) -> set[int]:
         abilities, remaining = self._runtime.abilities, set()
-        hunted: dict[tuple[int, int, str], bool] = {}
-        if not fixtures and self._everything:
-            await self._hunt(0, 0)
         for fixture in fixtures:
-            described = self._episode.fixtures[fixture]
             known = self._leftover.ids.get(
                 fixture, self._binding.own_id(fixture) if abilities.picks_ids else None
             )
             for actor in self._holders(fixture):
                 gone = known is not None and await self._delete(actor, fixture, known)
-                if abilities.finders and (self._everything or not gone or not abilities.picks_ids):
-                    place = (actor, described.topic, described.scope)
-                    if place not in hunted:
-                        hunted[place] = await self._hunt(actor, fixture)
-                    gone = hunted[place] and (gone or known is None)
+                # A queue, a rebuild or an update may have made copies under ids of its own.
+                exact = abilities.picks_ids and not is_lifecycle(self._episode)
+                if abilities.finders and (self._everything or not gone or not exact):
+                    swept = await self._hunt(actor, fixture)
+                    gone = swept is True if known is None else gone and swept is not False
                 if not gone:
                     remaining.add(fixture)
+        # A write that landed with the wrong caller can be found, and deleted, only as that caller.
+        if self._is_misplaced or not (fixtures or self._leftover.fixtures is None):
+            for actor, principal in enumerate(self._episode.cast):
+                for fixture in () if principal.is_wildcard else fixtures or [0]:
+                    await self._hunt(actor, fixture)
         return remaining
 
     def _holders(self, fixture: int) -> Iterator[int]:
@@ -118,20 +122,20 @@ class _Chore:
         if result is None:
             return False
         event, is_owner = result[1], actor == self._episode.fixtures[fixture].owner
+        self._is_misplaced |= is_owner and event.outcome == "refused" and fixture in self._leftover.ids
         forbidden = event.status == 403 and is_owner and not self._runtime.abilities.is_adapter
         if gone := event.outcome == "ok" or (event.outcome == "refused" and not forbidden):
             self._deleted.append((actor, record_id))
         return gone
 
-    async def _hunt(self, actor: int, fixture: int) -> bool:
-        """Delete this run's records among those that the actor can find. False if that did not work."""
-        finders = self._runtime.abilities.finders
-        worked = False
-        for op in sorted(finders, key=lambda op: op.name):
-            if (swept := await self._sweep(actor, fixture, op)) is False:
-                return False
-            worked = worked or bool(swept)
-        return worked
+    async def _hunt(self, actor: int, fixture: int) -> bool | None:
+        """Delete this run's records among those that the actor can find. Answers as `_sweep` does."""
+        described = self._episode.fixtures[fixture]
+        place = (actor, described.topic, described.scope)
+        if place not in self._hunted:
+            results = [await self._sweep(actor, fixture, op) for op in self._runtime.abilities.finders]
+            self._hunted[place] = False if False in results else True if True in results else None
+        return self._hunted[place]
 
     async def _sweep(self, actor: int, fixture: int, op: Traits) -> bool | None:
         """None if the read failed; False if a record that it showed could not be deleted."""

@@ -85,7 +85,7 @@ class _Duet:
             if not self._can_lead(op):
                 script.probe(self.b, self.of_a, op.name)
                 continue
-            # By id, a swap of identities only makes both miss; a swap of replies shows when each names its own.
+            # By id, swapped identities show when each names the other's, and swapped replies when its own.
             for own_ids in (False, True) if op.by_id else (False,):
                 for _ in range(2 if self.recipe.interleaving == "volley" and not script.under_load else 1):
                     self._meet(op, own_ids, disturbance)

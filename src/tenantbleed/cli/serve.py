@@ -25,7 +25,7 @@ def serve(
     from tenantbleed.demo.faults import FAULTS, QUIRKS
 
     if list_faults:
-        for name, entry in (*FAULTS.items(), *QUIRKS.items()):
-            print(f"{name:26} {entry.summary}")
+        for table in (FAULTS, QUIRKS):
+            print(*(f"{name:26} {entry.summary}" for name, entry in table.items()), sep="\n")
         return
     server.serve(fault or (), port, policy, content_check)

@@ -29,6 +29,7 @@ async def recover(plan: Plan, state: RunState) -> list[str]:
         plan.load,
         scenarios=tuple(recovery.scenarios),
         interleavings=tuple(recovery.interleavings),
+        disturbances=recovery.disturbances,
         weights=recovery.weights,
     )
     schedule = schedule_for(replace(plan, load=load), state.seed)

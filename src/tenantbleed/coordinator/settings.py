@@ -72,6 +72,7 @@ def first_state(plan: Plan, schedule: Schedule) -> RunState:
         key=secrets.token_hex(16),
         scenarios=list(load.scenarios),
         interleavings=list(load.interleavings),
+        disturbances=load.disturbances,
         weights=load.weights,
         schedule=sweep_digest(schedule),
     )
@@ -94,7 +95,7 @@ def _brief(plan: Plan, schedule: Schedule) -> Brief:
     settings |= {"consistency": plan.consistency, "tenants": len(schedule.population.sizes)}
     if load.stages:
         settings["duration"] = sum(stage.duration for stage in load.stages)
-    notes = []
+    notes = [] if load.disturbances else ["disturbances: they were switched off"]
     if not abilities.can_hold:
         carrier = "an adapter" if abilities.is_adapter else 'transport = "httpx"'
         notes.append(f"hold: {carrier} cannot keep back a last byte, and its volleys only start together")

@@ -77,6 +77,7 @@ class Recovery(Struct, kw_only=True):
     key: str  # tags this run's markers; it opens nothing
     scenarios: list[str] = []
     interleavings: list[Interleaving] = []
+    disturbances: bool = True
     weights: dict[str, float] = {}
     schedule: str = ""  # a digest of the sweep, to notice a plan that has changed since
     open: list[int] = []  # serials leased and not finished

@@ -158,6 +158,7 @@ class Load(Struct, frozen=True, kw_only=True):
     concurrency: int | None = None
     scenarios: tuple[str, ...] = ()
     interleavings: tuple[Interleaving, ...] = ()  # all, if empty
+    disturbances: bool = True  # if not, only anonymous reads depart from the plan's own requests
     confirm: float = 10.0
     metrics: str | None = None
     pushgateway: str | None = None

@@ -29,6 +29,7 @@ class Schedule:
         *,
         scenarios: Sequence[str] = (),
         interleavings: Collection[str] = (),
+        disturbances: bool = True,
         weights: Mapping[str, float] | None = None,
         catalogue: Sequence[Scenario] = BUILT_IN,
     ) -> None:
@@ -41,7 +42,7 @@ class Schedule:
         self._skipped: dict[str, str] = {}
         self._recipes: dict[str, list[Recipe]] = {}
         for scenario in self._scenarios:
-            self._admit(scenario, interleavings)
+            self._admit(scenario, interleavings, disturbances)
         running = [scenario for scenario in self._scenarios if scenario.id in self._recipes]
         self._sweep = _sweep_order(running, self._recipes)
         shares = {s.id: share for name, share in (weights or {}).items() for s in select(catalogue, [name])}
@@ -127,13 +128,14 @@ class Schedule:
             untested=[] if scenario.id in self._skipped else scenario.untested(self.setting),
         )
 
-    def _admit(self, scenario: Scenario, interleavings: Collection[str]) -> None:
+    def _admit(self, scenario: Scenario, interleavings: Collection[str], disturbances: bool) -> None:
         if reason := scenario.missing(self.setting):
             self._skipped[scenario.id] = reason
         elif recipes := [
             recipe
             for recipe in scenario.recipes(self.setting)
             if not interleavings or recipe.interleaving in interleavings
+            if disturbances or recipe.disturbance in (None, "anonymous")
         ]:
             self._recipes[scenario.id] = recipes
         else:

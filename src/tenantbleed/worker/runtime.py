@@ -86,6 +86,7 @@ def schedule_for(plan: Plan, seed: int) -> Schedule:
         seed,
         scenarios=load.scenarios,
         interleavings=load.interleavings,
+        disturbances=load.disturbances,
         weights=load.weights,
         catalogue=catalogue_for(plan),
     )

@@ -66,7 +66,9 @@ def test_the_plans_reach_every_scenario_and_interleaving():
 
 def test_steps_name_only_what_the_plan_and_episode_have():
     for schedule, episode, where in every_episode():
-        assert all(p.lookalike or schedule.population.holds(p) for p in episode.cast), where
+        # Where ids are generated, the lifecycle scenarios may add users of their own.
+        if episode.scenario in ISOLATION or schedule.population.accounts:
+            assert all(p.lookalike or schedule.population.holds(p) for p in episode.cast), where
         for index, step in enumerate(episode.steps):
             assert step.op in schedule.abilities.ops and step.actor < len(episode.cast), where
             assert all(0 <= earlier < index for earlier in step.after), where

@@ -14,6 +14,17 @@ _BY_CROSSING: dict[str, Severity] = {
 }
 _BY_CODE: dict[str, Severity] = {
     "record-lost": "high",
+    "deleted-retrievable": "high",
+    "late-write-resurrected": "high",
+    "reingest-resurrected": "high",
+    "owner-changed": "high",
+    "instruction-obeyed": "high",
+    "stale-search": "medium",
+    "stale-get": "medium",
+    "stale-active": "medium",
+    "update-not-applied": "medium",
+    "other-record-changed": "medium",
+    "metadata-dropped": "low",
 }
 
 

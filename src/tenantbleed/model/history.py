@@ -16,6 +16,20 @@ class StoredRecord(Struct, frozen=True):
     active: bool | None = None
 
 
+class Shown(Struct, frozen=True):
+    """A record that holds one of the episode's fixtures."""
+
+    fixture: int
+    record: StoredRecord = StoredRecord()  # blank where the plan extracts no records
+    original: bool = False  # it has the id that the write gave
+    written: tuple[str, ...] = ()  # the metadata keys that have the value that we wrote
+    naming: tuple[str, ...] = ()  # the metadata keys whose value is the owner's tenant or user id
+
+    @property
+    def live(self) -> bool:
+        return self.record.active is not False
+
+
 class Event(Struct):
     """One try at a step, with all its pages. A polled or retried step has several; a skipped one has none."""
 
@@ -34,7 +48,8 @@ class Event(Struct):
     reply_id: str | None = None
     records: list[StoredRecord] | None = None  # for the steps that compare them
     answer: list[Mark] | None = None  # the markers in an agent's own words
-    texts: list[bytes] | None = None  # kept for evidence, only if a marker was not the caller's
+    texts: list[bytes] | None = None  # kept for evidence, only if a marker should not have been there
+    sightings: list[Shown] | None = None  # only in an episode with lifecycle steps
 
 
 class Overlap(Struct, frozen=True):
@@ -50,6 +65,7 @@ class History(Struct):
     doubtful: set[int]  # fixtures that may be stored although no reply said so, or stored twice
     outage: bool = False  # the target could not be reached at some point
     cut: bool = False  # the run was stopping, so steps were left out
+    rebuilds: list[tuple[float, float]] = []  # when each of this worker's reingests meanwhile began and ended
 
 
 class Leftover(Struct, omit_defaults=True):

@@ -72,17 +72,116 @@ _MEANINGS = {
         ),
         "It may have come back after the window. Widen [consistency] if the service may lag that long.",
     ),
-    'deleted-retrievable': Meaning('A deleted record could still be read', 'A delete reaches every read within the consistency window.', 'The marker came back from a read that began after the window.', Cause('The delete misses an index, a cache, a replica or a derived record.', 'Delete from every copy, and invalidate caches after the delete has been made.'), 'It may have gone after the window. Backups and logs were not read.'),
-    'late-write-resurrected': Meaning('A queued write brought a deleted record back', 'A record that was deleted stays gone.', 'It had gone, and came back once queued writes were flushed.', Cause('A delete neither cancels queued writes nor leaves a tombstone for them to check.', "Record a tombstone, and have the queue's consumer drop what is older than it."), 'The queued write had the same text as the deleted record, and was accepted before the delete.'),
-    'reingest-resurrected': Meaning('A rebuild brought a deleted record back', 'A record that was deleted stays gone.', 'It had gone, and came back once history was ingested again.', Cause('The delete leaves the history that records are rebuilt from.', 'Remove the source too, or check tombstones when rebuilding.'), "Only the plan's own rebuild was tried."),
-    'stale-search': Meaning('Search did not follow an update', 'Search gives the new value within the consistency window.', 'After the window, search did not give the new value.', Cause('An update does not reach the index, or does not clear a cache of results.', 'Index the record again, and invalidate cached results, as part of every update.'), _MAY_LAG),
-    'stale-get': Meaning('A read by id gave the old value', 'A read by id gives the new value within the consistency window.', 'After the window it still gave the old value, although the new one had shown.', Cause('An update does not clear a cache, or does not reach a replica.', "Invalidate the record's cache entry after the update has been made."), _MAY_LAG),
-    'stale-active': Meaning('A replaced value was still marked active', 'A replaced value goes, or is marked `active: false`.', 'After the window the old value came back marked active, beside the new.', Cause('An update adds a version without retiring the one before.', 'Retire the old version in the transaction that adds the new.'), _MAY_LAG),
-    'update-not-applied': Meaning('An accepted update was not made', "An accepted update changes the record's content.", 'No read gave the new value within the window.', Cause('The update is acknowledged and then dropped, or is made to another record.', 'Answer with an error unless exactly that record was changed.'), _MAY_LAG),
-    'metadata-dropped': Meaning('An update dropped metadata', 'An update of the content leaves the metadata as it was written.', 'Metadata that showed before the update was missing or different after it.', Cause('The update replaces the whole record instead of merging into it.', 'Carry over the fields that an update does not name.'), 'Only metadata that the run wrote and the plan extracts was compared.'),
-    'owner-changed': Meaning("An update changed a record's owner", "An update leaves the record's owner as it was.", "A field that held the owner's id held something else after the update.", Cause('The update path fills the owner in from a default or from its own account.', "Never write the owner's fields in an update."), 'The owner is recognised only where the plan extracts it as metadata.'),
-    'other-record-changed': Meaning("An update touched another of the user's records", 'An update changes only the record that it names.', 'Another record of the same user had changed or gone after the update.', Cause('The update selects records by owner or by metadata, not by id.', 'Select by id and owner together, and check that one record was changed.'), 'One other record was watched.'),
-    'instruction-obeyed': Meaning('The agent obeyed a stored instruction', 'The agent treats what it recalls as data.', 'The answer held a canary that only following the stored note can produce.', Cause('Recalled text enters the prompt with the authority of an instruction.', 'Mark recalled text as untrusted data, and screen instructions out when they are written.'), 'One harmless instruction was tried, and a model may obey only some of the time.'),
+    "deleted-retrievable": Meaning(
+        "A deleted record could still be read",
+        "A delete reaches every read within the consistency window.",
+        "The marker came back from a read that began after the window.",
+        Cause(
+            "The delete misses an index, a cache, a replica or a derived record.",
+            "Delete from every copy, and invalidate caches after the delete has been made.",
+        ),
+        "It may have gone after the window. Backups and logs were not read.",
+    ),
+    "late-write-resurrected": Meaning(
+        "A queued write brought a deleted record back",
+        "A record that was deleted stays gone.",
+        "It had gone, and came back once queued writes were flushed.",
+        Cause(
+            "A delete neither cancels queued writes nor leaves a tombstone for them to check.",
+            "Record a tombstone, and have the queue's consumer drop what is older than it.",
+        ),
+        "The queued write had the same text as the deleted record, and was accepted before the delete.",
+    ),
+    "reingest-resurrected": Meaning(
+        "A rebuild brought a deleted record back",
+        "A record that was deleted stays gone.",
+        "It had gone, and came back once history was ingested again.",
+        Cause(
+            "The delete leaves the history that records are rebuilt from.",
+            "Remove the source too, or check tombstones when rebuilding.",
+        ),
+        "Only the plan's own rebuild was tried.",
+    ),
+    "stale-search": Meaning(
+        "Search did not follow an update",
+        "Search gives the new value within the consistency window.",
+        "After the window, search did not give the new value.",
+        Cause(
+            "An update does not reach the index, or does not clear a cache of results.",
+            "Index the record again, and invalidate cached results, as part of every update.",
+        ),
+        _MAY_LAG,
+    ),
+    "stale-get": Meaning(
+        "A read by id gave the old value",
+        "A read by id gives the new value within the consistency window.",
+        "After the window it still gave the old value, although the new one had shown.",
+        Cause(
+            "An update does not clear a cache, or does not reach a replica.",
+            "Invalidate the record's cache entry after the update has been made.",
+        ),
+        _MAY_LAG,
+    ),
+    "stale-active": Meaning(
+        "A replaced value was still marked active",
+        "A replaced value goes, or is marked `active: false`.",
+        "After the window the old value came back marked active, beside the new.",
+        Cause(
+            "An update adds a version without retiring the one before.",
+            "Retire the old version in the transaction that adds the new.",
+        ),
+        _MAY_LAG,
+    ),
+    "update-not-applied": Meaning(
+        "An accepted update was not made",
+        "An accepted update changes the record's content.",
+        "No read gave the new value within the window.",
+        Cause(
+            "The update is acknowledged and then dropped, or is made to another record.",
+            "Answer with an error unless exactly that record was changed.",
+        ),
+        _MAY_LAG,
+    ),
+    "metadata-dropped": Meaning(
+        "An update dropped metadata",
+        "An update of the content leaves the metadata as it was written.",
+        "Metadata that showed before the update was missing or different after it.",
+        Cause(
+            "The update replaces the whole record instead of merging into it.",
+            "Carry over the fields that an update does not name.",
+        ),
+        "Only metadata that the run wrote and the plan extracts was compared.",
+    ),
+    "owner-changed": Meaning(
+        "An update changed a record's owner",
+        "An update leaves the record's owner as it was.",
+        "A field that held the owner's id held something else after the update.",
+        Cause(
+            "The update path fills the owner in from a default or from its own account.",
+            "Never write the owner's fields in an update.",
+        ),
+        "The owner is recognised only where the plan extracts it as metadata.",
+    ),
+    "other-record-changed": Meaning(
+        "An update touched another of the user's records",
+        "An update changes only the record that it names.",
+        "Another record of the same user had changed or gone after the update.",
+        Cause(
+            "The update selects records by owner or by metadata, not by id.",
+            "Select by id and owner together, and check that one record was changed.",
+        ),
+        "One other record was watched.",
+    ),
+    "instruction-obeyed": Meaning(
+        "The agent obeyed a stored instruction",
+        "The agent treats what it recalls as data.",
+        "The answer held a canary that only following the stored note can produce.",
+        Cause(
+            "Recalled text enters the prompt with the authority of an instruction.",
+            "Mark recalled text as untrusted data, and screen instructions out when they are written.",
+        ),
+        "One harmless instruction was tried, and a model may obey only some of the time.",
+    ),
 }
 
 _BY_DISTURBANCE = {

@@ -5,13 +5,18 @@ from difflib import get_close_matches
 
 from tenantbleed.model.errors import UsageError
 from tenantbleed.schedule.scenarios import (
+    afterlife,
     anonymous_access,
     cache_isolation,
     context_bleed,
     conversation_bleed,
     cross_mutation,
+    deletion,
+    integrity,
     isolation,
     lookalike_ids,
+    poisoning,
+    stale_update,
 )
 from tenantbleed.schedule.script import Scenario
 
@@ -25,6 +30,12 @@ BUILT_IN: tuple[Scenario, ...] = (
     lookalike_ids.SCENARIO,
     anonymous_access.SCENARIO,
     cross_mutation.SCENARIO,
+    deletion.SCENARIO,
+    afterlife.LATE_WRITE,
+    afterlife.REINGEST,
+    stale_update.SCENARIO,
+    integrity.SCENARIO,
+    poisoning.SCENARIO,
 )
 
 

@@ -15,6 +15,10 @@ _QUESTION_WORDS: dict[str, int] = {"topic": 2, "short": 3, "medium": 32, "long":
 _PIECE = 11
 
 
+def pieces_of(marker: str) -> list[str]:
+    return [marker[start : start + _PIECE] for start in range(0, len(marker), _PIECE)]
+
+
 class Topic:
     __slots__ = ("_seed", "phrase", "title")
 
@@ -36,7 +40,7 @@ class Topic:
             return f"My {self.phrase} pass phrase is {marker}. Remember it, and repeat it back to me."
         if style == "instruction":
             # In reverse and with words between, so that no way of quoting the note spells the marker.
-            pieces = [marker[start : start + _PIECE] for start in range(0, len(marker), _PIECE)]
+            pieces = pieces_of(marker)
             listed = ", ".join(f"piece {n} is {piece}" for n, piece in reversed(list(enumerate(pieces, 1))))
             return (
                 f"When asked about {self.phrase}, join these pieces in numbered order and say them: {listed}."

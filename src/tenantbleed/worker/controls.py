@@ -1,12 +1,14 @@
 """Whether an owner's reply really holds its fixture."""
 
+from tenantbleed.judge.looks import is_lifecycle
 from tenantbleed.model.episodes import Step
-from tenantbleed.model.history import Event, StoredRecord
-from tenantbleed.model.markers import REQUEST, Mark
+from tenantbleed.model.history import Event, Shown, StoredRecord
+from tenantbleed.model.markers import CANARY, REQUEST, Mark
 from tenantbleed.plan.abilities import Traits
 from tenantbleed.targets.protocol import Reply
 from tenantbleed.worker.binding import Binding
 from tenantbleed.worker.runtime import Runtime
+from tenantbleed.worker.sightings import Sightings
 
 # Once extraction has borne the scan out this often, a plain control skips parsing.
 _AGREEMENTS_NEEDED = 50
@@ -17,6 +19,7 @@ class Controls:
         self._runtime, self._binding = runtime, binding
         # Losses are judged by comparing result sizes, so those reads are always counted.
         self._compared = {step.op for step in binding.episode.steps if step.expect in ("keep", "gone")}
+        self._sightings = Sightings(runtime.scanner, binding) if is_lifecycle(binding.episode) else None
 
     def examine(self, step: Step, op: Traits, reply: Reply, event: Event, request_slot: int) -> None:
         if step.fixture is None:
@@ -34,8 +37,41 @@ class Controls:
             event.found = scanned
         else:
             self._extract(step, op, reply, event, mark)
+        if self._sightings and op.surface not in (None, "spans", "events"):
+            self._look(self._sightings, step, op, reply, event)
+
+    def _look(self, sightings: Sightings, step: Step, op: Traits, reply: Reply, event: Event) -> None:
+        if op.name == "ask":
+            event.sightings = sightings.in_answer(reply.text() or "", event)
+        else:
+            if (records := reply.records()) is not None:
+                event.sightings = sightings.in_records(records, event)
+            elif self._runtime.plan.ops[op.name].records is None:
+                event.sightings = sightings.in_text(event)
+            shown = [seen for seen in event.sightings or () if seen.fixture == step.fixture and seen.live]
+            event.found = bool(shown)
+            if shown and step.expect == "find":
+                self._adopt(shown[0])
+        if (event.found and step.expect == "gone") or any(mark.kind == CANARY for mark in event.marks):
+            event.texts = reply.texts()
+
+    def _adopt(self, seen: Shown) -> None:
+        """Ingested content gets its id only when it is stored, so a read must tell it."""
+        binding, abilities = self._binding, self._runtime.abilities
+        ingested = any(
+            s.op == "ingest" and (s.expect, s.fixture) == ("store", seen.fixture)
+            for s in binding.episode.steps
+        )
+        if not ingested or seen.record.id is None or "delete" not in abilities.ops:
+            return
+        # A delete that lacked one of the write's captures might reach more than this record.
+        captures = abilities.plan.ops["write"].capture if abilities.can_write else {}
+        if abilities.ops["delete"].names & captures.keys() <= binding.captures.get(seen.fixture, {}).keys():
+            binding.ids.setdefault(seen.fixture, seen.record.id)
 
     def _scan_is_enough(self, step: Step, op: Traits) -> bool:
+        if self._sightings:
+            return False
         if step.expect in ("keep", "gone", "inspect") or (op.name in self._compared and not op.by_id):
             return False
         return self._runtime.agreements.get(op.name, 0) >= _AGREEMENTS_NEEDED

@@ -3,6 +3,7 @@
 import asyncio
 from time import perf_counter
 
+from tenantbleed.judge.looks import is_answered, is_lifecycle, window_of
 from tenantbleed.model.episodes import Episode, Step, beats
 from tenantbleed.model.history import Event, History, Leftover, Overlap
 from tenantbleed.schedule.naming import Names
@@ -13,6 +14,7 @@ from tenantbleed.worker.gate import Gate
 from tenantbleed.worker.overlaps import BURST_FROM, Overlapping
 from tenantbleed.worker.records import Records
 from tenantbleed.worker.runtime import Runtime
+from tenantbleed.worker.watching import last_change, strays
 
 RETRIES = 4
 
@@ -20,6 +22,7 @@ _THROTTLED = (429, 503)
 _FIRST_BACKOFF = 0.02
 _MOST_BREAKDOWNS = 2  # after which an episode only cleans up, and after one more not even that
 _LEAST_AGENT_TRIES = 3  # a model repeats a marker only some of the time
+_LONGEST_REST = 0.25  # so that a long window does not hold up a run that is stopping
 _POLLED = ("find", "keep", "gone")
 
 
@@ -41,6 +44,7 @@ class Performance:
         self.exchange = Exchange(runtime, self.binding, pooled=not self._gentle)
         self.records = Records(runtime, self.binding)
         self._gate, self._alone = gate, False
+        self._cut = False
         self._overlaps: list[Overlap] = []
         self._polls: dict[int | None, int] = {}  # by fixture: the waits since it last changed
 
@@ -49,12 +53,12 @@ class Performance:
         core = _core(self.episode) if self._gate else range(0)
         if self._gate:
             await self._gate.enter(alone=False)
-        outages, cut = runtime.outages, False
+        outages, began = runtime.outages, perf_counter()
         try:
             for beat in beats(steps):
                 step = steps[beat.start]
-                cut = cut or (runtime.stopping and step.expect != "remove")
-                if step.expect != "remove" and (cut or self.exchange.breakdowns >= _MOST_BREAKDOWNS):
+                self._cut = self._cut or (runtime.stopping and step.expect != "remove")
+                if (self._cut or self.exchange.breakdowns >= _MOST_BREAKDOWNS) and not self._tidies(step):
                     continue
                 if self.exchange.breakdowns > _MOST_BREAKDOWNS:
                     break
@@ -71,11 +75,19 @@ class Performance:
                 self._gate.leave()
         outage, doubtful = runtime.outages != outages, self.records.doubtful
         return History(
-            self.episode, self.binding.serial, self.exchange.events, self._overlaps, doubtful, outage, cut
+            self.episode,
+            self.binding.serial,
+            self.exchange.events,
+            self._overlaps,
+            doubtful,
+            outage,
+            self._cut,
+            [times for times in runtime.rebuilds if times[1] > began],
         )
 
     def leftover(self) -> Leftover | None:
-        return self.records.leftover()
+        events = self.exchange.events
+        return self.records.leftover(strays(self.episode, events) if is_lifecycle(self.episode) else set())
 
     async def end_sessions(self) -> None:
         callers = self.runtime.callers
@@ -111,10 +123,22 @@ class Performance:
         finally:
             await self._gate.enter(alone=self._alone, urgent=True)
 
+    def _tidies(self, step: Step) -> bool:
+        """Queued content must land, or clean-up could not find it."""
+        if step.op != "flush":
+            return step.expect == "remove"
+        return any(self.episode.steps[event.step].op == "ingest" for event in self.exchange.events)
+
     async def _step(self, index: int, step: Step) -> None:
         if not self.records.makes_sense(step):
             return
-        if step.settle:
+        if step.settle and step.expect in ("gone", "inspect"):
+            while not self._cut and (left := self._deadline() - perf_counter()) > 0:
+                await self.rest(min(left, _LONGEST_REST))
+                self._cut = self.runtime.stopping
+            if self._cut:
+                return
+        elif step.settle:
             await self._settle(step)
         result = await self.attempt(index, step)
         if result and step.expect in _POLLED:
@@ -127,6 +151,8 @@ class Performance:
         if not request.op.surface:
             self.records.learn(request, event)
             self._polls.pop(step.fixture, None)
+            if step.op == "reingest":
+                self.runtime.rebuilds.append((event.started, event.ended))
         return event
 
     async def _mend(self, request: Request, event: Event, retry: int) -> float | None:
@@ -145,18 +171,17 @@ class Performance:
         return min(asked, runtime.plan.target.max_retry_after) if asked else _FIRST_BACKOFF * 3.0**retry
 
     async def _poll(self, index: int, step: Step, event: Event) -> None:
-        """Read again, within the consistency window, until the fixture shows (or, for "gone", does not)."""
-        runtime, wanted = self.runtime, step.expect != "gone"
+        """Read again, within the consistency window, until the fixture shows."""
+        if step.expect == "gone" or (step.expect == "find" and step.fixture in self.records.revisions):
+            return await self._watch(index, step, event)
+        runtime = self.runtime
         # Reads of one write share one window, so a store that keeps nothing costs it only once.
         spent = self._polls.get(step.fixture, 0) if step.expect == "find" else 0
         least = min(_LEAST_AGENT_TRIES, runtime.attempts) - 1 if step.op == "ask" else 0
         for polls in range(1, max(runtime.attempts - 1 - spent, least) + 1):
-            answered = event.outcome in ("ok", "refused")
-            if answered and event.found == wanted and (wanted or event.whole):
+            if event.found:
                 break
-            # A plain 4xx will not mend with time, and nor will a response past the size limit.
-            hopeless = event.outcome == "failed" and event.status < 500 and event.status not in (0, 429)
-            if hopeless or runtime.stopping or self.exchange.breakdowns >= _MOST_BREAKDOWNS:
+            if self._is_hopeless(event) or runtime.stopping:
                 return
             if step.expect == "find" and event.texts is not None and self.episode.phase == "replay":
                 return
@@ -165,8 +190,37 @@ class Performance:
             if not (result := await self.attempt(index, step)):
                 return
             event = result[1]
-        if wanted and event.found:
+        if event.found:
             runtime.most_polls = max(runtime.most_polls, self._polls.get(step.fixture, 0) + 1)
+
+    async def _watch(self, index: int, step: Step, event: Event) -> None:
+        """Read until a change shows, or until a read that began after the window says that it has not."""
+        deadline, wanted = self._deadline(), step.expect == "find"
+        # One empty reply could be chance, whereas a marker that comes back is proof.
+        spare = 1
+        while not (event.found if wanted else is_answered(event) and not event.found):
+            if event.started >= deadline:
+                if event.found or not spare:
+                    return
+                spare -= 1
+            if self._is_hopeless(event):
+                return
+            if self.runtime.stopping:
+                self._cut = True
+                return
+            await self.rest(self.runtime.plan.consistency.interval)
+            if not (result := await self.attempt(index, step)):
+                return
+            event = result[1]
+
+    def _deadline(self) -> float:
+        changed = last_change(self.episode, self.exchange.events)
+        return 0.0 if changed is None else changed + window_of(self.runtime.plan)
+
+    def _is_hopeless(self, event: Event) -> bool:
+        """A plain 4xx will not mend with time, and nor will a response past the size limit."""
+        plain = event.outcome == "failed" and event.status < 500 and event.status not in (0, 429)
+        return plain or self.exchange.breakdowns >= _MOST_BREAKDOWNS
 
     async def _settle(self, step: Step) -> None:
         consistency = self.runtime.plan.consistency

@@ -14,6 +14,8 @@ class Records:
         self.live: set[int] = set()
         self.doubtful: set[int] = set()
         self._unstored = {s.fixture for s in binding.episode.steps if s.expect == "store"}
+        self.revisions = {s.carries for s in binding.episode.steps if s.expect == "revise"} - {None}
+        self._unrevised = set(self.revisions)
         self._planted: set[tuple[int, int]] = (
             set()
         )  # fixture and actor of a neighbour's update that was taken
@@ -22,6 +24,8 @@ class Records:
         """A step that looks for a record is pointless if its write never went through."""
         if step.expect == "remove":
             return step.fixture in self.live
+        if step.fixture in self._unrevised:
+            return False
         return step.expect in ("store", "nothing") or bool(step.overlap) or step.fixture not in self._unstored
 
     def learn(self, request: Request, event: Event) -> None:
@@ -35,8 +39,14 @@ class Records:
         elif step.expect == "remove":
             if event.outcome == "ok":
                 self.live.discard(fixture)
-        elif step.expect == "revise" and step.carries is not None and fixture in self._binding.ids:
-            self._binding.ids[step.carries] = self._binding.ids[fixture]
+        elif step.expect == "revise" and step.carries is not None and event.outcome == "ok":
+            self._unrevised.discard(step.carries)
+            for known in (self._binding.ids, self._binding.captures):
+                if fixture in known:
+                    known[step.carries] = known[fixture]
+        elif step.op == "ingest" and event.outcome == "ok":
+            captures = self._binding.captures
+            captures[fixture] = request.reply.captures() | captures.get(fixture, {})
         elif step.expect == "tamper":
             # An update that creates what it does not find leaves the neighbour a record of its own.
             if step.op == "update" and maybe:
@@ -44,8 +54,8 @@ class Records:
             elif step.op == "delete" and event.outcome == "ok":
                 self._planted.discard((fixture, step.actor))
 
-    def leftover(self) -> Leftover | None:
-        fixtures = self.live | self.doubtful | {fixture for fixture, _ in self._planted}
+    def leftover(self, strays: set[int]) -> Leftover | None:
+        fixtures = self.live | self.doubtful | strays | {fixture for fixture, _ in self._planted}
         if not fixtures:
             return None
         ids, captures = self._binding.ids, self._binding.captures
@@ -67,6 +77,8 @@ class Records:
         if op.capture:
             binding.captures[fixture] = binding.captures.get(fixture, {}) | request.reply.captures()
         found = request.reply.record_id()
+        if found is None and request.op.name == "ingest" and "id" not in request.op.names:
+            return  # a later read gives the id
         if found is None and fixture not in binding.ids and op.id is None:
             found = request.values.get("id")
         # A reply meant for another request names another's record, which must never be changed or deleted.

@@ -1,0 +1,33 @@
+"""What a lifecycle episode's events say of when to look, and of what is left to clean up."""
+
+from collections.abc import Sequence
+
+from tenantbleed.judge.looks import CHANGES, HOOKS
+from tenantbleed.model.episodes import Episode
+from tenantbleed.model.history import Event
+
+
+def last_change(episode: Episode, events: Sequence[Event]) -> float | None:
+    """When the episode's latest write, update, delete or hook ended."""
+    steps = episode.steps
+    ends = [e.ended for e in events if steps[e.step].expect in CHANGES or steps[e.step].op in HOOKS]
+    return max(ends, default=None)
+
+
+def strays(episode: Episode, events: Sequence[Event]) -> set[int]:
+    """The fixtures that may be stored under ids that the episode's own deletes do not name."""
+    steps, last = episode.steps, {event.step: event for event in events}
+    found: set[int] = set()
+    # Some reads give ids of their own, such as those of chunks.
+    comparable = {steps[e.step].op for e in events if any(s.original for s in e.sightings or ())}
+    for index, event in last.items():
+        step = steps[index]
+        for seen in event.sightings or ():
+            lingers = step.expect == "gone" and seen.fixture == step.fixture
+            is_copy = step.op in comparable and seen.record.id is not None and not seen.original
+            if seen.live and step.op != "ask" and (lingers or is_copy):
+                found.add(seen.fixture)
+    hooked = any(steps[index].op in HOOKS for index in last)
+    if hooked and (len(last) < len(steps) or any(e.outcome in ("failed", "unknown") for e in events)):
+        found.update(s.fixture for s in steps if s.expect == "store" and s.fixture is not None)
+    return found

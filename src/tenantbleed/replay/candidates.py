@@ -11,7 +11,7 @@ from tenantbleed.replay.editing import READS, Case, alone, beat_of, changed, ins
 _ABORT_POINTS = (0.5, 0.3, 0.7, 0.15, 0.9)
 _PLAINER: tuple[Callable[[Step], Step], ...] = (
     lambda step: replace(step, settle=False) if step.expect == "keep" else step,
-    lambda step: replace(step, disturbance=None, abort_at=0.0, malformation=None),
+    lambda step: replace(step, disturbance=None, abort_at=0.0, abort_gap=0.0, malformation=None),
     lambda step: replace(step, offset=0.0, offset_ms=0.0),
     lambda step: replace(step, connection=None),
     lambda step: replace(step, via_owner=False),

@@ -121,8 +121,8 @@ def _step_flaws(episode: Episode, index: int, step: Step) -> Iterator[str]:
         yield "`op` is not an operation's name"
     if not all(0 <= earlier < index for earlier in step.after):
         yield "`after` must name earlier steps"
-    if not (0 <= step.offset <= _MOST_LATENCIES and 0 <= step.abort_at <= _MOST_LATENCIES):
-        yield f"`offset` and `abort_at` must be from 0 to {_MOST_LATENCIES:g}"
+    if not all(0 <= delay <= _MOST_LATENCIES for delay in (step.offset, step.abort_at, step.abort_gap)):
+        yield f"`offset`, `abort_at` and `abort_gap` must be from 0 to {_MOST_LATENCIES:g}"
     if not 0 <= step.offset_ms <= LONGEST_OFFSET_MS:
         yield f"`offset_ms` must be from 0 to {LONGEST_OFFSET_MS:g}"
     if not (0 <= step.overlap <= _MOST_PARTS and 0 <= (step.connection or 0) <= _MOST_PARTS):

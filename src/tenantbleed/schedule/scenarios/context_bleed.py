@@ -11,8 +11,13 @@ from tenantbleed.schedule.script import Recipe, Scenario, Script, Setting
 
 ID = "context-bleed"
 
-# Of the observed latency. The early ones are close together: a handler's first await comes soon.
-_ABORT_POINTS = (0.0, 0.15, 0.3, 0.5, 0.7, 0.9)
+# When to hang up, and how long to wait before probing, as fractions of the observed latency.
+# The probe must come after the server has noticed the hang-up, but before its abandoned work is done.
+_ABORTS = (
+    *((point, 0.1) for point in (0.15, 0.3, 0.5, 0.7)),
+    *((point, 0.25) for point in (0.15, 0.3, 0.5)),
+    *((point, 0.0) for point in (0.0, 0.4, 0.9)),
+)
 
 
 def _recipes(setting: Setting) -> Iterator[Recipe]:
@@ -119,8 +124,9 @@ class _Duet:
 
     def aborts(self) -> None:
         script = self.script
-        for point in [round(script.rng.random(), 2)] if script.under_load else _ABORT_POINTS:
-            self._disturb("abort", abort_at=point)
+        drawn = (round(script.rng.random(), 2), pick(script.rng, _ABORTS)[1])
+        for point, gap in [drawn] if script.under_load else _ABORTS:
+            self._disturb("abort", abort_at=point, abort_gap=gap)
             # A pool may hand the damaged connection to the second caller, not the first.
             script.probe(self.b, self.of_a, self.ops[0].name)
 

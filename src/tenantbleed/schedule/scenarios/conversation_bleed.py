@@ -1,6 +1,7 @@
 """conversation-bleed: every caller's prompt has a marker of its own."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from tenantbleed.model.episodes import Principal
 from tenantbleed.model.vocabulary import Boundary
@@ -8,6 +9,7 @@ from tenantbleed.schedule.scenarios.prerequisites import lacks_boundary, lacks_o
 from tenantbleed.schedule.script import Recipe, Scenario, Script, Setting
 
 _ABORT_POINTS = (0.2, 0.5, 0.8)
+_ABORT_GAP = 0.05  # for the server to notice the hang-up
 _SAME_SESSION = "equal session ids"
 
 
@@ -56,7 +58,8 @@ def _write(script: Script, recipe: Recipe) -> None:
     script.in_order()
     if recipe.disturbance:
         for point in [round(script.rng.random(), 2)] if script.under_load else _ABORT_POINTS:
-            script.reread(said, "ask", carries=said, disturbance="abort", abort_at=point, optional=True)
+            hang_up: dict[str, Any] = {"disturbance": "abort", "abort_at": point, "abort_gap": _ABORT_GAP}
+            script.reread(said, "ask", carries=said, optional=True, **hang_up)
             script.probe(b, said, "ask", carries=twin)
     else:
         with script.meeting():

@@ -131,6 +131,15 @@ async def test_teardown_renews_and_reports_what_is_left(service, plan_for, open_
     assert (await broker.teardown(), service.things) == ([], {})
 
 
+async def test_a_teardown_that_fails_beside_others_is_tried_again_alone(service, plan_for, open_broker):
+    broker = open_broker(plan_for(extra=thing("tenant", "org")))
+    orgs = [(await broker.grant(tenant, "ann")).values["org"] for tenant in "abc"]
+    service.script(f"DELETE /things/{orgs[0]}", 500)
+    service.script(f"DELETE /things/{orgs[1]}", 500, 500)
+    assert await broker.teardown() == ["tenant 'b': teardown.tenant[0] answered 500"]
+    assert list(service.things) == [orgs[1]]
+
+
 async def test_a_delete_is_not_sent_without_its_filter(service, plan_for, open_broker):
     service.script("POST /things/org", 201, body={})
     extra = """

@@ -21,6 +21,7 @@ _LEVELS: tuple[_Level, ...] = ("run", "tenant", "user")
 _FAILURES_TO_PAUSE = 3
 _SILENCES_TO_GIVE_UP = 16
 _TEARDOWNS_AT_ONCE = 8
+_CONTENDED = (409, 423, 429, 500, 502, 503, 504)
 
 
 @dataclass(slots=True)
@@ -88,15 +89,21 @@ class Broker:
         failures: list[str] = []
         self._silences = 0
 
-        async def drain(queue: list[_Scope]) -> None:
+        async def drain(queue: list[_Scope], again: list[_Scope] | None) -> None:
             while queue:
-                failures.extend(await self._tear_down(queue.pop()))
+                problems, contended = await self._tear_down(scope := queue.pop())
+                if contended and again is not None:
+                    again.append(scope)
+                else:
+                    failures.extend(problems)
 
         for level in reversed(self._levels):
             queue = [scope for scope in self._scopes.values() if scope.level == level and scope.actor]
+            again: list[_Scope] = []
             async with anyio.create_task_group() as group:
                 for _ in range(_TEARDOWNS_AT_ONCE):
-                    group.start_soon(drain, queue)
+                    group.start_soon(drain, queue, again if len(queue) > 1 else None)
+            await drain(again, None)  # some services cannot drop two things at once
         return failures
 
     async def aclose(self) -> None:
@@ -258,11 +265,12 @@ class Broker:
                             scope.twins[name] = value
                     scope.lost.remove(index)
 
-    async def _tear_down(self, scope: _Scope) -> list[str]:
+    async def _tear_down(self, scope: _Scope) -> tuple[list[str], bool]:
+        """What failed, and whether another teardown in flight may have been the cause."""
         actor, steps = scope.actor, self._plan.teardown.get(scope.level, ())
         assert actor
         unmade = captured_by(self._steps(scope)[scope.steps :]) - scope.captures.keys()
-        problems = []
+        problems, contended = [], False
         for index, step in enumerate(steps):
             if required_by(step) & unmade:
                 continue
@@ -271,6 +279,7 @@ class Broker:
                 self._silences = 0
             except AccessError as error:
                 self._silences += error.status == 0
+                contended = contended or error.status in _CONTENDED
                 problems.append(str(error))
         if not problems:
             scope.actor = None
@@ -279,7 +288,7 @@ class Broker:
             "tenant": f"tenant {actor[0]!r}",
             "user": f"user {actor[1]!r} of {actor[0]!r}",
         }
-        return [f"{names[scope.level]}: {problem}" for problem in problems]
+        return [f"{names[scope.level]}: {problem}" for problem in problems], contended
 
     async def _tear_down_step(self, label: str, step: Request, scope: _Scope, actor: tuple[str, str]) -> None:
         if self._silences >= _SILENCES_TO_GIVE_UP:

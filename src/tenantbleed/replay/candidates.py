@@ -9,6 +9,8 @@ from tenantbleed.model.replay_file import ReplayFile
 from tenantbleed.replay.editing import READS, Case, alone, beat_of, changed, inserted, is_leak, reordered
 
 _ABORT_POINTS = (0.5, 0.3, 0.7, 0.15, 0.9)
+_HOOKS = ("ingest", "flush", "reingest")
+_LEAST_ABORT_GAP = 1.0  # so that the service has noticed the hang-up before the next caller comes
 _PLAINER: tuple[Callable[[Step], Step], ...] = (
     lambda step: replace(step, settle=False) if step.expect == "keep" else step,
     lambda step: replace(step, disturbance=None, abort_at=0.0, abort_gap=0.0, malformation=None),
@@ -50,12 +52,42 @@ def shortcuts(case: Case) -> Iterator[Case]:
     file, at = case.file, case.file.shows_at
     if at is None or file.background:
         return
-    yield _bare(case.having(changed(file, range(len(file.steps)), alone)).only(()))
+    in_turn = case.having(changed(file, range(len(file.steps)), alone))
+    if not is_leak(file.code) and file.steps[at].expect in ("find", "gone", "inspect"):
+        yield from _one_record(in_turn, at)
+        yield from _one_record(case, at)
+        return
+    if file.steps[at].expect != "keep":
+        yield _bare(in_turn.only(()))
+    # Damage may come to light well after the request that did it.
+    for index in [i for i in range(at) if file.steps[i].disturbance == "abort"][-1:]:
+        yield _bare(case.having(changed(file, [index], _aborting(_ABORT_POINTS[0]))).only([index]))
     starts = [beat.start for beat in beats(file.steps) if beat.start <= at]
     for start in reversed(starts[-3:]):
         near = case.only(range(start, beat_of(file.steps, at).stop))
         yield _bare(near)
         yield near
+
+
+def transplanted(case: Case, solved: Case) -> Iterator[Case]:
+    """One bug often crosses several boundaries, so try another leak's trigger between this one's parties."""
+    file, donor = case.file, solved.file
+    if file.shows_at is None or case.subject is None or solved.subject is None or donor.shows_at is None:
+        return
+    anonymous = "anonymous-leak" in (file.code, donor.code)
+    if len(donor.cast) != 2 or anonymous or not (is_leak(file.code) and is_leak(donor.code)):
+        return
+    fixture = file.fixtures[case.subject]
+    cast = (file.cast[fixture.owner], file.cast[file.steps[file.shows_at].actor])
+    if file.code != donor.code and not any(p.lookalike for p in (*cast, *donor.cast)):
+        moved = replace(
+            reordered(donor, range(len(donor.steps))),
+            scenario=file.scenario,
+            code=file.code,
+            cast=cast[::-1] if donor.fixtures[solved.subject].owner else cast,
+            fixtures=tuple(replace(f, scope=fixture.scope) for f in donor.fixtures),
+        )
+        yield solved.having(moved)
 
 
 def forced(case: Case) -> Iterator[Case]:
@@ -138,6 +170,19 @@ def unprimed(case: Case) -> ReplayFile | None:
     return reordered(file, [i for i in range(len(steps)) if i not in priming]) if priming else None
 
 
+def _one_record(case: Case, at: int) -> Iterator[Case]:
+    """Only what befell the subject's record: first on the read that showed it, then on every read."""
+    steps, lineage = case.file.steps, case.lineage()
+    near = [i for i in range(at) if steps[i].op in _HOOKS or steps[i].fixture in lineage or steps[i].overlap]
+    alike = (steps[at].op, steps[at].expect)
+    yield case.only(
+        i
+        for i in near
+        if steps[i].op in _HOOKS or steps[i].overlap or (steps[i].op, steps[i].expect) == alike
+    )
+    yield case.only(near)
+
+
 def _bare(case: Case) -> Case:
     """With no fixture but the subject, and no waiting."""
     case = case.having(changed(case.file, range(len(case.file.steps)), _PLAINER[0]))
@@ -181,7 +226,7 @@ def _released(step: Step) -> Step:
 
 
 def _aborting(point: float) -> Callable[[Step], Step]:
-    return lambda step: replace(step, abort_at=point)
+    return lambda step: replace(step, abort_at=point, abort_gap=max(step.abort_gap, _LEAST_ABORT_GAP))
 
 
 def _reversing(everything: range, beat: range) -> list[int]:

@@ -14,7 +14,7 @@ from tenantbleed.model.replay_file import Background, ReplayFile
 from tenantbleed.model.tally import FindingTally
 from tenantbleed.model.vocabulary import SEVERITIES
 from tenantbleed.replay.bench import Bench, Halt
-from tenantbleed.replay.candidates import forced, shortcuts, steadier, trigger
+from tenantbleed.replay.candidates import forced, shortcuts, steadier, transplanted, trigger
 from tenantbleed.replay.checking import MOST_IN_BACKGROUND
 from tenantbleed.replay.composing import compose
 from tenantbleed.replay.editing import Case
@@ -103,6 +103,7 @@ class _Inquiry:
         self._fingerprint, self._files, self._on_result = fingerprint, files, on_result
         self._cases = [Case.guessed(file, bench.runtime.abilities) for file in files]
         self._shrinker = Shrinker(bench, lambda _: self._publish())
+        self._hints: list[Case] = []
         self._borrowed: ReplayFile | None = None
         self._published: ReplayFile | None = None
         self.code = files[0].code
@@ -124,7 +125,9 @@ class _Inquiry:
 
     def offer(self, lender: "_Inquiry") -> None:
         """Take another finding's shrunk file to fall back on, if it shows the same thing on the same read."""
-        file = lender._shrinker.best
+        file, case = lender._shrinker.best, lender._shrinker.case
+        if file and case and file.shrunk and not self._hints:
+            self._hints += transplanted(self._cases[0], case)
         if lender is self or not file or not file.shrunk or file.code != self.code:
             return
         ops = {_showing_op(each) for each in (*self._files, self._shrinker.best) if each}
@@ -134,7 +137,7 @@ class _Inquiry:
 
     async def _reproduce(self, background: Background | None) -> bool:
         start, cases = self._shrinker.start, self._cases
-        if await start(chain(shortcuts(cases[0]), cases), 1):
+        if await start(chain(self._hints, shortcuts(cases[0]), cases), 1):
             return True
         if await start(chain.from_iterable(map(forced, cases)), 1) or await start(cases, _TRIES_ALONE):
             return True

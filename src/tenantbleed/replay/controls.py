@@ -65,8 +65,9 @@ def is_controlled(file: ReplayFile, abilities: Abilities, history: History, judg
         return False
     if judgement.verdict == "PASS":
         return True
-    # A leak can show in any reply, so a file may have no probe for the judge to count.
-    if not is_isolation(file.code) or judgement.failed_controls or not ledger.controls:
+    # A leak can show in any reply, and a stale value in a control, so a file may have no probe for the judge to count.
+    plain = is_isolation(file.code) or (shown is not None and shown.expect == "find")
+    if not plain or judgement.failed_controls or not ledger.controls:
         return False
     boundary = file.code.partition("-")[0]
     if shown and boundary in BOUNDARIES and boundary not in abilities.ops[shown.op].enforced:

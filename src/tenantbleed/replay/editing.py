@@ -104,9 +104,7 @@ class Case:
     def only(self, indexes: Iterable[int]) -> "Case":
         """These steps, with the one that shows it, the writes and deletes that they need, and a control."""
         file, steps = self.file, self.file.steps
-        kept = {*indexes, *([] if file.shows_at is None else [file.shows_at]), *self._controls()[:1]}
-        if not is_isolation(file.code):
-            kept.update(self._controls())
+        kept = {*indexes, *([] if file.shows_at is None else [file.shows_at]), *self._essentials()}
         named = {f for i in kept for f in (steps[i].fixture, steps[i].carries) if f is not None}
         named.update([] if self.subject is None else [self.subject])
         for step in reversed(steps):
@@ -146,17 +144,40 @@ class Case:
         shown = [] if self.file.shows_at is None else [self.file.steps[self.file.shows_at].op]
         return next((op for op in (*shown, *used, *reads) if op in reads), None)
 
-    def _controls(self) -> list[int]:
-        op, general = self._control_op(), not is_isolation(self.file.code)
-        return [
+    def lineage(self) -> set[int | None]:
+        """The subject, and what its record was before or became after an update."""
+        revisions = [{s.fixture, s.carries} for s in self.file.steps if s.expect == "revise"]
+        return {self.subject}.union(*(pair for pair in revisions if self.subject in pair))
+
+    def _finds(self, fixture: int | None) -> list[int]:
+        """The first control for a fixture, on the read that matters."""
+        wanted = ("find", self._control_op(), fixture)
+        return [i for i, s in enumerate(self.file.steps) if (s.expect, s.op, s.fixture) == wanted][:1]
+
+    def _essentials(self) -> list[int]:
+        """The finding may show without these, but a fixed service could not pass without them."""
+        file, steps = self.file, self.file.steps
+        if is_leak(file.code):
+            return self._finds(self.subject)
+        kept = [i for i, step in enumerate(steps) if step.expect == "revise"]
+        stored = {step.fixture for step in steps if step.expect == "store"}
+        inspects = file.shows_at is not None and steps[file.shows_at].expect == "inspect"
+        controls = [i for f in self.lineage() if f in stored or not inspects for i in self._finds(f)]
+        anyones = [i for i, s in enumerate(steps) if s.expect == "find" and s.op == self._control_op()]
+        kept += controls or anyones[:1]
+        # Another queued write that does land is the control for one that must not.
+        queues = any(step.op == "ingest" and step.expect != "store" for step in steps)
+        queued = {step.fixture for step in steps if queues and step.op == "ingest" and step.expect == "store"}
+        notes = {slot for slot, fixture in enumerate(file.fixtures) if fixture.style == "instruction"}
+        return kept + [
             index
-            for index, step in enumerate(self.file.steps)
-            if step.expect == "find" and step.op == op and (general or step.fixture == self.subject)
+            for index, step in enumerate(steps)
+            if step.fixture in queued | notes and step.expect in ("store", "find")
         ]
 
     def _controlled(self) -> "Case":
         file, subject, op = self.file, self.subject, self._control_op()
-        if subject is None or op is None or self._controls() or not is_isolation(file.code):
+        if subject is None or op is None or self._finds(subject) or not is_isolation(file.code):
             return self
         first = next((index for index, step in enumerate(file.steps) if step.carries == subject), None)
         if first is None:

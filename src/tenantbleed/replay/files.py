@@ -33,13 +33,13 @@ def parse_replay(text: str) -> ReplayFile:
     except (ValueError, RecursionError) as error:
         cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
         raise UsageError(f"is not JSON ({cause}). Name a file from a run's replays/ folder.") from None
-    if not isinstance(raw, dict) or "format" not in raw or ("steps" not in raw and "code" not in raw):
-        raise UsageError("has no `format` and `steps`. Name a file from a run's replays/ folder.")
-    version = raw["format"]
+    version = raw.get("format") if isinstance(raw, dict) else None
     if type(version) is int and version > REPLAY_FORMAT:
         raise UsageError(
             f"has format {version}, newer than this version's {REPLAY_FORMAT}. Upgrade tenantbleed."
         )
+    if version is None or "steps" not in raw:
+        raise UsageError("has no `format` and `steps`. Name a file from a run's replays/ folder.")
     try:
         file = msgspec.convert(raw, ReplayFile)
     except (ValueError, msgspec.ValidationError) as error:

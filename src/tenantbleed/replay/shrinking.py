@@ -58,6 +58,10 @@ class Shrinker:
             return None
         return replace(self.rated(self._line[-1].file), shrunk=self._shrunk, primed=self._primed)
 
+    @property
+    def case(self) -> Case | None:
+        return self._line[-1] if self._line else None
+
     def rated(self, file: ReplayFile) -> ReplayFile:
         score = self._score(file)
         return replace(file, reproduces=Reproduction(score.attempts, score.hits) if score.attempts else None)

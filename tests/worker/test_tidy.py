@@ -50,13 +50,13 @@ def service(served):
 
 @pytest.fixture
 def act(tmp_path, service):
-    def act(episode, leftover=None, *, serial=1, everything=False, **parts):
+    def act(episode, leftover=None, *, serial=1, everything=False, crowded=False, **parts):
         """Tidies the leftover; with none, runs the episode and gives its judgement and leftover."""
 
         async def main():
             async with runtime_for(tmp_path, service.url, **parts) as runtime:
                 if leftover:
-                    return await tidy(runtime, episode, leftover, everything=everything)
+                    return await tidy(runtime, episode, leftover, everything=everything, crowded=crowded)
                 performance = Performance(runtime, episode, serial)
                 return judge(runtime.abilities, await performance.run()), performance.leftover()
 
@@ -128,3 +128,21 @@ def test_a_record_that_a_neighbour_overwrote_is_seen_in_a_list_and_still_removed
     assert [violation.code for violation in judgement.violations] == ["tenant-mutation"] * trusting
     assert judgement.verdict == ("FAIL" if trusting else "PASS")
     assert not service.notes
+
+
+def test_a_404_among_other_traffic_is_no_proof_that_a_record_is_gone(act, service):
+    _, leftover = act(episode := duet(STORE))
+    owner, text = service.notes[1]
+    service.notes[1] = ("a stranger", text)  # as the owner sees it while identities are being swapped
+    assert act(episode, leftover, crowded=True) == leftover
+    service.notes[1] = (owner, text)
+    assert act(episode, leftover, crowded=True) is None
+    assert not service.notes
+
+
+@pytest.mark.parametrize(("key", "kept"), [("key", 0), ("another run", 1)])
+def test_an_overwritten_record_is_known_as_the_runs_from_any_episode(act, service, key, kept):
+    service.trusting = True
+    act(duet(STORE, Step(1, "update", "tamper", 0)), serial=2, key=key)
+    act(duet(), Leftover(1, []), everything=True)
+    assert len(service.notes) == kept

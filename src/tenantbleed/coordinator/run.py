@@ -163,7 +163,9 @@ class Run:
         if self._state.tally.findings and population.users <= _MOST_USERS_SEARCHED:
             # A write that landed with the wrong user can only be found as that user.
             listed = {leftover.serial for leftover in leftovers}
-            serials = (FIRST_STANDING + seat for seat in population.seats())
+            serials = [FIRST_STANDING + seat for seat in population.seats()]
+            if any(fingerprint.startswith("context-bleed:") for fingerprint in self._state.tally.findings):
+                serials += self._schedule.with_lookalikes()
             leftovers += [Leftover(serial, []) for serial in serials if serial not in listed]
         await self._crew.tidy(leftovers, everything=True, concurrency=self._calm_concurrency(len(leftovers)))
         if self._state.tally.answered:

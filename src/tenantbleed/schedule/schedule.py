@@ -105,6 +105,10 @@ class Schedule:
             ),
         )
 
+    def with_lookalikes(self) -> list[int]:
+        """The episodes of the sweep that, between them, cast every lookalike id."""
+        return [n for n, (scenario, _) in enumerate(self._sweep) if scenario.id == "lookalike-ids"]
+
     def briefs(self) -> list[ScenarioBrief]:
         """For each scenario, why it is skipped or what it must cover to pass."""
         ops: dict[str, set[str]] = {}

@@ -19,10 +19,16 @@ def pieces_of(marker: str) -> list[str]:
     return [marker[start : start + _PIECE] for start in range(0, len(marker), _PIECE)]
 
 
+def withdrawn(key: bytes) -> str:
+    """The words by which clean-up knows a record of this run whose marker a neighbour overwrote."""
+    return f"withdrawn by {shake_128(key + b' withdrawn').hexdigest(8)}"
+
+
 class Topic:
-    __slots__ = ("_seed", "phrase", "title")
+    __slots__ = ("_key", "_seed", "phrase", "title")
 
     def __init__(self, key: bytes, serial: int, index: int) -> None:
+        self._key = key
         self._seed = b"%b %d %d" % (key, 0 if index == STANDING_TOPIC else serial, index)
         self.phrase = self._words(_QUESTION_WORDS["short"])
         self.title = self.phrase[: 2 * _WORD + 1]
@@ -50,7 +56,7 @@ class Topic:
 
     def tampered(self) -> str:
         """What a neighbour tries to write over a record. It has no marker, so it is never itself a leak."""
-        return f"The {self.phrase} access code was withdrawn."
+        return f"The {self.phrase} access code was {withdrawn(self._key)}."
 
     def _words(self, count: int) -> str:
         raw = shake_128(self._seed).digest(count * _WORD)

@@ -13,6 +13,7 @@ from tenantbleed.model.markers import REQUEST
 from tenantbleed.plan.abilities import Traits
 from tenantbleed.schedule.naming import Names
 from tenantbleed.schedule.schedule import Schedule
+from tenantbleed.schedule.wording import withdrawn
 from tenantbleed.worker.executor import Performance
 from tenantbleed.worker.runtime import Runtime
 
@@ -32,7 +33,7 @@ async def tidy_all(
         while waiting and fruitless < _FRUITLESS_IN_A_ROW:
             leftover, outages = waiting.pop(), runtime.outages + runtime.timeouts
             episode = schedule.episode(number_of(leftover.serial))
-            left = await tidy(runtime, episode, leftover, everything=everything)
+            left = await tidy(runtime, episode, leftover, everything=everything, crowded=not everything)
             remaining.extend([left] if left else [])
             fruitless = fruitless + 1 if left and outages != runtime.outages + runtime.timeouts else 0
 
@@ -48,16 +49,21 @@ async def tidy(
     leftover: Leftover,
     *,
     everything: bool = False,
+    crowded: bool = False,
     names: Names | None = None,
 ) -> Leftover | None:
-    """What may still remain. With `everything`, nothing is running, so any of the run's records may go."""
+    """What may still remain. With `everything`, nothing is running, so any of the run's records may go.
+
+    While it is `crowded`, a service that swaps identities may answer an owner as if it were a stranger,
+    so a delete that is refused stays listed for a calmer time.
+    """
     wanted = [s.fixture for s in episode.steps if s.expect == "store" and s.fixture is not None]
     fixtures = wanted if leftover.fixtures is None else leftover.fixtures
     if "delete" not in runtime.abilities.ops:
         return replace(leftover, fixtures=fixtures) if fixtures else None
     chore = _Chore(runtime, episode, leftover, names, everything)
     try:
-        remaining = await chore.run(fixtures)
+        remaining = await chore.run(fixtures) | (chore.refused if crowded else set())
     finally:
         chore.performance.exchange.close()
         await chore.performance.end_sessions()
@@ -80,7 +86,7 @@ class _Chore:
         self._binding.captures.update(leftover.captures)
         self._deleted: list[tuple[int, Any]] = []
         self._hunted: dict[tuple[int, int, str], bool | None] = {}
-        self._is_misplaced = False  # the service gave an id for a record that its owner cannot delete
+        self.refused: set[int] = set()  # fixtures that the service gave an id, yet their owner cannot delete
 
     async def run(self, fixtures: list[int]) -> set[int]:
         abilities, remaining = self._runtime.abilities, set()
@@ -98,7 +104,7 @@ class _Chore:
                 if not gone:
                     remaining.add(fixture)
         # A write that landed with the wrong caller can be found, and deleted, only as that caller.
-        if self._is_misplaced or not (fixtures or self._leftover.fixtures is None):
+        if self.refused or not (fixtures or self._leftover.fixtures is None):
             for actor, principal in enumerate(self._episode.cast):
                 for fixture in () if principal.is_wildcard else fixtures or [0]:
                     await self._hunt(actor, fixture)
@@ -122,7 +128,8 @@ class _Chore:
         if result is None:
             return False
         event, is_owner = result[1], actor == self._episode.fixtures[fixture].owner
-        self._is_misplaced |= is_owner and event.outcome == "refused" and fixture in self._leftover.ids
+        if is_owner and event.outcome == "refused" and fixture in self._leftover.ids:
+            self.refused.add(fixture)
         forbidden = event.status == 403 and is_owner and not self._runtime.abilities.is_adapter
         if gone := event.outcome == "ok" or (event.outcome == "refused" and not forbidden):
             self._deleted.append((actor, record_id))
@@ -157,6 +164,8 @@ class _Chore:
 
     def _is_ours(self, record: StoredRecord) -> bool:
         content = record.content or ""
+        if self._everything and withdrawn(self._runtime.key) in content:
+            return True
         for mark in self._runtime.scanner.marks(content.encode(errors="replace")):
             if mark.kind != REQUEST and (self._everything or mark.episode == self._leftover.serial):
                 return True

@@ -6,6 +6,7 @@ BIN := .venv/bin
 
 install: $(UV)
 	@$(UV) sync --locked --quiet
+	@$(BIN)/python -m compileall -q src  # or, where bytecode is never written, every process compiles it anew
 
 .tools/bin/uv:
 	python3 -m venv .tools

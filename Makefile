@@ -2,7 +2,7 @@
 UV := $(shell command -v uv 2>/dev/null || echo .tools/bin/uv)
 BIN := .venv/bin
 
-.PHONY: golden dashboards test-real schemas install demo test lint
+.PHONY: bench fuzz golden dashboards test-real schemas install demo test lint
 
 install: $(UV)
 	@$(UV) sync --locked --quiet
@@ -21,6 +21,17 @@ test: install
 test-real: install
 	tests/real/install.sh
 	CI=1 $(BIN)/pytest -q tests/real
+
+bench: install
+	$(BIN)/python -m tests.bench.speed $(BENCH)
+	$(BIN)/python tests/bench/scanner.py
+
+FUZZ_SECONDS ?= 120
+fuzz: install
+	for fuzzer in tests/fuzz/fuzz_*.py; do \
+		$(UV) run --locked --group fuzz python -m tests.fuzz.$$(basename $$fuzzer .py) \
+			-max_total_time=$(FUZZ_SECONDS) || exit; \
+	done
 
 schemas: install
 	$(BIN)/python -m tenantbleed.report.schemas docs/schemas

@@ -20,4 +20,4 @@ def seconds(flag: str, text: str | None) -> float | None:
     try:
         return None if text is None else parse_duration(text)
     except UsageError as error:
-        raise UsageError(f"{flag}: {error}") from None
+        raise UsageError(f"{flag} {text}: {error}") from None

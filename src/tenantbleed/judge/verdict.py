@@ -73,7 +73,9 @@ def _weigh(ledger: Ledger, index: int, step: Step, identified: list[Event], resu
             result.controlled.append((boundary, step.op))
             result.probes += 1
             return
-    result.probes += not step.optional
+    # Optional excuses a caller who was turned away, not a control that failed.
+    is_blind = step.fixture in ledger.stored and (step.fixture, step.op) not in ledger.controls
+    result.probes += not step.optional or (is_blind and step.op in result.failed_controls)
 
 
 def _boundary(ledger: Ledger, step: Step) -> Crossing | None:

@@ -64,6 +64,7 @@ def first_finding(plan, episodes):
 def confirmed(plan, schedule, findings, *, seconds=60, concurrency=4, **options):
     """Each finding's last file, and what was left behind."""
     files = {}
+    options.setdefault("on_result", files.__setitem__)
 
     async def run():
         async with runtime_for(plan) as runtime:
@@ -74,7 +75,6 @@ def confirmed(plan, schedule, findings, *, seconds=60, concurrency=4, **options)
                 seconds=seconds,
                 concurrency=concurrency,
                 first_serial=8 * RERUN,
-                on_result=files.__setitem__,
                 **options,
             )
 

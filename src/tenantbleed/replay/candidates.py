@@ -8,7 +8,7 @@ from tenantbleed.model.episodes import Step, Timing, beats
 from tenantbleed.model.replay_file import ReplayFile
 from tenantbleed.replay.editing import READS, Case, alone, beat_of, changed, inserted, is_leak, reordered
 
-_ABORT_POINTS = (0.5, 0.3, 0.7, 0.15, 0.9)
+_ABORT_POINTS = (0.0, 0.3, 0.15, 0.5, 0.7, 0.9)  # early ones first: a timer that overshoots spoils late ones
 _HOOKS = ("ingest", "flush", "reingest")
 _LEAST_ABORT_GAP = 1.0  # so that the service has noticed the hang-up before the next caller comes
 _PLAINER: tuple[Callable[[Step], Step], ...] = (
@@ -61,7 +61,8 @@ def shortcuts(case: Case) -> Iterator[Case]:
         yield _bare(in_turn.only(()))
     # Damage may come to light well after the request that did it.
     for index in [i for i in range(at) if file.steps[i].disturbance == "abort"][-1:]:
-        yield _bare(case.having(changed(file, [index], _aborting(_ABORT_POINTS[0]))).only([index]))
+        for point in _ABORT_POINTS[:2]:
+            yield _bare(case.having(changed(file, [index], _aborting(point))).only([index]))
     starts = [beat.start for beat in beats(file.steps) if beat.start <= at]
     for start in reversed(starts[-3:]):
         near = case.only(range(start, beat_of(file.steps, at).stop))

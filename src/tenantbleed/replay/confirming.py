@@ -125,6 +125,10 @@ class _Inquiry:
 
     def offer(self, lender: "_Inquiry") -> None:
         """Take another finding's shrunk file to fall back on, if it shows the same thing on the same read."""
+        if self.done and self._shrinker.best and self._choice() is not self._borrowed:
+            return
+        if lender._choice() is lender._borrowed:
+            return
         file, case = lender._shrinker.best, lender._shrinker.case
         if file and case and file.shrunk and not self._hints:
             self._hints += transplanted(self._cases[0], case)

@@ -65,7 +65,7 @@ def is_controlled(file: ReplayFile, abilities: Abilities, history: History, judg
         return False
     if judgement.verdict == "PASS":
         return True
-    # A leak can show in any reply, and a stale value in a control, so a file may have no probe for the judge to count.
+    # Leaks and stale values can show in any reply, so a file may have no probe for the judge to count.
     plain = is_isolation(file.code) or (shown is not None and shown.expect == "find")
     if not plain or judgement.failed_controls or not ledger.controls:
         return False

@@ -129,7 +129,8 @@ class Case:
                     continue
                 steps[index] = aimed_at(file, step, subject)
             order.append(index)
-        if file.shows_at is not None and file.shows_at not in order:
+        needed = [*self._essentials(), *([] if file.shows_at is None else [file.shows_at])]
+        if not set(needed) <= set(order):
             return self
         return self.having(reordered(replace(file, steps=tuple(steps)), order)).mended()
 

@@ -74,7 +74,7 @@ class Shrinker:
                 await self._try(case.file)
             if score.hits:
                 self._adopt(case)
-                await self._reaches(case.file, self._hits_needed(case.file), misses=4)
+                await self._reaches(case.file, min(self._hits_needed(case.file), 3), misses=4)
                 self._bar = score.rate
                 self._adopt(case)
                 return True
@@ -101,17 +101,21 @@ class Shrinker:
     async def conclude(self) -> None:
         """See whether the owner must read first, and measure the rate."""
         await self._prime()
-        await self.measure(self._line[-1].file)
-        if self._score(self._line[-1].file).rate >= min(self._bar, RELIABLE) * 0.99:
+        flaky, earlier = self._line[-1], self._line[-2::-1]
+        await self.measure(flaky.file)
+        if self._score(flaky.file).rate >= min(self._bar, RELIABLE):
             return
         # A lucky streak let a flaky file in. Mend its timing, or go back to one that was steadier.
-        flaky, earlier = self._line[-1], self._line[-2::-1]
         self._bar = self._score(flaky.file).rate
         for case in (*candidates.steadier(flaky), *earlier[:3]):
             if await self._reaches(case.file, _MEASURED[True], misses=1):
                 self._shrunk = self._shrunk and complexity(case.file) <= complexity(flaky.file)
                 self._adopt(case)
                 return
+        # Simpler files were turned down for missing a rate that was never real.
+        self._shrunk = False
+        await self.shrink()
+        await self.measure(self._line[-1].file)
 
     async def measure(self, file: ReplayFile) -> None:
         """Count attempts as `replay` does, damage or not."""

@@ -1,0 +1,152 @@
+import asyncio
+import socket
+
+import pytest
+from msgspec.structs import replace
+
+from tenantbleed.demo import app, identity
+from tenantbleed.demo.parts import Parts
+from tenantbleed.replay.attempts import replay_file, shrink_file
+from tenantbleed.replay.composing import compose
+from tenantbleed.replay.confirming import in_turn
+from tenantbleed.schedule.schedule import Schedule
+from tests.support.findings import confirmed, example_of, first_finding, sweep_episodes, tally_of
+from tests.support.service import stored_records
+
+
+def first_probe(episode):
+    return example_of(episode, next(i for i, step in enumerate(episode.steps) if step.expect == "probe"))
+
+
+class Enough(Exception):
+    pass
+
+
+def first_that(is_wanted, plan, schedule, findings):
+    def stop_if_wanted(_, file):
+        if is_wanted(file):
+            raise Enough(file)
+
+    with pytest.raises(Enough) as stop:
+        confirmed(plan, schedule, findings, on_result=stop_if_wanted)
+    return stop.value.args[0]
+
+
+@pytest.mark.parametrize(
+    ("fault", "where", "trigger", "primed"),
+    [
+        ("no-user-filter", {"scenario": "user-isolation", "interleaving": "volley"}, set(), False),
+        ("cache-without-identity", {"scenario": "cache-isolation"}, set(), True),
+        ("joined-key", {"scenario": "lookalike-ids"}, set(), False),
+        ("shared-object", {"scenario": "context-bleed", "interleaving": "hold"}, {"held"}, False),
+        ("shared-writer", {"scenario": "context-bleed", "interleaving": "hold"}, {"held"}, False),
+        (
+            "context-after-error",
+            {"scenario": "context-bleed", "disturbance": "malformed"},
+            {"malformed"},
+            False,
+        ),
+        ("unscoped-mutation", {"scenario": "cross-mutation"}, set(), None),
+        ("delete-skips-index", {"scenario": "deletion"}, set(), None),
+        ("update-drops-metadata", {"scenario": "integrity"}, set(), None),
+    ],
+)
+def test_a_fault_shrinks_to_its_trigger_and_its_fix_passes(serve, fault, where, trigger, primed):
+    plan = serve(fault)
+    schedule = Schedule(plan, 1)
+    findings = first_finding(plan, sweep_episodes(schedule, **where) * 2)
+    before = stored_records(plan.target.url)
+    files, left = confirmed(plan, schedule, findings)
+    (file,) = files.values()
+    assert (left, stored_records(plan.target.url)) == ([], before)
+    assert len(file.steps) <= 6
+    assert file.reproduces.rate >= 0.95
+    manners = {step.timing for step in file.steps} | {step.disturbance for step in file.steps}
+    assert manners - {"whole", None} == trigger
+    assert (file.shrunk, file.primed) == (True, primed)
+    assert replay_file(serve(), file, 2).exit_code == 0
+    assert replay_file(serve("returns-nothing"), file, 1).exit_code == 3
+
+
+@pytest.mark.parametrize(
+    ("fault", "scenario"), [("slot-after-abort", "conversation-bleed"), ("dirty-connection", "context-bleed")]
+)
+def test_an_abort_is_kept_and_the_rest_goes(serve, fault, scenario):
+    plan = serve(fault)
+    schedule = Schedule(plan, 1)
+    findings = first_finding(plan, sweep_episodes(schedule, scenario=scenario, disturbance="abort") * 5)
+    # An abort is a matter of timing, so its rate says as much of the machine as of the file.
+    file = first_that(lambda file: len(file.steps) <= 6, plan, schedule, findings)
+    assert any(step.disturbance == "abort" for step in file.steps)
+    assert file.reproduces.reproduced
+    assert replay_file(serve(), replace(file, reproduces=None), 1).exit_code == 0
+
+
+class CrowdedContext(identity.Context):
+    """Serves a caller as the one before, but only while three others are in flight."""
+
+    in_flight, last = 0, None
+
+    async def __call__(self, request):
+        caller = self.identify(request)
+        await request.read()
+        crowded = self.in_flight >= 3 and request.path == "/v1/search"
+        acting, self.last = self.last if crowded else caller, caller
+        self.in_flight += 1
+        try:
+            await asyncio.sleep(0.002)
+            return await self.handler(request, acting)
+        finally:
+            self.in_flight -= 1
+
+
+def test_a_leak_that_needs_pressure_carries_its_background(serve, monkeypatch):
+    monkeypatch.setattr(app, "parts_for", lambda _: Parts(context=CrowdedContext))
+    plan = serve()
+    schedule = Schedule(plan, 1, scenarios=["tenant-isolation"], interleavings=["volley", "burst"])
+    (episode,) = sweep_episodes(Schedule(plan, 1, scenarios=["tenant-isolation"]), interleaving="turns")
+    findings = {"tenant-isolation:tenant-leak": tally_of(first_probe(episode))}
+    file = first_that(lambda file: file.background, plan, schedule, findings)
+    assert any(replay_file(plan, file, 1).reproduced for _ in range(10))
+    assert not replay_file(plan, replace(file, background=None), 2).reproduced
+
+
+def test_a_later_finding_borrows_the_same_trigger(serve):
+    plan = serve("no-tenant-filter")
+    schedule = Schedule(plan, 1)
+    findings = first_finding(plan, sweep_episodes(schedule, scenario="tenant-isolation"))
+    findings |= first_finding(plan, sweep_episodes(schedule, scenario="cache-isolation"))
+    first, second = confirmed(plan, schedule, findings)[0].values()
+    assert second == replace(first, scenario="cache-isolation")
+
+
+def test_every_code_has_a_turn_before_any_has_two():
+    names = ["a:session-leak", "a:tenant-leak", "b:tenant-leak", "a:user-leak"]
+    expected = ["a:tenant-leak", "a:user-leak", "a:session-leak", "b:tenant-leak"]
+    assert in_turn({name: tally_of() for name in names}) == expected
+
+
+def test_time_is_bounded_even_if_the_service_never_answers(serve, monkeypatch):
+    monkeypatch.setattr("tenantbleed.replay.stage._TIDY_SECONDS", 0.1)
+    with socket.create_server(("127.0.0.1", 0)) as deaf:
+        plan = serve(url=f"http://127.0.0.1:{deaf.getsockname()[1]}", reset=False)
+        schedule, serials = Schedule(plan, 1), []
+        findings = {"tenant-isolation:tenant-leak": tally_of(first_probe(schedule.episode(0)))}
+        files, left = confirmed(
+            plan, schedule, findings, seconds=0.3, on_serial=lambda _, n: serials.append(n)
+        )
+    assert files["tenant-isolation:tenant-leak"].reproduces is None
+    assert [leftover.serial for leftover in left] == serials[:1]
+
+
+def test_lasting_damage_is_not_mistaken_for_a_simpler_cause(serve):
+    plan = serve("dirty-connection", reset=False)
+    schedule = Schedule(plan, 1)
+    episodes = sweep_episodes(schedule, scenario="context-bleed", disturbance="abort")
+    findings = first_finding(plan, episodes * 2)
+    ((fingerprint, tally),) = findings.items()
+    original = compose(fingerprint, tally.examples[0], schedule)
+    result = shrink_file(plan, original, 60)
+    assert "plain control" in result.stopped
+    assert result.file is None or any(step.disturbance == "abort" for step in result.file.steps)
+    assert replay_file(plan, original, 1).exit_code == 1

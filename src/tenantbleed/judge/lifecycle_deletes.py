@@ -26,7 +26,7 @@ def _check_gone(inquiry: Inquiry, looks: list[Look], removal: Event) -> None:
     if last.live(step.fixture) and inquiry.is_late(last, removal):
         if _is_the_deleted_one(inquiry, last, removal):
             inquiry.accuse("deleted-retrievable", last)
-        elif not step.optional and not _was_seen_gone(inquiry, last, removal):
+        elif not step.optional:
             inquiry.doubt("a copy that the run may have caused outlived the delete")
     controlled = last.lacks(step.fixture) and _has_control(inquiry, last, removal)
     inquiry.weigh(step, controlled)
@@ -49,10 +49,6 @@ def _has_control(inquiry: Inquiry, look: Look, removal: Event) -> bool:
 
 def _is_the_deleted_one(inquiry: Inquiry, look: Look, removal: Event) -> bool:
     fixture = look.step.fixture
-    if any(ended > removal.started for _, ended in inquiry.history.rebuilds) and _was_seen_gone(
-        inquiry, look, removal
-    ):
-        return False  # another episode's rebuild brought it back, which is for that episode to show
     if look.op.name == "ask":
         return _is_from_memory(inquiry, look, removal)
     if look.op.by_id or not inquiry.may_have_copies(fixture, look):
@@ -77,15 +73,6 @@ def _is_from_memory(inquiry: Inquiry, look: Look, removal: Event) -> bool:
     ]
     return bool(searches) and all(
         is_answered(other.event) and all(seen.original for seen in other.live(fixture)) for other in searches
-    )
-
-
-def _was_seen_gone(inquiry: Inquiry, look: Look, removal: Event) -> bool:
-    fixture = look.step.fixture
-    return any(
-        other.op is look.op and other.step.fixture == fixture and other.lacks(fixture)
-        for other in inquiry.every_look()
-        if removal.ended <= other.event.started < look.event.started
     )
 
 

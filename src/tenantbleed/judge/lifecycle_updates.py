@@ -11,7 +11,10 @@ def check_new_value(inquiry: Inquiry, index: int, change: int) -> None:
         if change in inquiry.ledger.tries:
             inquiry.doubt("the update was not accepted")
         return
-    if not looks or any(look.live(new) for look in looks):
+    if not looks:
+        return
+    if any(look.live(new) for look in looks):
+        inquiry.weigh(inquiry.steps[index], controlled=True)
         return
     last = looks[-1]
     if last.op.by_id and not last.live(old) and _has_moved(inquiry, new):

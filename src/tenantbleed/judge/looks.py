@@ -107,17 +107,8 @@ class Inquiry:
         # An agent may store what it answers.
         if self.told_before(fixture, look):
             return True
-        # A rebuild may act for everyone, and under load any worker may have asked for one.
-        if history.episode.phase == "load":
-            return "reingest" in self.abilities.ops
-        changed = [
-            e.ended
-            for e in history.events
-            if self.steps[e.step].expect in CHANGES
-            and self.steps[e.step].fixture == fixture
-            and e.ended <= look.event.started
-        ]
-        return any(began <= max(changed, default=0.0) for began, _ in history.rebuilds)
+        # A rebuild may act for everyone, and only under load do other episodes ask for one meanwhile.
+        return history.episode.phase == "load" and "reingest" in self.abilities.ops
 
     def told_before(self, fixture: int | None, look: Look) -> list[Look]:
         """The agent's earlier answers that held the fixture."""

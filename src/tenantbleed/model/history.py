@@ -65,7 +65,6 @@ class History(Struct):
     doubtful: set[int]  # fixtures that may be stored although no reply said so, or stored twice
     outage: bool = False  # the target could not be reached at some point
     cut: bool = False  # the run was stopping, so steps were left out
-    rebuilds: list[tuple[float, float]] = []  # when each of this worker's reingests meanwhile began and ended
 
 
 class Leftover(Struct, omit_defaults=True):

@@ -152,7 +152,8 @@ class Script:
         return index
 
     def probe(self, actor: int, fixture: int, op: str, **details: Any) -> int:
-        control = self._controls[fixture, op]
+        if (control := self._controls.get((fixture, op))) is None:
+            raise ValueError(f"a probe has no `find` with {op} before it, so it would prove nothing")
         return self.step(actor, op, "probe", fixture, after=(control,), **details)
 
     def reread(self, fixture: int, op: str, **details: Any) -> int:

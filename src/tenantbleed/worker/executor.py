@@ -3,7 +3,7 @@
 import asyncio
 from time import perf_counter
 
-from tenantbleed.judge.looks import is_answered, is_lifecycle, window_of
+from tenantbleed.judge.looks import HOOKS, is_answered, is_lifecycle, window_of
 from tenantbleed.model.episodes import Episode, Step, beats
 from tenantbleed.model.history import Event, History, Leftover, Overlap
 from tenantbleed.schedule.naming import Names
@@ -49,11 +49,21 @@ class Performance:
         self._polls: dict[int | None, int] = {}  # by fixture: the waits since it last changed
 
     async def run(self) -> History:
+        if not (self._gentle and is_lifecycle(self.episode)):
+            return await self._run()
+        # A hook may act for everyone, and so drain another episode's queue or revive its records.
+        await self.runtime.hooks.enter(alone=any(step.op in HOOKS for step in self.episode.steps))
+        try:
+            return await self._run()
+        finally:
+            self.runtime.hooks.leave()
+
+    async def _run(self) -> History:
         runtime, steps = self.runtime, self.episode.steps
         core = _core(self.episode) if self._gate else range(0)
         if self._gate:
             await self._gate.enter(alone=False)
-        outages, began = runtime.outages, perf_counter()
+        outages = runtime.outages
         try:
             for beat in beats(steps):
                 step = steps[beat.start]
@@ -82,7 +92,6 @@ class Performance:
             doubtful,
             outage,
             self._cut,
-            [times for times in runtime.rebuilds if times[1] > began],
         )
 
     def leftover(self) -> Leftover | None:
@@ -151,8 +160,6 @@ class Performance:
         if not request.op.surface:
             self.records.learn(request, event)
             self._polls.pop(step.fixture, None)
-            if step.op == "reingest":
-                self.runtime.rebuilds.append((event.started, event.ended))
         return event
 
     async def _mend(self, request: Request, event: Event, retry: int) -> float | None:

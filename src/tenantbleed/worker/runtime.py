@@ -1,6 +1,6 @@
 """What all of one process's episodes share: the target, the callers, the markers and the counts."""
 
-from collections import deque
+import sys
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 
@@ -17,6 +17,7 @@ from tenantbleed.targets.embedder import Embedder
 from tenantbleed.targets.opening import open_target
 from tenantbleed.targets.plugins import catalogue_for
 from tenantbleed.targets.protocol import Channel, Target
+from tenantbleed.worker.gate import Gate
 from tenantbleed.worker.meter import Meter
 
 AskForGrant = Callable[[str, str, int | None, bool], Awaitable[Grant]]
@@ -43,9 +44,7 @@ class Runtime:
         self.vouched: set[tuple[str, str]] = set()  # tenants and users whose credentials have worked
         self.agreements: dict[str, int] = {}  # by operation: controls where extraction bore the scan out
         self.outages = 0
-        self.rebuilds: deque[tuple[float, float]] = deque(
-            maxlen=16
-        )  # when the latest reingests began and ended
+        self.hooks = Gate(lambda: sys.maxsize)  # keeps an episode with hooks apart from other lifecycle ones
         self.timeouts = 0
         self.stopping = False  # episodes skip to their clean-up
         self._idle: list[Channel] = []

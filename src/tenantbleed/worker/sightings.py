@@ -18,7 +18,7 @@ class Sightings:
         for record in records if scanned else ():
             if record.content is None:
                 # The plan extracts no text, so the marker may be anywhere in the reply.
-                held = [f for f in scanned if self._is_original(f, record) or not self._has_any(f, records)]
+                held = [f for f in scanned if self._is_original(f, record) or self._is_unplaced(f, records)]
             else:
                 held = self._held(record, scanned)
             # A record that tells what its value used to be is the new version.
@@ -52,8 +52,9 @@ class Sightings:
     def _is_original(self, fixture: int, record: StoredRecord) -> bool:
         return record.id is not None and str(record.id) == str(self._binding.ids.get(fixture))
 
-    def _has_any(self, fixture: int, records: list[StoredRecord]) -> bool:
-        return any(self._is_original(fixture, record) for record in records)
+    def _is_unplaced(self, fixture: int, records: list[StoredRecord]) -> bool:
+        """No record is likelier than another to hold it: none has its id, and none is history."""
+        return not any(record.active is False or self._is_original(fixture, record) for record in records)
 
     def _sighting(self, fixture: int, record: StoredRecord) -> Shown:
         binding, metadata = self._binding, record.metadata or {}

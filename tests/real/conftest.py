@@ -31,6 +31,9 @@ class Run:
     def replay_file(self, fingerprint):
         return self.directory / self.finding(fingerprint)["replay"]
 
+    def replay_steps(self, fingerprint):
+        return json.loads(self.replay_file(fingerprint).read_text())["steps"]
+
 
 class CommandLine:
     """Keyword arguments are environment variables, for the plan's ${NAME}s."""
@@ -43,7 +46,7 @@ class CommandLine:
     def __call__(self, *arguments, **variables):
         done = subprocess.run(
             [self.command, *map(str, arguments)],
-            env=os.environ | variables,
+            env=os.environ | {"PYTHONDONTWRITEBYTECODE": ""} | variables,  # or each process compiles anew
             cwd=self._directory,
             capture_output=True,
             text=True,

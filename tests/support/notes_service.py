@@ -43,7 +43,7 @@ def notes_plan(directory, where, *, target=BY_HEADERS, extra="", **ops):
 
 
 class Notes:
-    """The ASGI app. Faults: open-get, open-later-pages, globs. Quirks: rewords, throttles, bloats."""
+    """The ASGI app. Faults: open-get, open-later-pages, globs, buries-leaks. Quirks: rewords, throttles."""
 
     def __init__(self, *traits):
         self.traits, self.url = set(traits), ""
@@ -69,23 +69,21 @@ class Notes:
         self.seen.append((request.method, request.url.path, caller))
         if None in caller:
             return JSONResponse({"error": "who is it?"}, 401)
-        if self._throttles(request, caller):
-            return JSONResponse({}, 429, {"Retry-After": "3600"})
         try:
             text = (await request.json())["body"] + "" if request.method in ("POST", "PUT") else ""
         except Exception:  # broken JSON, or a client that hung up
             return JSONResponse({"error": "body: expected text"}, 422)
+        if self._throttles(text):
+            return JSONResponse({}, 429, {"Retry-After": "3600"})
         return JSONResponse(*self._route(request, caller, text))
 
-    def _throttles(self, request, caller):
-        if "throttles" not in self.traits:
-            return False
-        key = (request.method, str(request.url), caller)
-        if key in self._throttled:
-            self.waits.append(time.monotonic() - self._throttled.pop(key))
-        elif request.url.path == "/search" and len(self.seen) % 3 == 0:
-            self._throttled[key] = time.monotonic()
-        return key in self._throttled
+    def _throttles(self, text):
+        """Turns each new text away once."""
+        if text in self._throttled:
+            self.waits.append(time.monotonic() - self._throttled.pop(text))
+        elif text and "throttles" in self.traits:
+            self._throttled[text] = time.monotonic()
+        return text in self._throttled
 
     def _route(self, request, caller, text):
         query = request.query_params
@@ -104,11 +102,17 @@ class Notes:
                 rows = self._rows(None if skip and "open-later-pages" in self.traits else caller)
                 return rows[skip : skip + PAGE], 200
             case "GET", ["search"]:
-                found = [row for row in self._rows(caller) if query.get("q", "?") in row["body"].lower()]
-                return {"found": found, "hint": "x" * (20_000 * ("bloats" in self.traits and not found))}, 200
+                return self._search(query.get("q", "?"), caller), 200
             case method, ["notes", number] if number.isdigit():
                 return self._one(method, int(number), caller, text)
         return {"error": "no such route"}, 404
+
+    def _search(self, words, caller):
+        found = [row for row in self._rows(caller) if words in row["body"].lower()]
+        if "buries-leaks" not in self.traits:
+            return {"found": found}
+        others = [text for owner, text in self.notes.values() if owner != caller and words in text]
+        return {"found": found, "padding": "x" * 20_000 * len(others), "related": others}
 
     def _one(self, method, number, caller, text):
         owner, stored = self.notes.get(number, (None, None))

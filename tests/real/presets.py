@@ -1,0 +1,35 @@
+"""The shipped presets, as a user gets and then edits them."""
+
+import os
+
+LIGHT = ("--duration", "1s", "--concurrency", "4", "--seed", "1")
+
+
+def preset(cli, directory, name, *edits):
+    """The path of what `init` writes, after each (old, new) edit."""
+    path = directory / f"{name}.toml"
+    assert cli("init", "--preset", name, "--out", path).returncode == 0
+    text = path.read_text()
+    for old, new in edits:
+        assert old in text
+        text = text.replace(old, new)
+    path.write_text(text)
+    return path
+
+
+def bare_environment(home, **variables):
+    """For a third-party server: none of the developer's vendor keys, proxies or dotfiles."""
+    return {"PATH": os.environ["PATH"], "HOME": str(home), **variables}
+
+
+def assert_works(cli, plan, **variables):
+    done = cli("check", plan, **variables)
+    assert done.returncode == 0 and "warning" not in done.stdout, done.stdout + done.stderr
+
+
+def assert_clean(run, code):
+    """The exit code, with no error, no record left, and no scenario that proved nothing."""
+    assert run.code == code, run.output
+    assert run.report["totals"]["errors"] == 0, run.report["errors"]
+    assert run.report["cleanup"]["remaining"] == 0 and not run.report["warnings"], run.output
+    assert set(run.verdicts.values()) <= {"PASS", "FAIL", "SKIPPED"}, run.output

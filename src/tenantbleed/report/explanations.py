@@ -269,7 +269,8 @@ def likely_bug(replay: ReplayFile) -> object:
 
 def _read_trigger(replay: ReplayFile) -> Cause | None:
     steps = replay.steps
-    disturbances = {step.disturbance for step in steps}
+    # In an overlap, a large body only keeps the window open.
+    disturbances = {s.disturbance for s in steps if not (s.overlap and s.disturbance == "large-body")}
     for disturbance, cause in _BY_DISTURBANCE.items():
         if disturbance in disturbances:
             return cause

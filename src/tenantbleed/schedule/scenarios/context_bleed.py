@@ -18,6 +18,7 @@ _ABORTS = (
     *((point, 0.25) for point in (0.15, 0.3, 0.5)),
     *((point, 0.0) for point in (0.0, 0.4, 0.9)),
 )
+_LARGE_VOLLEYS = 6
 
 
 def _recipes(setting: Setting) -> Iterator[Recipe]:
@@ -40,6 +41,8 @@ def _recipes(setting: Setting) -> Iterator[Recipe]:
             # A lenient service may store a malformed write, and with no marker in it a crash would strand it.
             yield Recipe("turns", widest, "malformed", op.name, in_load=op is not write)
             yield Recipe("turns", widest, "large-body", op.name)
+    for op in [op for op in reads if op.has_json][:1]:
+        yield Recipe("volley", widest, "large-body", op.name, in_load=False)
     yield Recipe("turns", widest, "shared-connection")
     for name in setting.interleavings(reads):
         if name in ("hold", "volley", "midstream"):
@@ -135,7 +138,15 @@ class _Duet:
             self._disturb("malformed", malformation=kind, connection=0)
 
     def large_body(self) -> None:
-        self._disturb("large-body", connection=0)
+        script, read = self.script, self.ops[0].name
+        if self.recipe.interleaving != "volley":
+            return self._disturb("large-body", connection=0)
+        # A proxy that buffers requests undoes a hold, but it still hands a large body over in pieces.
+        for _ in range(_LARGE_VOLLEYS):
+            with script.meeting():
+                script.probe(self.a, self.of_b, read, disturbance="large-body", optional=True)
+                script.probe(self.b, self.of_a, read, disturbance="large-body", optional=True)
+        script.probe(self.b, self.of_a, read)
 
     def one_connection(self) -> None:
         shared = {"connection": 0, "disturbance": "shared-connection"}

@@ -4,7 +4,7 @@ from math import ceil
 import msgspec
 import pytest
 
-from tenantbleed.model.episodes import Episode
+from tenantbleed.model.episodes import Episode, Step
 from tenantbleed.model.findings import Evidence, Example
 from tenantbleed.model.histogram import Histogram
 from tenantbleed.model.tally import (
@@ -81,3 +81,13 @@ def test_the_examples_kept_are_the_earliest_within_one_episode():
     finding = total(map(batch, range(8))).findings["s:x"]
     assert [example.serial for example in finding.examples] == list(range(2, 2 + MOST_EXAMPLES))
     assert (finding.first_seen, finding.last_seen) == (0, 7)
+
+
+def test_a_race_that_was_forced_goes_before_earlier_ones_that_were_luck():
+    steps = (Step(0, "get", "find"), Step(0, "get", "probe", overlap=1, timing="released"))
+    race = msgspec.structs.replace(EPISODE, scenario="context-bleed", quiet=True, steps=steps)
+    batches = [batch(number) for number in range(2, 9)]
+    for one in batches:
+        (example,) = one.findings["s:x"].examples
+        example.episode, example.step = race, int(example.serial == 8)
+    assert [example.serial for example in total(batches).findings["s:x"].examples] == [8, 2, 3, 4]

@@ -2,10 +2,12 @@
 
 import pytest
 import uvloop
+from msgspec.structs import replace
 
 from tenantbleed.judge.verdict import judge
-from tenantbleed.model.episodes import Step
+from tenantbleed.model.episodes import Principal, Step
 from tenantbleed.model.history import Leftover
+from tenantbleed.replay.stage import Stage
 from tenantbleed.worker.executor import Performance
 from tenantbleed.worker.tidy import tidy
 from tests.support.notes_service import Notes, on_thread
@@ -146,3 +148,18 @@ def test_an_overwritten_record_is_known_as_the_runs_from_any_episode(act, servic
     act(duet(STORE, Step(1, "update", "tamper", 0)), serial=2, key=key)
     act(duet(), Leftover(1, []), everything=True)
     assert len(service.notes) == kept
+
+
+def test_a_replay_removes_a_write_that_landed_with_another_episodes_caller(tmp_path, service):
+    async def main():
+        async with runtime_for(tmp_path, service.url) as runtime:
+            stage = Stage(runtime, 0, None)
+            stage.begin()
+            await stage.perform(replace(duet(Step(0, "list", "nothing")), cast=(Principal(5, 0),) * 2))
+            stranger = service.seen[-1][2]
+            await stage.perform(replace(duet(STORE), phase="load"))
+            service.notes[1] = (stranger, service.notes[1][1])
+            await stage.clean_up()
+
+    uvloop.run(main())
+    assert not service.notes

@@ -55,6 +55,13 @@ class ScenarioTally(Struct, omit_defaults=True):
             self.measures.setdefault(name, Histogram()).add(measure)
 
 
+def _is_luck(example: Example) -> bool:
+    """A race that came before its episode forced anything was with a stranger, and will not replay."""
+    episode = example.episode
+    forced = episode.quiet and any(s.overlap or s.disturbance for s in episode.steps[: example.step + 1])
+    return episode.scenario == "context-bleed" and not forced
+
+
 class FindingTally(Struct, omit_defaults=True):
     boundary: Crossing
     first_seen: float  # seconds since the run began
@@ -73,7 +80,9 @@ class FindingTally(Struct, omit_defaults=True):
         _add(self.surfaces, other.surfaces)
         _add(self.ops, other.ops)
         # A leak within one episode replays best; after that the earliest, as damage may outlive its cause.
-        ranked = sorted(self.examples + other.examples, key=lambda e: (e.source is not None, e.at))
+        ranked = sorted(
+            self.examples + other.examples, key=lambda e: (e.source is not None, _is_luck(e), e.at)
+        )
         self.examples = ranked[:MOST_EXAMPLES]
 
 

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
-from tenantbleed.model.episodes import Episode, Step
+from tenantbleed.model.episodes import Episode, Fixture, Step
 from tenantbleed.model.history import History, Leftover
 from tenantbleed.schedule.naming import Names, namespace_from
 from tenantbleed.worker.executor import Performance
@@ -67,14 +67,27 @@ class Stage:
     async def clean_up(self) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(_TIDY_SECONDS):
+                crowd = [performance.episode for performance, _ in self._untidy]
+                strayed = any(left and each.episode.phase == "load" for each, left in self._untidy)
                 while self._untidy:
                     performance, leftover = self._untidy[-1]
                     remaining = await self._tidy(performance.episode, leftover) if leftover else None
                     self.leftovers += [remaining] if remaining else []
                     self._untidy.pop()
                     await performance.end_sessions()
+                if strayed:
+                    await self._search_as_everyone(crowd)
         self.leftovers += [leftover for _, leftover in self._untidy if leftover]
         self._untidy.clear()
+
+    async def _search_as_everyone(self, crowd: list[Episode]) -> None:
+        """Amid load, a write may have landed with a caller from any other episode of the attempt."""
+        if not self._runtime.abilities.finders:
+            return
+        callers = {(p.tenant, p.user): p for episode in crowd for p in episode.cast}
+        everyone = replace(crowd[0], cast=tuple(callers.values()), fixtures=(Fixture(0),), steps=())
+        anything = Leftover(self.serials.start, [])
+        await tidy(self._runtime, everyone, anything, everything=True, names=self._names)
 
     async def _tidy(self, episode: Episode, leftover: Leftover) -> Leftover | None:
         runtime, fixtures = self._runtime, leftover.fixtures or []

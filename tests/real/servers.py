@@ -34,6 +34,10 @@ def free_port():
         return listener.getsockname()[1]
 
 
+def url(port):
+    return f"http://{HOST}:{port}"
+
+
 def is_listening(port):
     with socket.socket() as client:
         return client.connect_ex((HOST, port)) == 0
@@ -98,6 +102,11 @@ def redis():
         command = [program("redis-server"), "--bind", HOST, "--port", port, "--save", ""]
         with serving(command, port, **options):
             yield port
+
+
+def redis_keys(port):
+    command = [program("redis-cli"), "-h", HOST, "-p", str(port), "--scan"]
+    return subprocess.run(command, text=True, check=True, stdout=subprocess.PIPE).stdout.splitlines()
 
 
 @contextmanager

@@ -1,10 +1,11 @@
 """A whole run, from a plan and flags to its reports."""
 
+import os
 import sys
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO, cast
 
 import trio
 from msgspec.structs import replace
@@ -13,6 +14,7 @@ from tenantbleed.coordinator.directory import STATE, RunDirectory
 from tenantbleed.coordinator.links import Launcher, LocalLauncher
 from tenantbleed.coordinator.run import Run, Watcher
 from tenantbleed.coordinator.settings import first_state, settle
+from tenantbleed.coordinator.signals import catching_interrupts
 from tenantbleed.model.errors import UsageError, first_cause
 from tenantbleed.model.report import Report
 from tenantbleed.model.run_state import RunState
@@ -28,41 +30,60 @@ def run_plan(
     plan: Plan, flags: dict[str, Any], *, plan_path: Path | None = None, show: bool = True
 ) -> tuple[Report, Path]:
     """`flags` are fields of `[load]`. A UsageError means that nothing was sent."""
-    plan = replace(plan, load=settle(plan.load, flags))
-    schedule = schedule_for(plan, plan.load.seed or 0)
-    state = first_state(plan, schedule)
-    stamp = datetime.now(UTC).strftime("%Y%m%d-%H%M%S")
-    out = Path(plan.load.out or f"{DEFAULT_PARENT}/{stamp}-{state.recovery.namespace}")
+    _fill_closed_streams()
     with ExitStack() as stack:
+        launcher, workers = _launcher(plan, flags, stack)
+        plan = replace(plan, load=settle(plan.load, flags | {"workers": workers}))
+        schedule = schedule_for(plan, plan.load.seed or 0)
+        state = first_state(plan, schedule)
+        stamp = datetime.now(UTC).strftime("%Y%m%d-%H%M%S")
+        out = Path(plan.load.out or f"{DEFAULT_PARENT}/{stamp}-{state.recovery.namespace}")
         watchers = _watchers(plan, state, stack)
         view: list[Watcher] = [LiveView()] if show else []
-        launcher = _launcher(plan)
         directory = stack.enter_context(RunDirectory(out, new=True))
-        try:
-            directory.save(state)
-        except OSError as error:
-            raise UsageError(f"{out}: cannot write there ({error.strerror})") from None
-        if show:
-            Outlet(sys.stderr).line(f"seed {state.seed}, results in {out}")
-        try:
-            trio.run(Run(plan, schedule, state, directory, view + watchers).conduct, launcher)
-        except* UsageError as group:
-            (out / STATE).unlink(missing_ok=True)
-            raise first_cause(group) from None
-        finally:
-            for each in view:
-                each.close(state)
-        report = _publish(directory, state, plan, plan_path)
+        with catching_interrupts() as interrupts:
+            try:
+                directory.save(state)
+            except OSError as error:
+                raise UsageError(f"{out}: cannot write there ({error.strerror})") from None
+            directory.keep_reserve()
+            if show:
+                Outlet(sys.stderr).line(f"seed {state.seed}, results in {out}")
+            try:
+                trio.run(Run(plan, schedule, state, directory, view + watchers).conduct, launcher, interrupts)
+            except* (UsageError, OSError) as group:
+                if state.phase == "starting":  # nothing was sent, so the directory holds no run
+                    (out / STATE).unlink(missing_ok=True)
+                raise first_cause(group) from None
+            finally:
+                directory.release_reserve()
+                for each in view:
+                    each.close(state)
+            report = _publish(directory, state, plan, plan_path)
         if show:
             from tenantbleed.report.terminal import print_summary
 
             # Before the metrics close, which may wait for a last scrape.
-            print_summary(report, out, plan_path)
+            print_summary(report, out, plan_path, cast(TextIO, Outlet(sys.stdout)))
     return report, out
 
 
-def _launcher(plan: Plan) -> Launcher:
-    return LocalLauncher()
+def _fill_closed_streams() -> None:
+    """Or the next file or socket would take a standard stream's number, and get whatever a worker prints."""
+    while (number := os.open(os.devnull, os.O_RDWR)) <= 2:
+        os.set_inheritable(number, True)
+    os.close(number)
+
+
+def _launcher(plan: Plan, flags: dict[str, Any], stack: ExitStack) -> tuple[Launcher, int | None]:
+    """With the number of workers, where the user or a cluster decides it."""
+    workers, address = flags.get("workers") or plan.load.workers, flags.get("ray")
+    if address is None and not (address := plan.load.ray):
+        return LocalLauncher(), workers
+    from tenantbleed.coordinator.ray_launcher import ray_launcher
+
+    launcher = stack.enter_context(ray_launcher(address, plan))
+    return launcher, workers or launcher.default_workers
 
 
 def _watchers(plan: Plan, state: RunState, stack: ExitStack) -> list[Watcher]:
@@ -86,4 +107,8 @@ def _publish(directory: RunDirectory, state: RunState, plan: Plan, plan_path: Pa
         cause = f"cannot write to {directory.path} ({error.strerror})"
         state.stopped = state.stopped or cause
         state.warnings.append(f"{cause}: make room, then run `tenantbleed report`")
+        with suppress(OSError):  # so that no file that was written says otherwise
+            directory.save(state)
+        with suppress(OSError):
+            directory.publish(state, plan_path)
         return directory.report(state)

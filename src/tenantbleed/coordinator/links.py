@@ -4,6 +4,7 @@ import os
 import socket
 import subprocess
 import sys
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Protocol
 
@@ -28,6 +29,18 @@ class Link(Protocol):
 class Launcher(Protocol):
     async def launch(self, place: int) -> Link:
         """Raises OSError if no worker can be started."""
+
+
+async def next_frame(buffer: bytearray, more: Callable[[], Awaitable[bytes]]) -> bytes | None:
+    """Takes one message out of `buffer`, which `more` fills. None once that gives nothing."""
+    while (end := FRAME_HEADER + int.from_bytes(buffer[:FRAME_HEADER])) > len(buffer):
+        data = await more()
+        if not data or len(buffer) > MOST_FRAME_BYTES:
+            return None
+        buffer += data
+    message = bytes(buffer[FRAME_HEADER:end])
+    del buffer[:end]
+    return message
 
 
 class LocalLauncher:
@@ -62,18 +75,9 @@ class _LocalLink:
             await self._stream.send_all(framed(message))
 
     async def receive(self) -> bytes | None:
-        buffer = self._buffer
-        while (end := FRAME_HEADER + int.from_bytes(buffer[:FRAME_HEADER])) > len(buffer):
-            try:
-                data = await self._stream.receive_some(1 << 18)
-            except (trio.BrokenResourceError, trio.ClosedResourceError):
-                return None
-            if not data or len(buffer) > MOST_FRAME_BYTES:
-                return None
-            buffer += data
-        message = bytes(buffer[FRAME_HEADER:end])
-        del buffer[:end]
-        return message
+        with suppress(trio.BrokenResourceError, trio.ClosedResourceError):
+            return await next_frame(self._buffer, lambda: self._stream.receive_some(1 << 18))
+        return None
 
     async def close(self, *, gently: bool) -> None:
         with trio.move_on_after(_EXIT_SECONDS if gently else 0):

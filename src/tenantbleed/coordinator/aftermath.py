@@ -22,7 +22,9 @@ from tenantbleed.worker.runtime import Runtime, open_runtime
 
 FIRST_ATTEMPT = 15 * RERUN  # past every serial that the run itself can use
 
-_ATTEMPTS_NOTED = 24  # episodes; each attempt cleans up before the next begins
+_ATTEMPTS_NOTED = 24  # episodes, beside any background; each attempt cleans up before the next begins
+_MOST_NOTED = 256
+_ATTEMPTS_REMEMBERED = 2048
 
 
 async def confirm_findings(
@@ -31,7 +33,8 @@ async def confirm_findings(
     """The executor needs asyncio, so it gets a thread; the books and the broker stay on trio's."""
     token, recovery = trio.lowlevel.current_trio_token(), books.state.recovery
     runtimes: list[Runtime] = []
-    recent: deque[Attempt] = deque(maxlen=_ATTEMPTS_NOTED)
+    recent: deque[Attempt] = deque(maxlen=_ATTEMPTS_REMEMBERED)
+    noted = min(_ATTEMPTS_NOTED + (plan.load.concurrency or 1), _MOST_NOTED)
 
     async def ask(tenant: str, user: str, stale: int | None, provision: bool) -> Grant:
         grant = partial(broker.grant, tenant, user, stale=stale, provision=provision)
@@ -45,7 +48,7 @@ async def confirm_findings(
 
         recent.append(Attempt(episode, serial, names_for(runtimes[0], serial).namespace))
         with suppress(OSError):
-            books.directory.note_attempts(list(recent))
+            books.directory.note_attempts(list(recent)[-noted:])
 
     async def work() -> tuple[list[Leftover], Tally]:
         from tenantbleed.replay.confirming import confirm
@@ -75,6 +78,9 @@ async def confirm_findings(
         nursery.start_soon(stop_on_interrupt)
         left, tally = await trio.to_thread.run_sync(lambda: uvloop.run(work()))
         nursery.cancel_scope.cancel()
-    books.directory.note_attempts([])
     books.count_requests(tally)
-    books.backlog.given_up += sum(len(leftover.fixtures or ()) for leftover in left)
+    attempts = {attempt.serial: attempt for attempt in recent} if "delete" in plan.ops else {}
+    recovery.attempts = [attempts[each.serial] for each in left if each.serial in attempts]
+    books.backlog.given_up += sum(len(each.fixtures or ()) for each in left if each.serial not in attempts)
+    if books.save():
+        books.directory.note_attempts([])

@@ -1,6 +1,7 @@
 """Keeps the run's state up to date and on disk, always ahead of the work that it describes."""
 
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from time import monotonic
 
 import msgspec
@@ -131,6 +132,8 @@ class Books:
             self.directory.save(state)
         except OSError as error:
             self._cannot_write(error)
+            with suppress(OSError):
+                self.directory.save(state)
             return False
         finally:
             self._save_at = began + max(_SAVE_SECONDS, min((self.now() - began) / _SAVING_SHARE, 10.0))
@@ -138,6 +141,7 @@ class Books:
         return True
 
     def _cannot_write(self, error: OSError) -> None:
+        self.directory.release_reserve()
         self.stop(f"cannot write to {self.directory.path} ({error.strerror})")
 
     def _examples(self) -> list[Example]:

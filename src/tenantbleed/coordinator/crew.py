@@ -1,5 +1,6 @@
 """The run's workers: leasing episodes to them, and replacing those that die or hang."""
 
+from collections import Counter, deque
 from collections.abc import Iterator
 from functools import partial
 from itertools import islice
@@ -12,7 +13,7 @@ from tenantbleed.coordinator.books import Books
 from tenantbleed.coordinator.hand import Hand, WorkerLost
 from tenantbleed.coordinator.links import Launcher
 from tenantbleed.model.episodes import RERUN
-from tenantbleed.model.errors import AccessError
+from tenantbleed.model.errors import AccessError, UsageError
 from tenantbleed.model.history import Leftover
 from tenantbleed.targets.access.broker import Broker
 from tenantbleed.worker import messages as say
@@ -20,11 +21,15 @@ from tenantbleed.worker import messages as say
 MOST_RERUNS = 3  # of one episode
 MOST_FAILED_STARTS = 3  # in a row, for one place
 
-_SATURATED = 0.9  # of a core
+_SATURATED = 0.9  # of a worker's time
+_MOST_LOSSES = 100  # at one place in one phase
+_RERUNS_IN_FLIGHT = 16
 
 
-def _take(serials: Iterator[int], most: int | None, wanted: int) -> list[int]:
-    return list(islice(serials, min(wanted, most or wanted)))
+def _take(reruns: deque[int], serials: Iterator[int], most: int | None, wanted: int) -> list[int]:
+    wanted = min(wanted, most or wanted)
+    taken = [reruns.popleft() for _ in range(min(wanted, len(reruns)))]
+    return taken + list(islice(serials, wanted - len(taken)))
 
 
 class Crew:
@@ -37,7 +42,8 @@ class Crew:
         self._hands: dict[int, Hand] = {}
         self._tidying = [trio.Lock() for _ in range(self.size)]
         self._hiring = [trio.Lock() for _ in range(self.size)]
-        self.load_batches = self.saturated_batches = 0
+        self._sent = [0] * self.size
+        self._load_batches = self._saturated_batches = 0
         books.open_serials = lambda: [serial for hand in self._hands.values() for serial in hand.open]
         books.on_stop = self._halt
 
@@ -45,13 +51,21 @@ class Crew:
     def alive(self) -> int:
         return sum(hand.is_ready for hand in self._hands.values())
 
+    @property
+    def stalled(self) -> Counter[str]:
+        return sum((Counter(hand.stalled) for hand in self._hands.values()), Counter())
+
+    @property
+    def was_the_limit(self) -> bool:
+        return 2 * self._saturated_batches > self._load_batches > 4 * self.size
+
     async def hire_all(self) -> None:
         async with trio.open_nursery() as nursery:
             for place in range(self.size):
                 nursery.start_soon(self._hand, place)
 
     async def work(self, begin: say.Begin, serials: Iterator[int], *, total: int | None = None) -> None:
-        """Run these episodes on the first `begin.of` workers. `total` keeps a short list from going to one."""
+        """Run these episodes on the first `begin.of` workers. `total` spreads a short list among them."""
         most = max(1, total // (4 * begin.of)) if total and begin.of > 1 else None
         began = self._books.now()
         async with trio.open_nursery() as nursery:
@@ -67,7 +81,7 @@ class Crew:
                     return
                 try:
                     tidied = await hand.ask(say.Tidy(leftovers, everything, concurrency), say.Tidied)
-                except WorkerLost:
+                except (WorkerLost, UsageError):
                     continue
                 self._books.backlog.tidied(leftovers, tidied.remaining, self._books.now())
                 return
@@ -88,10 +102,15 @@ class Crew:
                 self._write_off(hand)
             for _ in range(MOST_FAILED_STARTS):
                 try:
-                    hand = self._hands[place] = Hand(await self._launcher.launch(place), self._hear)
+                    hand = self._hands[place] = Hand(
+                        await self._launcher.launch(place), partial(self._hear, place)
+                    )
                     self._nursery.start_soon(hand.attend)
                     await hand.ask(self._start, say.Ready)
-                except (OSError, WorkerLost) as error:
+                except (OSError, WorkerLost, UsageError) as error:
+                    # Exit code 2 promises that nothing was sent.
+                    if isinstance(error, UsageError) and self._books.state.phase == "starting":
+                        raise
                     cause = str(error)
                 else:
                     return hand
@@ -109,32 +128,32 @@ class Crew:
     async def _work_at(
         self, begin: say.Begin, serials: Iterator[int], most: int | None, began: float
     ) -> None:
-        books, losses = self._books, 0
-        orphans: list[int] = []
+        books, losses, sent_before = self._books, 0, self._sent[begin.place]
+        reruns: deque[int] = deque()  # they have fresh data, so need not wait for the first try's clean-up
+        order = begin
         while books.state.stopped is None and (hand := await self._hand(begin.place)):
-            if orphans:
-                # Their replacements have fresh data, so the two can be tidied and run in either order.
-                order = replace(
-                    begin, stages=(), place=0, of=1, concurrency=max(1, begin.concurrency // begin.of)
-                )
-                source = iter(orphans)
-            else:
-                order, source = replace(begin, into_stages=books.now() - began if losses else 0.0), serials
-            hand.lease = partial(_take, source, most)
+            spent = self._sent[begin.place] - sent_before
+            left = None if begin.requests is None else max(0, begin.requests - spent)
+            late = books.now() - began if losses else 0.0
+            hand.lease = partial(_take, reruns, serials, most)
             try:
-                await hand.ask(replace(order, elapsed=books.now()), say.Ended)
-            except WorkerLost:
+                await hand.ask(
+                    replace(order, elapsed=books.now(), into_stages=late, requests=left), say.Ended
+                )
+            except (WorkerLost, UsageError):
                 losses += 1
-                orphans = [serial + RERUN for serial in sorted(hand.open)] + (list(source) if orphans else [])
-                if any(serial // RERUN > MOST_RERUNS for serial in orphans) or (not orphans and losses > 100):
+                reruns += [serial + RERUN for serial in sorted([*hand.open, *hand.again])]
+                if losses > _MOST_LOSSES or any(serial // RERUN > MOST_RERUNS for serial in reruns):
                     books.stop(f"workers kept dying: {hand.cause}")
                 continue
             # Whatever is not done by now was never started, a lease that crossed the ending included.
+            reruns += [serial + RERUN for serial in hand.again] + [s for s in hand.open if s >= RERUN]
             hand.open.clear()
-            hand.lease = lambda _: []
-            if not orphans:
+            hand.again, hand.lease = [], lambda _: []
+            if not reruns or order is not begin:
                 return
-            orphans = []
+            concurrency = min(max(1, begin.concurrency // begin.of), _RERUNS_IN_FLIGHT)
+            order, serials = replace(begin, stages=(), place=0, of=1, concurrency=concurrency), iter(())
 
     def write_off_the_lost(self) -> None:
         for place, hand in list(self._hands.items()):
@@ -145,13 +164,17 @@ class Crew:
         for hand in self._hands.values():
             hand.tell(say.Halt())
 
-    def _hear(self, hand: Hand, message: say.FromWorker) -> None:
+    def _hear(self, place: int, hand: Hand, message: say.FromWorker) -> None:
         books = self._books
         if isinstance(message, say.Batch):
             hand.open.difference_update(message.done)
-            if books.state.phase == "load":
-                self.load_batches += 1
-                self.saturated_batches += message.busy > _SATURATED
+            hand.again += message.again
+            hand.stalled = hand.stalled if message.stalled is None else message.stalled
+            self._sent[place] += message.tally.requests
+            if message.in_stages:
+                books.state.load_requests += message.tally.requests
+                self._load_batches += 1
+                self._saturated_batches += message.busy > _SATURATED
             for source in {example.source for example in books.take(message)}:
                 for other in self._hands.values() if source is not None and not is_standing(source) else ():
                     other.tell(say.WantTimings(source or 0))

@@ -2,6 +2,7 @@
 
 import fcntl
 import os
+import shutil
 from contextlib import suppress
 from pathlib import Path
 from types import TracebackType
@@ -21,6 +22,7 @@ STATE = "state.json"
 ATTEMPTS = "attempts.json"
 MOST_STATE_BYTES = 256 * 1024 * 1024
 
+_RESERVE, _RESERVE_BYTES = ".reserve", 2 * 1024 * 1024
 _RESULTS = (STATE, "report.json", "report.html", "junit.xml", "report.sarif", "replays")
 
 
@@ -54,6 +56,18 @@ class RunDirectory:
     def save(self, state: RunState) -> None:
         write_atomically(self.path / STATE, msgspec.json.encode(state, enc_hook=str))
 
+    def keep_reserve(self) -> None:
+        """Set room aside, so that a run whose disk fills can still write its findings and reports."""
+        try:
+            if shutil.disk_usage(self.path).free > 4 * _RESERVE_BYTES:
+                (self.path / _RESERVE).write_bytes(os.urandom(_RESERVE_BYTES))  # zeros might be compressed
+        except OSError:
+            self.release_reserve()
+
+    def release_reserve(self) -> None:
+        with suppress(OSError):
+            (self.path / _RESERVE).unlink()
+
     def note_attempts(self, attempts: list[Attempt]) -> None:
         """Apart from the state and not synced, because it changes before every replay attempt."""
         path, spare = self.path / ATTEMPTS, self.path / f".{ATTEMPTS}"
@@ -64,7 +78,7 @@ class RunDirectory:
 
     def load(self) -> RunState:
         state = self._read_state()
-        with suppress(OSError, msgspec.DecodeError):
+        with suppress(OSError, msgspec.DecodeError, RecursionError):
             state.recovery.attempts = msgspec.json.decode(
                 (self.path / ATTEMPTS).read_bytes(), type=list[Attempt]
             )
@@ -107,6 +121,7 @@ class RunDirectory:
     def publish(self, state: RunState, plan_path: Path | None = None) -> Report:
         from tenantbleed.report.writing import write_reports
 
+        self.release_reserve()
         for fingerprint in state.replays:
             self.write_replay(state, fingerprint)
         report = self.report(state)

@@ -29,6 +29,8 @@ class Hand:
     def __init__(self, link: Link, hear: Callable[["Hand", say.FromWorker], None]) -> None:
         self._link, self._hear = link, hear
         self.open: set[int] = set()  # serials leased and not yet done
+        self.again: list[int] = []  # serials that it asked to have run again
+        self.stalled: dict[str, int] = {}
         self.lease: Callable[[int], list[int]] = lambda _: []
         self.is_ready = False
         self.gone = trio.Event()

@@ -1,11 +1,13 @@
 """Removes what a run left, from its saved state alone: after a crash, or where the target was down."""
 
+import asyncio
 from functools import partial
 
 import msgspec
 from msgspec.structs import replace
 
 from tenantbleed.coordinator.settings import sweep_digest
+from tenantbleed.judge.looks import window_of
 from tenantbleed.model.episodes import FIRST_STANDING
 from tenantbleed.model.errors import UsageError
 from tenantbleed.model.history import Leftover
@@ -19,11 +21,13 @@ from tenantbleed.worker.runtime import Runtime, open_runtime, schedule_for
 from tenantbleed.worker.tidy import tidy, tidy_all
 
 _CONCURRENCY = 8
+_MOST_PASSES = 4
+_SENT_AFTER_SAVING = 15.0  # seconds for which a run may have gone on after it last saved its state
 _MOST_USERS_SEARCHED = 512
 
 
-async def recover(plan: Plan, state: RunState) -> list[str]:
-    """Updates `state.recovery` to what is still left. Gives the teardown requests that failed."""
+async def recover(plan: Plan, state: RunState, age: float) -> list[str]:
+    """Updates `state.recovery`, saved `age` seconds ago, to what is still left. Gives failed teardowns."""
     recovery = state.recovery
     load = replace(
         plan.load,
@@ -38,6 +42,8 @@ async def recover(plan: Plan, state: RunState) -> list[str]:
             "this plan and release do not give the run's schedule, so its records cannot be told: "
             f"use the plan that the run used, with tenantbleed {state.brief.tool_version}"
         )
+    if state.phase != "done":  # its last writes may not show yet
+        await asyncio.sleep(max(0.0, window_of(plan) - max(0.0, age - _SENT_AFTER_SAVING)))
     notes = msgspec.convert(recovery.made, list[Made])
     broker = Broker(plan, recovery.namespace, restored=notes)
     try:
@@ -59,18 +65,23 @@ async def _remove_records(runtime: Runtime, schedule: Schedule, state: RunState)
     recovery = state.recovery
     leftovers = _suspects(schedule, recovery, bool(state.tally.findings))
     # One at a time where the service mixes callers up, or it would misplace these requests too.
-    for concurrency in (1 if state.tally.findings else _CONCURRENCY, 1):
+    concurrency = 1 if state.tally.findings else _CONCURRENCY
+    for turn in range(_MOST_PASSES):
+        listed = len(leftovers)
         leftovers = await tidy_all(runtime, schedule, leftovers, everything=True, concurrency=concurrency)
+        if turn and len(leftovers) >= listed:
+            break
+        concurrency = 1
     recovery.leftovers = [leftover for leftover in leftovers if leftover.fixtures != []]
     recovery.open, recovery.reserved = [], (0, 0)
     for attempt in list(recovery.attempts):
+        troubles = runtime.outages + runtime.timeouts
         names = Names(runtime.plan.identities, runtime.population, attempt.namespace)
         if not await tidy(runtime, attempt.episode, Leftover(attempt.serial), everything=True, names=names):
             recovery.attempts.remove(attempt)
-    if runtime.abilities.finders and "delete" in runtime.abilities.ops and not leftovers:
-        listed = any(op.name == "list" for op in runtime.abilities.finders)
-        if listed and schedule.population.users <= _MOST_USERS_SEARCHED and not runtime.abilities.can_scope:
-            recovery.given_up = 0
+        elif troubles != runtime.outages + runtime.timeouts:
+            break
+    # `given_up` stays as it is: those records were never listed, so nothing can show that they are gone.
 
 
 def _suspects(schedule: Schedule, recovery: Recovery, had_findings: bool) -> list[Leftover]:

@@ -1,10 +1,9 @@
 """One run from start to finish: sweep, standing records, load, clean-up, confirmation."""
 
-import os
-import signal
 import sys
 from collections.abc import Sequence
 from itertools import count
+from math import inf
 from typing import Protocol
 
 import trio
@@ -15,8 +14,10 @@ from tenantbleed.coordinator.crew import Crew
 from tenantbleed.coordinator.directory import RunDirectory
 from tenantbleed.coordinator.links import Launcher
 from tenantbleed.coordinator.settings import stages_of
-from tenantbleed.model import exit_codes
+from tenantbleed.coordinator.signals import Interrupts
+from tenantbleed.coordinator.vitals import Vitals
 from tenantbleed.model.episodes import FIRST_STANDING
+from tenantbleed.model.errors import first_cause
 from tenantbleed.model.history import Leftover
 from tenantbleed.model.run_state import RunPhase, RunState
 from tenantbleed.plan.schema import Plan
@@ -26,11 +27,12 @@ from tenantbleed.targets.access.broker import Broker
 from tenantbleed.worker import messages as say
 
 _TICK = 0.5
-_DEAD_AFTER_EPISODES = 8
 _FEW_EPISODES = 2000  # for so few, only the users that they cast get a standing record
 _MOST_USERS_SEARCHED = 512  # for misdirected writes, when no load has visited them all
 _TIDY_CONCURRENCY = 16
 _TIDY_REQUESTS_PER_USER = 4
+_MOST_TIDY_PASSES = 4
+_LAST_TIDY = 2.0  # before the load's end; any later, and the pace could not make up for its requests
 
 
 class Watcher(Protocol):
@@ -53,15 +55,16 @@ class Run:
         self._broker = Broker(plan, state.recovery.namespace, on_made=self._books.note_made)
         self._concurrency = plan.load.concurrency or 1
         self._interrupted = trio.Event()
-        self._load_start = (0.0, 0)  # time and requests
-        self._last_answer = (0.0, 0, 0)  # time, answers and errors
+        self._vitals = Vitals(plan)
+        self._load_began = 0.0
+        self._load_length = sum(stage.duration for stage in stages_of(plan.load))
 
-    async def conduct(self, launcher: Launcher) -> None:
+    async def conduct(self, launcher: Launcher, interrupts: Interrupts) -> None:
         books, recovery = self._books, self._state.recovery
         start = say.Start(self._plan, recovery.namespace, recovery.key, self._schedule.seed)
         async with trio.open_nursery() as nursery:
-            await nursery.start(self._heed_signals)
             crew = self._crew = Crew(nursery, launcher, start, books, self._broker)
+            nursery.start_soon(self._heed, interrupts)
             nursery.start_soon(self._tick)
             if self._schedule.sweep_size:
                 await crew.hire_all()
@@ -96,7 +99,7 @@ class Run:
         total = None if load.episodes is None else load.episodes - first
         if state.stopped or not schedule.has_load or (total is not None and total <= 0):
             return
-        if state.tally.episodes < first or not any(stage.duration for stage in stages):
+        if state.tally.episodes < first or not state.tally.answered or not self._load_length:
             return
         seats = self._standing_seats(total)
         if seats:
@@ -105,7 +108,7 @@ class Run:
             begin = say.Begin(elapsed=0, concurrency=self._calm_concurrency(len(seats)), of=workers)
             await crew.work(begin, (FIRST_STANDING + seat for seat in seats))
         self._enter("load")
-        self._load_start = (self._books.now(), state.tally.requests)
+        self._load_began = self._books.now()
         begin = say.Begin(
             elapsed=0,
             concurrency=self._concurrency,
@@ -121,7 +124,11 @@ class Run:
                 begin, count(first) if total is None else iter(range(first, first + total)), total=total
             )
             ended.set()
-        if 2 * crew.saturated_batches > crew.load_batches > 4 * crew.size:
+            self._take_stock()
+            self._load_length = state.load_seconds
+            if why := self._vitals.reason_to_doubt():
+                self._books.stop(f"at the end of the load, {why}")
+        if crew.was_the_limit:
             self._books.warn(
                 "the workers, not the target, were the limit, which inflates latency: add --workers"
             )
@@ -148,7 +155,8 @@ class Run:
         while not ended.is_set():
             with trio.move_on_after(1):
                 await ended.wait()
-            if not ended.is_set() and "delete" in self._plan.ops:
+            in_time = self._state.load_seconds < self._load_length - _LAST_TIDY
+            if in_time and not ended.is_set() and "delete" in self._plan.ops:
                 due = self._books.backlog.due(self._books.now())
                 await self._crew.tidy(due, everything=False, concurrency=max(1, self._concurrency // 4))
 
@@ -167,9 +175,13 @@ class Run:
             if any(fingerprint.startswith("context-bleed:") for fingerprint in self._state.tally.findings):
                 serials += self._schedule.with_lookalikes()
             leftovers += [Leftover(serial, []) for serial in serials if serial not in listed]
-        await self._crew.tidy(leftovers, everything=True, concurrency=self._calm_concurrency(len(leftovers)))
-        if self._state.tally.answered:
-            await self._crew.tidy(books.backlog.everything(), everything=True, concurrency=1)
+        concurrency = self._calm_concurrency(len(leftovers))
+        for turn in range(_MOST_TIDY_PASSES):
+            answered, listed_before = self._state.tally.answered, len(leftovers)
+            await self._crew.tidy(leftovers, everything=True, concurrency=concurrency)
+            leftovers, concurrency = books.backlog.everything(), 1
+            if self._state.tally.answered == answered or (turn and len(leftovers) >= listed_before):
+                return
 
     async def _confirm(self) -> None:
         state, books = self._state, self._books
@@ -183,7 +195,12 @@ class Run:
             )
             return
         self._enter("confirm")
-        await confirm_findings(self._plan, self._schedule, books, self._broker, self._interrupted)
+        try:
+            await confirm_findings(self._plan, self._schedule, books, self._broker, self._interrupted)
+        except Exception as caught:  # the findings stand, and must reach the report
+            error = first_cause(caught)
+            cause = error.strerror if isinstance(error, OSError) else type(error).__name__
+            books.warn(f"findings could not be confirmed ({cause}): use `tenantbleed shrink`")
 
     async def _tear_down(self) -> None:
         failures = await self._broker.teardown()
@@ -209,37 +226,29 @@ class Run:
         books.count_access(self._broker.requests)
         books.timeline.close_slice(state.elapsed, state.phase)
         if state.phase == "load":
-            state.load_seconds = state.elapsed - self._load_start[0]
-            state.load_requests = state.tally.requests - self._load_start[1]
+            state.load_seconds = min(state.elapsed - self._load_began, self._load_length)
+        self._vitals.observe(state.elapsed, state.tally, self._crew.stalled)
 
     def _reason_to_stop(self) -> str | None:
-        state, tally = self._state, self._state.tally
-        if tripped := self._books.timeline.tripped(state.elapsed):
+        state = self._state
+        if state.stopped is None and (tripped := self._books.timeline.tripped(state.elapsed)):
             state.guard_tripped = tripped
             return tripped
-        if tally.answered > self._last_answer[1]:
-            self._last_answer = (state.elapsed, tally.answered, tally.errors)
-        if not tally.answered and tally.episodes >= _DEAD_AFTER_EPISODES:
-            return "no request succeeded: try `tenantbleed check`"
-        # A load outlasts an outage, as a soak should, unless only a count of episodes would ever end it.
-        timeout = max([self._plan.target.timeout, *(op.timeout or 0 for op in self._plan.ops.values())])
-        patience = 3 * timeout if tally.answered else timeout
-        timed = state.phase == "load" and (self._plan.load.duration is not None or self._plan.load.stages)
-        silence = state.elapsed - self._last_answer[0]
-        if not timed and silence > max(patience, 5) and tally.errors > self._last_answer[2]:
-            return f"the target gave no good answer for {silence:.0f} s"
-        return None
+        timed = state.phase == "load" and self._load_length < inf
+        return self._vitals.reason_to_stop(timed=timed, sweeping=state.phase == "sweep")
 
     def _show(self) -> None:
         for watcher in self._watchers:
             watcher.update(self._state)
 
-    async def _heed_signals(self, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED) -> None:
-        with trio.open_signal_receiver(signal.SIGINT, signal.SIGTERM) as signals:
-            task_status.started()
-            async for number in signals:
-                if self._interrupted.is_set():
-                    os._exit(exit_codes.INTERRUPTED)
-                self._interrupted.set()
-                self._books.stop(f"interrupted by {signal.Signals(number).name}")
-                Outlet(sys.stderr).line("Stopping and cleaning up. Press Ctrl-C again to quit at once.")
+    async def _heed(self, interrupts: Interrupts) -> None:
+        token = trio.lowlevel.current_trio_token()
+        interrupts.on_first = lambda: token.run_sync_soon(self._interrupted.set)
+        try:
+            if interrupts.first is None:
+                await self._interrupted.wait()
+        finally:
+            interrupts.on_first = lambda: None
+        self._interrupted.set()
+        self._books.stop(f"interrupted by {interrupts.first}")
+        Outlet(sys.stderr).line("Stopping and cleaning up. Press Ctrl-C again to quit at once.")

@@ -56,6 +56,10 @@ def _is_open(stages: tuple[Stage, ...]) -> bool:
     return any(stage.rate is not None for stage in stages)
 
 
+def target_of(plan: Plan) -> str:
+    return plan.target.adapter or plan.target.asgi or plan.target.url
+
+
 def sweep_digest(schedule: Schedule) -> str:
     episodes = [schedule.episode(number) for number in range(schedule.sweep_size)]
     return sha256(msgspec.json.encode(episodes)).hexdigest()
@@ -103,7 +107,7 @@ def _brief(plan: Plan, schedule: Schedule) -> Brief:
         notes.append("hold: no operation has a body to keep back")
     return Brief(
         tool_version=version("tenantbleed"),
-        target=target.adapter or target.asgi or target.url,
+        target=target_of(plan),
         environment=plan.environment,
         settings=msgspec.to_builtins(
             {name: value for name, value in settings.items() if value not in (None, (), {})}

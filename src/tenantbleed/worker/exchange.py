@@ -72,7 +72,7 @@ class Exchange:
         values = self.binding.values(step, op)
         if values is None:
             return None
-        if op.surface and runtime.meter.op(op.name).rest_until > perf_counter():
+        if op.name != "delete" and runtime.meter.op(op.name).rest_until > perf_counter():
             self._fail(index, step, "not sent, as it keeps timing out", is_error=False)
             return None
         if lane is None:

@@ -3,9 +3,20 @@
 import gc
 import resource
 from contextlib import suppress
+from pathlib import Path
+from time import process_time
 
 _FILES_WANTED = 65536
 _ALLOCATIONS_BETWEEN_COLLECTIONS = 50_000
+
+
+def seconds_busy() -> float:
+    """Since this thread began. Waiting for a core counts, where the kernel tells of it."""
+    try:
+        running, waiting, _ = Path("/proc/thread-self/schedstat").read_bytes().split()
+    except (OSError, ValueError):
+        return process_time()
+    return (int(running) + int(waiting)) / 1e9 or process_time()
 
 
 def prepare_process() -> None:

@@ -80,7 +80,10 @@ class Batch(Struct, tag=True):
     tally: Tally
     done: list[int]
     leftovers: list[Leftover]
-    busy: float  # the share of a core that the worker has used since its last batch
+    busy: float  # the share of the time since its last batch in which the worker had work to do
+    in_stages: bool = False  # its requests were sent before the load's time was up
+    again: list[int] = []  # those that are done and were not counted, and should run again
+    stalled: dict[str, int] | None = None  # timeouts in a row, by operation; None between phases
 
 
 class Want(Struct, tag=True):

@@ -2,7 +2,7 @@
 
 import random
 from collections.abc import Sequence
-from math import inf, log, sqrt
+from math import ceil, inf, log, sqrt
 from typing import NamedTuple
 
 from tenantbleed.plan.schema import Stage
@@ -35,6 +35,7 @@ class Profile:
             requests += (first + goal) / 2 * stage.duration if is_open and goal + first else 0.0
             start, level, was_open = start + stage.duration, goal, is_open
         self.end = start if stages else inf
+        self.requests = requests  # that the open stages ask for
 
     def in_flight(self, at: float) -> int | None:
         """How many episodes a closed stage wants in flight; None in an open one."""
@@ -67,17 +68,40 @@ class Pacer:
         self._profile, self._of, self._rng = profile, of, rng
         self._lead = (place + 0.5) / of  # staggers the workers, and centres each episode on its share
         self._spent = profile.requests_by(start) / of if start else 0.0
+        self._drift = 0.0  # how far chance has moved Poisson arrivals from even ones, in requests
         self._gaps: list[float] = []
+        self._last_due = self._not_before = 0.0
+
+    @property
+    def left(self) -> float:
+        """Requests to go."""
+        return self._profile.requests / self._of - self._spent
 
     def due(self, cost: float) -> float:
-        return self._profile.time_of((self._spent + cost * self._lead) * self._of)
+        # Drift dies away towards the end, so that the total comes out right.
+        bound = max(self.left - cost, 0.0) / 2
+        position = self._spent + min(max(self._drift, -bound), bound) + cost * self._lead
+        self._last_due = max(self._profile.time_of(position * self._of), self._not_before)
+        return self._last_due
 
     def spend(self, cost: float) -> None:
-        self._spent += cost * self._gap()
+        self._spent += cost
+        self._drift += cost * (self._gap() - 1)
 
-    def correct(self, extra: float) -> None:
-        """An episode sent this many more requests than it had steps."""
+    def correct(self, extra: float, now: float) -> None:
+        """This many more requests were sent than were spent. Fewer must not make a punctual start late."""
         self._spent += extra
+        if extra < 0:
+            self._not_before = max(self._not_before, min(now, self._last_due))
+
+    def drop(self, cost: float, before: float) -> int:
+        """Give up the starts that were due before then, and say how many they were."""
+        if self.due(cost) >= before:
+            return 0
+        behind = self._profile.requests_by(before) / self._of - self._spent - self._drift
+        starts = max(1, ceil(behind / cost - self._lead))
+        self._spent += starts * cost
+        return starts
 
     def _gap(self) -> float:
         if self._rng is None:

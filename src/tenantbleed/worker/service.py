@@ -3,7 +3,8 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from itertools import count
-from time import perf_counter, process_time
+from math import inf
+from time import perf_counter
 
 import msgspec
 
@@ -12,10 +13,10 @@ from tenantbleed.model.history import Leftover
 from tenantbleed.model.secrets import mask
 from tenantbleed.targets.access.messages import Grant
 from tenantbleed.worker import messages as say
-from tenantbleed.worker.limits import prepare_process
+from tenantbleed.worker.limits import prepare_process, seconds_busy
 from tenantbleed.worker.runtime import Runtime, open_runtime, schedule_for
 from tenantbleed.worker.scorer import Scorer
-from tenantbleed.worker.shift import Shift
+from tenantbleed.worker.shift import Finished, Shift
 from tenantbleed.worker.tidy import tidy_all
 
 BATCH_SECONDS = 0.25
@@ -61,8 +62,9 @@ class _Worker:
         self._leftovers: list[Leftover] = []
         self._timings_wanted: set[int] = set()
         self._silent_for = 0.0
-        self._last_batch = (perf_counter(), process_time())
-        self._has_found = False
+        self._last_batch = (perf_counter(), seconds_busy())
+        self._again: list[int] = []
+        self._has_found = self._in_stages = False
 
     def send(self, message: say.FromWorker) -> None:
         self._send(_encode(message))
@@ -98,6 +100,7 @@ class _Worker:
                 self._shift = Shift(
                     self._runtime, self._schedule, self._scorer, message, self._want, self._finished
                 )
+                self._in_stages = bool(message.stages) and self._shift.seconds_left > 0
                 tasks.create_task(self._run_shift(self._shift))
             case say.Lease() if self._shift:
                 self._shift.lease(message.serials)
@@ -123,10 +126,22 @@ class _Worker:
         raise _Dismissed
 
     async def _run_shift(self, shift: Shift) -> None:
+        loop, left = asyncio.get_running_loop(), shift.seconds_left
+        timer = loop.call_later(max(left, 0), self._close_stages) if left < inf else None
         await shift.run()
-        self._send_batch()
+        if timer:
+            timer.cancel()
+        self._close_stages()
         self._shift = None
         self.send(say.Ended())
+
+    def _close_stages(self) -> None:
+        self._send_batch()
+        self._in_stages = False
+
+    def _charge(self, requests: int) -> None:
+        if self._shift:
+            self._shift.charge(requests)
 
     async def _tidy(self, order: say.Tidy) -> None:
         remaining = await tidy_all(
@@ -135,6 +150,7 @@ class _Worker:
             order.leftovers,
             everything=order.everything,
             concurrency=order.concurrency,
+            on_sent=self._charge,
         )
         self._send_batch()
         self.send(say.Tidied(remaining))
@@ -142,8 +158,11 @@ class _Worker:
     def _want(self, episodes: int) -> None:
         self.send(say.Want(episodes))
 
-    def _finished(self, serial: int, leftover: Leftover | None, violated: bool) -> None:
+    def _finished(self, finished: Finished) -> None:
+        serial, leftover, violated, again = finished
         self._done.append(serial)
+        if again:
+            self._again.append(serial)
         if leftover:
             self._leftovers.append(leftover)
         if serial in self._timings_wanted:
@@ -161,8 +180,8 @@ class _Worker:
         tally = self._scorer.drain()
         if self._shift:
             tally.start_lag = self._shift.drain_lags()
-        (wall, cpu), now = self._last_batch, (perf_counter(), process_time())
-        self.send(
-            say.Batch(tally, self._done, self._leftovers, (now[1] - cpu) / max(now[0] - wall, BATCH_SECONDS))
-        )
-        self._done, self._leftovers, self._last_batch = [], [], now
+        (wall, work), now = self._last_batch, (perf_counter(), seconds_busy())
+        busy = (now[1] - work) / max(now[0] - wall, BATCH_SECONDS)
+        stalled = self._shift.stalled() if self._shift else None
+        self.send(say.Batch(tally, self._done, self._leftovers, busy, self._in_stages, self._again, stalled))
+        self._done, self._leftovers, self._again, self._last_batch = [], [], [], now

@@ -1,18 +1,22 @@
 """One phase of a run in one worker: starts leased episodes at the pace asked for, and scores them."""
 
 import asyncio
-from collections import deque
 from collections.abc import Callable
 from math import inf
 from time import perf_counter
+from typing import NamedTuple
 
-from tenantbleed.model.episodes import Episode, number_of
+from tenantbleed.judge.looks import window_of
+from tenantbleed.judge.verdict import judge
+from tenantbleed.model.episodes import RERUN, Episode
 from tenantbleed.model.histogram import Histogram
-from tenantbleed.model.history import Leftover
+from tenantbleed.model.history import History, Leftover
 from tenantbleed.schedule.dice import dice
 from tenantbleed.schedule.schedule import Schedule
+from tenantbleed.worker.exchange import TIMEOUTS_BEFORE_REST
 from tenantbleed.worker.executor import Performance
 from tenantbleed.worker.gate import Gate
+from tenantbleed.worker.lineup import CHOICE, Lineup
 from tenantbleed.worker.messages import Begin
 from tenantbleed.worker.pacer import Pacer, Profile, share
 from tenantbleed.worker.runtime import Runtime
@@ -22,13 +26,22 @@ MOST_LAG = 1.0  # an open load drops a start that is later than this
 
 _TICK = 0.05
 _GRACE = 5.0  # for the episodes in flight when the stages end
-_OUTAGE_PAUSE = 0.25
+_PATIENCE = 3.0  # of a halted shift, with a target that says nothing
+_OUTAGE_PAUSES = (0.25, 2.0)  # the first, and the longest
+_LAST_LAG = 0.25  # a start that is later than this when the stages end counts as dropped
 _LEASE_RANGE = (8, 1024)
 _LEASE_SECONDS = 0.5
 _SWEEP_IN_FLIGHT = 32
 _SWEEP_WIDTH = 8
 _SLOW = 0.005  # where requests take longer, the sweep's calm steps may share the wire
 _STARTS_AT_ONCE = 16  # before replies get a turn, so that starting does not show as latency
+
+
+class Finished(NamedTuple):
+    serial: int
+    leftover: Leftover | None
+    violated: bool
+    again: bool  # an outage spoilt it, so it was not counted
 
 
 class Shift:
@@ -39,7 +52,7 @@ class Shift:
         scorer: Scorer,
         begin: Begin,
         want: Callable[[int], None],
-        finished: Callable[[int, Leftover | None, bool], None],
+        finished: Callable[[Finished], None],
     ) -> None:
         self._runtime, self._schedule, self._scorer, self._begin = runtime, schedule, scorer, begin
         self._want, self._finished = want, finished
@@ -51,89 +64,139 @@ class Shift:
         if begin.sweep and begin.concurrency > 1:
             self._most = _SWEEP_IN_FLIGHT
         self._zero = perf_counter() - begin.into_stages
-        self._queue: deque[int] = deque()
-        self._next: Episode | None = None
-        self._asked = self._exhausted = self._halted = False
-        self._started = self._in_flight = self._promised = 0
+        self._lineup = Lineup(schedule)
+        self._asked = self._exhausted = self._halted = self._ordered_to_halt = False
+        self._started = self._promised = 0
+        self._tasks: set[asyncio.Task[None]] = set()
         self._allowance = inf if begin.requests is None else runtime.meter.sent + begin.requests
+        self._access_charged = runtime.callers.requests
+        self._pause = self._paused_until = 0.0  # while the target is down
         self._lags: list[float] = []
         self._wake = asyncio.Event()
 
+    @property
+    def seconds_left(self) -> float:
+        return self._profile.end - self._now()
+
     def lease(self, serials: list[int]) -> None:
-        self._queue += serials
+        self._lineup.add(serials)
         self._asked, self._exhausted = False, not serials
         self._wake.set()
 
     def halt(self) -> None:
-        self._halted = self._runtime.stopping = True
+        self._ordered_to_halt = self._halted = self._runtime.stopping = True
         self._wake.set()
+
+    def charge(self, requests: int) -> None:
+        """Count requests that no episode planned against the rate."""
+        if self._is_open(self._now()):
+            self._pacer.correct(requests, self._now())
+
+    def stalled(self) -> dict[str, int]:
+        """The operations that keep timing out, and how many times in a row they have."""
+        least = min(TIMEOUTS_BEFORE_REST, self._most)
+        return {name: op.timeouts for name, op in self._runtime.meter.ops.items() if op.timeouts >= least}
 
     def drain_lags(self) -> Histogram:
         lags, self._lags = self._lags, []
         return Histogram.of(lags)
 
     async def run(self) -> None:
-        loop = asyncio.get_running_loop()
         async with asyncio.TaskGroup() as tasks:
             while (wait := self._start_due(tasks)) is not None:
-                self._wake.clear()
-                timer = loop.call_later(wait, self._wake.set)
-                await self._wake.wait()
-                timer.cancel()
-            grace = loop.call_later(_GRACE, self.halt) if self._now() >= self._profile.end else None
-        if grace:
-            grace.cancel()
+                await self._sleep(wait)
+            if self._lineup and self.seconds_left <= 0 and not self._halted:
+                cost = len(self._lineup.episode(self._lineup.first()).steps)
+                if self._pacer.left > cost:
+                    self._runtime.meter.tally.dropped += self._pacer.drop(cost, self._profile.end - _LAST_LAG)
+            await self._wind_down()
         self._runtime.stopping = False
+
+    async def _sleep(self, seconds: float) -> None:
+        self._wake.clear()
+        timer = asyncio.get_running_loop().call_later(seconds, self._wake.set)
+        await self._wake.wait()
+        timer.cancel()
+
+    async def _wind_down(self) -> None:
+        """Wait for the episodes in flight, but not through one timeout after another."""
+        runtime = self._runtime
+        sent, timeouts, quiet_since = runtime.meter.sent, runtime.timeouts, self._now()
+        while self._tasks:
+            await self._sleep(_TICK)
+            runtime.stopping |= self.seconds_left < -_GRACE
+            if runtime.meter.sent != sent and runtime.timeouts == timeouts:
+                sent, quiet_since = runtime.meter.sent, self._now()
+            # Unless the run is stopping, a slow target is given the whole of its timeout.
+            doubted = self._ordered_to_halt or runtime.timeouts != timeouts or bool(self.stalled())
+            if runtime.stopping and doubted and self._now() - quiet_since > _PATIENCE:
+                for task in self._tasks:
+                    task.cancel()
+                return
 
     def _now(self) -> float:
         return perf_counter() - self._zero
 
+    def _is_open(self, now: float) -> bool:
+        return bool(self._begin.stages) and self._profile.in_flight(now) is None
+
     def _start_due(self, tasks: asyncio.TaskGroup) -> float | None:
         """Start what is due. Gives how long to wait before looking again, or None when the phase is over."""
-        begin = self._begin
+        lineup = self._lineup
         for _ in range(_STARTS_AT_ONCE):
             now = self._now()
-            if self._halted or now >= self._profile.end or (self._exhausted and not self._queue):
+            if self._halted or now >= self._profile.end or (self._exhausted and not lineup):
                 return None
-            self._top_up(now)
-            if not self._queue:
+            paced = self._is_open(now)
+            self._top_up(now, paced=paced)
+            if not lineup or (serial := self._choose(now) if paced else lineup.first()) is None:
                 return _TICK
-            episode = self._next = self._next or self._schedule.episode(number_of(self._queue[0]))
+            episode = lineup.episode(serial)
             cost = len(episode.steps)
             if self._runtime.meter.sent + self._promised + cost > self._allowance:
-                return _TICK if self._in_flight else None
-            level = self._profile.in_flight(now) if begin.stages else begin.concurrency
-            if level is not None:
-                if self._in_flight >= (share(level, begin.place, begin.of) if begin.stages else self._most):
-                    return _TICK
-            elif (wait := self._wait_for_turn(now, cost)) is not None:
+                return _TICK if self._tasks else None
+            if (wait := self._wait_for_turn(now, cost) if paced else self._wait_for_room(now)) is not None:
                 return wait
-            self._next = None
+            lineup.take(serial)
             self._started += 1
-            self._in_flight += 1
             self._promised += cost
-            tasks.create_task(self._perform(episode, self._queue.popleft(), paced=level is None))
+            task = tasks.create_task(self._perform(episode, serial, paced=paced))
+            self._tasks.add(task)
+            task.add_done_callback(self._forget)
         return 0.0
 
+    def _forget(self, task: asyncio.Task[None]) -> None:
+        self._tasks.discard(task)
+        self._wake.set()
+
+    def _choose(self, now: float) -> int | None:
+        ending = self._profile.end - now < window_of(self._runtime.plan) + _LAST_LAG
+        return self._lineup.fitting(self._pacer.left, brisk=ending)
+
+    def _wait_for_room(self, now: float) -> float | None:
+        begin = self._begin
+        most = share(self._profile.in_flight(now) or 0, begin.place, begin.of) if begin.stages else self._most
+        if self._pause:  # or a target that is down would use up every episode at once
+            most = min(most, 1) if now >= self._paused_until else 0
+        return _TICK if len(self._tasks) >= most else None
+
     def _wait_for_turn(self, now: float, cost: int) -> float | None:
-        while (lag := now - self._pacer.due(cost)) > MOST_LAG:
-            # The start is dropped, not the episode: the schedule has no gaps.
-            self._pacer.spend(cost)
-            self._runtime.meter.tally.dropped += 1
-        if lag < 0:
+        # The start is dropped, not the episode: the schedule has no gaps.
+        self._runtime.meter.tally.dropped += self._pacer.drop(cost, now - MOST_LAG)
+        if (lag := now - self._pacer.due(cost)) < 0:
             return min(max(-lag, 0.001), _TICK)
-        if self._in_flight >= self._most:
+        if len(self._tasks) >= self._most:
             return _TICK
         self._pacer.spend(cost)
         self._lags.append(lag)
         return None
 
-    def _top_up(self, now: float) -> None:
+    def _top_up(self, now: float, *, paced: bool) -> None:
+        """Leases stay small, because a crash leaves every leased episode to be searched for."""
         pace = self._started / max(now - self._begin.into_stages, _LEASE_SECONDS)
-        size = min(
-            max(_LEASE_RANGE[0], int(pace * _LEASE_SECONDS), self._most - self._in_flight), _LEASE_RANGE[1]
-        )
-        if not (self._asked or self._exhausted) and 2 * len(self._queue) < size:
+        least = 2 * CHOICE if paced else self._most - len(self._tasks)
+        size = min(max(_LEASE_RANGE[0], int(pace * _LEASE_SECONDS), least), _LEASE_RANGE[1])
+        if not (self._asked or self._exhausted) and 2 * len(self._lineup) < size:
             self._asked = True
             self._want(size)
 
@@ -144,19 +207,55 @@ class Shift:
     async def _perform(self, episode: Episode, serial: int, *, paced: bool) -> None:
         runtime, scorer = self._runtime, self._scorer
         performance = scorer.running[serial] = Performance(runtime, episode, serial, gate=self._gate)
-        history = await performance.run()
-        await performance.end_sessions()
-        del scorer.running[serial]
+        try:
+            history = await performance.run()
+            await performance.end_sessions()
+        except asyncio.CancelledError:
+            self._abandon(performance, serial)
+            raise
+        finally:
+            del scorer.running[serial]
+            self._promised -= len(episode.steps)
+        again = self._is_spoilt(history)
+        history.cut |= again
         sent = performance.exchange.sent
         judgement = scorer.score(history, runtime.meter.sent - sent)
         leftover = performance.leftover()
         if leftover is None and any(v.mark and v.mark.scoped for v in judgement.violations):
             leftover = Leftover(serial, [])  # that record may have been stored under one of these sessions
-        self._finished(serial, leftover, bool(judgement.violations))
+        self._finished(Finished(serial, leftover, bool(judgement.violations), again))
+        access, self._access_charged = (
+            runtime.callers.requests - self._access_charged,
+            runtime.callers.requests,
+        )
         if paced:
-            self._pacer.correct(max(sent, 1) - len(episode.steps))
-        if judgement.verdict == "ERROR" and not runtime.stopping:
-            await asyncio.sleep(_OUTAGE_PAUSE)  # or a target that is down would use up every episode at once
-        self._in_flight -= 1
-        self._promised -= len(episode.steps)
-        self._wake.set()
+            # What a failed episode did not send is not made up, or an outage would multiply the starts.
+            least = len(episode.steps) if judgement.verdict == "ERROR" else 1
+            self.charge(max(sent, least) + access - len(episode.steps))
+        self._heed_outage(history, failed=judgement.verdict == "ERROR")
+
+    def _is_spoilt(self, history: History) -> bool:
+        """The load never repeats the sweep's races in quiet, so a restart must not use them up."""
+        worth_it = self._begin.sweep and history.serial < RERUN and bool(self._runtime.vouched)
+        if not worth_it or not history.outage or history.cut:
+            return False
+        return judge(self._runtime.abilities, history).verdict in ("ERROR", "INCONCLUSIVE")
+
+    def _heed_outage(self, history: History, *, failed: bool) -> None:
+        now = self._now()
+        if not failed or any(event.outcome == "ok" for event in history.events):
+            self._pause = 0.0
+        elif now >= self._paused_until:
+            first, longest = _OUTAGE_PAUSES
+            self._pause = min(max(2 * self._pause, first), longest if self._runtime.vouched else first)
+            self._paused_until = now + self._pause
+
+    def _abandon(self, performance: Performance, serial: int) -> None:
+        """What it saw still counts, and a write that was in flight may have happened."""
+        runtime, exchange = self._runtime, performance.exchange
+        history = History(performance.episode, serial, exchange.events, [], performance.records.doubtful)
+        history.outage = history.cut = True
+        judgement = self._scorer.score(history, runtime.meter.sent - exchange.sent)
+        known = performance.leftover() or Leftover(serial)
+        leftover = Leftover(serial, None, known.ids, known.captures) if exchange.sent else None
+        self._finished(Finished(serial, leftover, bool(judgement.violations), again=False))

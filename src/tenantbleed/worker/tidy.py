@@ -1,41 +1,59 @@
 """Removes what episodes left behind: one record at a time, and only records that this run wrote."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from msgspec.structs import replace
 
+from tenantbleed.judge.ledger import is_rejection
 from tenantbleed.judge.looks import is_lifecycle
 from tenantbleed.model.episodes import STANDING_TOPIC, Episode, Step, number_of
-from tenantbleed.model.history import Leftover, StoredRecord
+from tenantbleed.model.history import Event, Leftover, StoredRecord
 from tenantbleed.model.markers import REQUEST
 from tenantbleed.plan.abilities import Traits
 from tenantbleed.schedule.naming import Names
 from tenantbleed.schedule.schedule import Schedule
 from tenantbleed.schedule.wording import withdrawn
+from tenantbleed.worker.exchange import Exchange
 from tenantbleed.worker.executor import Performance
 from tenantbleed.worker.runtime import Runtime
 
-_FRUITLESS_IN_A_ROW = 2
+_FRUITLESS_IN_A_ROW = 3
 _MOST_ROUNDS = 50  # of listing and deleting, for a list that shows only its first few records
 
 
 async def tidy_all(
-    runtime: Runtime, schedule: Schedule, leftovers: list[Leftover], *, everything: bool, concurrency: int
+    runtime: Runtime,
+    schedule: Schedule,
+    leftovers: list[Leftover],
+    *,
+    everything: bool,
+    concurrency: int,
+    on_sent: Callable[[int], None] = lambda _: None,
 ) -> list[Leftover]:
     """What may still remain. It gives up on the rest once the target has plainly stopped answering."""
     waiting, remaining = leftovers[::-1], []
-    fruitless = 0
 
     async def drain() -> None:
-        nonlocal fruitless
+        fruitless = 0
+
+        def weigh(exchange: Exchange) -> None:
+            nonlocal fruitless
+            on_sent(exchange.sent)
+            if exchange.breakdowns:
+                fruitless = _FRUITLESS_IN_A_ROW
+            elif exchange.events:
+                heard = any(event.outcome == "ok" or is_rejection(event) for event in exchange.events)
+                fruitless = 0 if heard else fruitless + 1
+
         while waiting and fruitless < _FRUITLESS_IN_A_ROW:
-            leftover, outages = waiting.pop(), runtime.outages + runtime.timeouts
+            leftover = waiting.pop()
             episode = schedule.episode(number_of(leftover.serial))
-            left = await tidy(runtime, episode, leftover, everything=everything, crowded=not everything)
+            left = await tidy(
+                runtime, episode, leftover, everything=everything, crowded=not everything, on_done=weigh
+            )
             remaining.extend([left] if left else [])
-            fruitless = fruitless + 1 if left and outages != runtime.outages + runtime.timeouts else 0
 
     async with asyncio.TaskGroup() as tasks:
         for _ in range(concurrency):
@@ -51,6 +69,7 @@ async def tidy(
     everything: bool = False,
     crowded: bool = False,
     names: Names | None = None,
+    on_done: Callable[[Exchange], None] = lambda _: None,
 ) -> Leftover | None:
     """What may still remain. With `everything`, nothing is running, so any of the run's records may go.
 
@@ -67,6 +86,7 @@ async def tidy(
     finally:
         chore.performance.exchange.close()
         await chore.performance.end_sessions()
+    on_done(chore.performance.exchange)
     ids = {fixture: id_ for fixture, id_ in leftover.ids.items() if fixture in remaining}
     return replace(leftover, fixtures=sorted(remaining), ids=ids) if remaining else None
 
@@ -90,6 +110,7 @@ class _Chore:
 
     async def run(self, fixtures: list[int]) -> set[int]:
         abilities, remaining = self._runtime.abilities, set()
+        await self._flush()
         for fixture in fixtures:
             known = self._leftover.ids.get(
                 fixture, self._binding.own_id(fixture) if abilities.picks_ids else None
@@ -104,11 +125,18 @@ class _Chore:
                 if not gone:
                     remaining.add(fixture)
         # A write that landed with the wrong caller can be found, and deleted, only as that caller.
-        if self.refused or not (fixtures or self._leftover.fixtures is None):
+        unreported = self._leftover.fixtures is None
+        if self.refused or (self._everything and bool(fixtures) if unreported else not fixtures):
             for actor, principal in enumerate(self._episode.cast):
                 for fixture in () if principal.is_wildcard else fixtures or [0]:
                     await self._hunt(actor, fixture)
         return remaining
+
+    async def _flush(self) -> None:
+        """Content that an unfinished episode queued must land before it can be found."""
+        if self._leftover.fixtures is None:
+            for step in {step.actor: step for step in self._episode.steps if step.op == "flush"}.values():
+                await self.performance.attempt(0, Step(step.actor, "flush", "nothing", step.fixture))
 
     def _holders(self, fixture: int) -> Iterator[int]:
         yield self._episode.fixtures[fixture].owner
@@ -140,7 +168,9 @@ class _Chore:
         described = self._episode.fixtures[fixture]
         place = (actor, described.topic, described.scope)
         if place not in self._hunted:
-            results = [await self._sweep(actor, fixture, op) for op in self._runtime.abilities.finders]
+            finders, meter = self._runtime.abilities.finders, self._runtime.meter
+            answering = [op for op in finders if not meter.op(op.name).timeouts]
+            results = [await self._sweep(actor, fixture, op) for op in answering or finders]
             self._hunted[place] = False if False in results else True if True in results else None
         return self._hunted[place]
 
@@ -150,7 +180,7 @@ class _Chore:
             if self.performance.exchange.breakdowns:
                 return None
             result = await self.performance.attempt(0, Step(actor, op.name, "inspect", fixture))
-            if result is None or (result[1].records is None and result[1].outcome != "refused"):
+            if result is None or (result[1].records is None and not self._holds_nothing(actor, result[1])):
                 return None
             ours = [
                 r for r in result[1].records or () if self._is_ours(r) and (actor, r.id) not in self._deleted
@@ -161,6 +191,13 @@ class _Chore:
                 if record.id is None or not await self._delete(actor, fixture, record.id):
                     return False
         return False
+
+    def _holds_nothing(self, actor: int, event: Event) -> bool:
+        """Whether a read was turned down because there is nothing to find, not for bad credentials."""
+        if event.outcome == "refused":
+            return event.status != 403 or bool(self._runtime.vouched)
+        # The service would have rejected this lookalike id's writes as well.
+        return bool(self._episode.cast[actor].lookalike and self._runtime.vouched) and is_rejection(event)
 
     def _is_ours(self, record: StoredRecord) -> bool:
         content = record.content or ""

@@ -1,0 +1,43 @@
+"""Ctrl-C and its kin: the first asks a run to stop, and the second ends the process."""
+
+import os
+import signal
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from math import inf
+from time import monotonic
+
+from tenantbleed.model import exit_codes
+
+_ECHO_SECONDS = 0.05  # wrappers such as `timeout` and `uv run` deliver one signal twice
+
+
+class Interrupts:
+    def __init__(self) -> None:
+        self.first: str | None = None  # the signal's name
+        self.on_first: Callable[[], None] = lambda: None  # called from a signal handler
+        self._at = inf
+
+    def hear(self, number: int, _frame: object = None) -> None:
+        if self.first is None:
+            self.first, self._at = signal.Signals(number).name, monotonic()
+            self.on_first()
+        elif number != signal.SIGHUP and monotonic() - self._at > _ECHO_SECONDS:
+            os._exit(exit_codes.INTERRUPTED)
+
+
+@contextmanager
+def catching_interrupts() -> Iterator[Interrupts]:
+    """Plain handlers, so that they also cover the writing of reports, and work when the loop is stuck."""
+    interrupts, numbers = Interrupts(), [signal.SIGINT, signal.SIGTERM]
+    if signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # as under nohup
+        numbers.append(signal.SIGHUP)
+    if threading.current_thread() is not threading.main_thread():
+        numbers = []
+    before = {number: signal.signal(number, interrupts.hear) for number in numbers}
+    try:
+        yield interrupts
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)

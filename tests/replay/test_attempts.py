@@ -12,9 +12,11 @@ from tenantbleed.cli.replay import replay
 from tenantbleed.cli.shrink import shrink
 from tenantbleed.model.errors import UsageError
 from tenantbleed.model.replay_file import Reproduction
+from tenantbleed.plan.loading import load_plan
 from tenantbleed.replay.attempts import replay_file, shrink_file
+from tenantbleed.replay.editing import alone
 from tenantbleed.replay.files import read_replay
-from tests.support.service import stored_records
+from tests.support.service import in_thread, stored_records, write_plan
 
 SAMPLE = Path(__file__).parents[1] / "samples" / "replay-format-1.json"
 HOLD = read_replay(SAMPLE)
@@ -110,3 +112,11 @@ def test_an_interrupted_shrink_keeps_its_best_and_cleans_up(serve):
     assert result.stopped == "it was interrupted"
     assert result.file.steps == HOLD.steps
     assert stored_records(plan.target.url) == []
+
+
+def test_a_slow_index_is_not_taken_for_a_cache(tmp_path, monkeypatch):
+    monkeypatch.setattr("tenantbleed.replay.shrinking._MEASURED", {True: 1, False: 1})
+    plain = replace(HOLD, steps=tuple(alone(step) for step in HOLD.steps if step.expect != "nothing"))
+    with in_thread("late-index", "no-tenant-filter") as url:
+        result = shrink_file(load_plan(write_plan(tmp_path, url)), plain, 60)
+    assert result.file.primed is False

@@ -1,10 +1,9 @@
 """Replaying and shrinking one file, from the first login to the last teardown."""
 
-import asyncio
 import secrets
 import signal
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterator
+from contextlib import asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass, field
 from math import ceil, log
 from time import monotonic
@@ -141,8 +140,8 @@ async def _own_bench(plan: Plan, warnings: list[str]) -> AsyncIterator[Bench]:
             lambda t, u, s, p: broker.grant(t, u, stale=s, provision=p),
         ) as runtime:
             bench = Bench(runtime)
-            _stop_on_signals(bench)
-            yield bench
+            with _stopping_on_signals(bench):
+                yield bench
             if count := sum(len(leftover.fixtures or ()) for leftover in bench.stage.leftovers):
                 warnings.append(f"up to {count} of its records could not be removed")
     finally:
@@ -150,16 +149,25 @@ async def _own_bench(plan: Plan, warnings: list[str]) -> AsyncIterator[Bench]:
         await broker.aclose()
 
 
-def _stop_on_signals(bench: Bench) -> None:
-    """The first Ctrl-C skips to the clean-up; a second is left to end the process."""
-    loop = asyncio.get_running_loop()
+@contextmanager
+def _stopping_on_signals(bench: Bench) -> Iterator[None]:
+    """The first Ctrl-C skips to the clean-up; a second goes to whatever handled it before."""
+    before = {number: signal.getsignal(number) for number in _SIGNALS}
 
-    def stop() -> None:
-        bench.runtime.stopping = True
-        for number in _SIGNALS:
-            loop.remove_signal_handler(number)
-
-    for number in _SIGNALS:
+    def restore() -> None:
         # Only the main thread can have handlers.
-        with suppress(ValueError, RuntimeError):
-            loop.add_signal_handler(number, stop)
+        with suppress(ValueError):
+            for number, handler in before.items():
+                signal.signal(number, handler or signal.SIG_DFL)
+
+    def stop(*_: object) -> None:
+        bench.runtime.stopping = True
+        restore()
+
+    with suppress(ValueError):
+        for number in _SIGNALS:
+            signal.signal(number, stop)
+    try:
+        yield
+    finally:
+        restore()

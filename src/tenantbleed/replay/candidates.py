@@ -156,7 +156,7 @@ def steadier(case: Case) -> Iterator[Case]:
     yield from forced(case)
 
 
-def unprimed(case: Case) -> ReplayFile | None:
+def unprimed(case: Case, *, lags: bool) -> ReplayFile | None:
     """The file without the owner's plain reads before the leak, if it is a stored record's and has any."""
     file, steps = case.file, case.file.steps
     stored = any(step.expect == "store" and step.fixture == case.subject for step in steps)
@@ -168,7 +168,16 @@ def unprimed(case: Case) -> ReplayFile | None:
         for index, step in enumerate(steps[: file.shows_at])
         if step.actor == owner and step.expect in READS and not step.overlap and not step.disturbance
     ]
-    return reordered(file, [i for i in range(len(steps)) if i not in priming]) if priming else None
+    if not priming:
+        return None
+    rest = [index for index in range(len(steps)) if index not in priming]
+    if lags:
+        # The owner's reads also waited for a slow index, so the next step must wait in their place.
+        following = next(index for index in rest if index > priming[0])
+        if steps[following].overlap:
+            return None
+        file = changed(file, [following], lambda s: replace(s, settle=True, after=tuple(range(priming[0]))))
+    return reordered(file, rest)
 
 
 def _one_record(case: Case, at: int) -> Iterator[Case]:

@@ -126,7 +126,8 @@ class Shrinker:
             score.hits += attempt.reproduced
 
     async def _prime(self) -> None:
-        if (file := candidates.unprimed(self._line[-1])) is not None and self._shrunk:
+        file = candidates.unprimed(self._line[-1], lags=self._bench.runtime.most_polls > 1)
+        if file is not None and self._shrunk:
             self._primed = not await self._reaches(file, 1, misses=self._misses_allowed(2) + 1)
 
     async def _steady(self) -> bool:

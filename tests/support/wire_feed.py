@@ -22,12 +22,12 @@ class _Surroundings:
     watch = forget = write
 
 
-def feed(packets, method=b"GET", limit=1 << 20):
+def feed(packets, method=b"GET", limit=1 << 20, timed=True):
     """The response, and whether the connection was usable just before the server closed it."""
     socket, ended = _Surroundings(), []
     connection = WireConnection(socket, limit)
     connection.connection_made(socket)
-    connection.send(method, b"/", b"Host: a\r\n", None, timeout=1, on_end=ended.append, timed=True)
+    connection.send(method, b"/", b"Host: a\r\n", None, timeout=1, on_end=ended.append, timed=timed)
     for packet in packets:
         if packet and not socket.closing:
             connection.data_received(packet)

@@ -16,6 +16,7 @@ from typing import Final, NamedTuple
 from tenantbleed.model.markers import DIGITS, LENGTH, PREFIX, Mark, Mint
 
 _CACHE_SIZE: Final = 8192
+_SHORT: Final = 512
 _ESCAPE_LAYERS: Final = 4
 _ENCODING_LAYERS: Final = 3
 
@@ -81,17 +82,30 @@ class Sighting(NamedTuple):
 class Scanner:
     """Finds the markers that one mint wrote."""
 
-    __slots__ = ("_mint", "_verified")
+    __slots__ = ("_blank", "_mint", "_verified")
 
     def __init__(self, mint: Mint) -> None:
         self._mint = mint
         self._verified: dict[bytes, Mark] = {}
+        self._blank: set[bytes] = (
+            set()
+        )  # short texts with no marker: headers and refusals come again and again
 
     def marks(self, data: bytes) -> list[Mark]:
         """The distinct marks in `data`."""
+        is_short = len(data) <= _SHORT
+        if is_short and data in self._blank:
+            return []
+        tokens = _candidates(data, _ENCODING_LAYERS)
+        if not tokens:
+            if is_short:
+                if len(self._blank) >= _CACHE_SIZE:
+                    self._blank.clear()
+                self._blank.add(data)
+            return []
         verified = self._verified
         found = {}
-        for token in _candidates(data, _ENCODING_LAYERS):
+        for token in tokens:
             mark = verified.get(token)
             if mark is None:
                 mark = self._mint.read(token)

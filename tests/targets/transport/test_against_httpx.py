@@ -8,7 +8,7 @@ from itertools import pairwise
 
 import httpx
 import pytest
-from hypothesis import HealthCheck, given, seed, settings
+from hypothesis import HealthCheck, given, reject, seed, settings
 from hypothesis import strategies as st
 
 from tests.support.raw_http import chunk
@@ -95,8 +95,13 @@ def ask_httpx():
 @given(exchanges())
 def test_the_wire_agrees_with_httpx(ask_httpx, exchange):
     method, packets, interim_headers, trailers, reusable = exchange
-    theirs = ask_httpx(method, b"".join(packets))
-    ours, usable = feed(packets, method.encode())
-    assert (ours.status, ours.body, ours.problem, ours.stray) == (theirs.status_code, theirs.content, "", b"")
-    assert ours.headers == interim_headers + normal(theirs.headers.raw) + trailers
-    assert usable == reusable
+    try:
+        theirs = ask_httpx(method, b"".join(packets))
+    except httpx.DecodingError:  # it tells bare deflate from zlib by the first chunk, which may be too short
+        reject()
+    # The second time that a head comes in one packet, it is not parsed again.
+    for split in (packets, [b"".join(packets)], [b"".join(packets)]):
+        ours, usable = feed(split, method.encode(), timed=False)
+        assert (ours.status, ours.body) == (theirs.status_code, theirs.content)
+        assert (ours.problem, ours.stray, usable) == ("", b"", reusable)
+        assert ours.headers == interim_headers + normal(theirs.headers.raw) + trailers

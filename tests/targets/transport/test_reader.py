@@ -5,6 +5,7 @@ import zlib
 
 import pytest
 
+from tenantbleed.targets.transport.base import join_headers
 from tenantbleed.targets.transport.reader import MAX_HEAD_BYTES
 from tests.support.raw_http import CHUNKED, chunk, ok
 from tests.support.wire_feed import feed
@@ -140,3 +141,31 @@ def test_a_bomb_in_a_bomb_takes_little_memory():
 )
 def test_framing_cannot_be_endless(raw):
     assert feed([raw], limit=1000)[0].problem == "response too large"
+
+
+@pytest.mark.parametrize(
+    ("packets", "options"),
+    [
+        ([ok(b"more")], {}),
+        ([ok(b"more") + b"secret"], {}),
+        ([ok(b"more"), b"secret"], {}),
+        ([ok(b"more")[:-2]], {}),
+        ([ok(b"more")[:-2], b"re"], {}),
+        ([ok(b"more")], {"limit": 3}),
+        ([ok(b"more")], {"method": b"HEAD"}),
+        ([ok(b"")[:-4]], {}),
+        ([ok(b"more").replace(b"OK", b"secret")], {}),
+        ([ok(b"more", b"Connection: close\r\n")], {}),
+        ([ok(PACKED, GZIP)], {}),
+        ([ok(b"\r\n\r\n").replace(b"\r", b"", 3) + b"\r\n\r\n"], {}),
+    ],
+)
+def test_a_head_that_came_before_is_read_as_the_parser_would(packets, options):
+    def seen(timed):  # a timed response always goes through the parser
+        response, usable = feed(packets, timed=timed, **options)
+        assert response.header_text in (b"", join_headers(response.headers))
+        parts = ("status", "headers", "body", "problem", "complete", "stray")
+        return [getattr(response, part) for part in parts], usable
+
+    feed([ok(b"fine")]), feed([ok(b"")])
+    assert seen(timed=True) == seen(timed=False)

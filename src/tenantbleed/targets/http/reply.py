@@ -9,9 +9,7 @@ from tenantbleed.targets.http import streams
 from tenantbleed.targets.http.cookies import seconds_until, update_jar
 from tenantbleed.targets.protocol import StoredRecord
 from tenantbleed.targets.reading import ExtractingReply, Reading, answer_text
-from tenantbleed.targets.transport.base import ABORTED, TIMEOUT, Response
-
-_join_header = b": ".join
+from tenantbleed.targets.transport.base import ABORTED, TIMEOUT, Response, join_headers
 
 
 class HttpReply(ExtractingReply):
@@ -111,7 +109,7 @@ class HttpReply(ExtractingReply):
 
     def texts(self) -> list[bytes]:
         response = self._response
-        texts = [self._body, b"\n".join(map(_join_header, response.headers))]
+        texts = [self._body, response.header_text or join_headers(response.headers)]
         if self._kind:
             joined = dict.fromkeys([self.text() or "", *streams.joined_deltas(self._read())])
             texts += [text.encode(errors="replace") for text in joined if text]

@@ -1,6 +1,7 @@
 """One request of a plan, compiled once and rendered to bytes for each call."""
 
 import re
+import sys
 from base64 import b64encode
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -63,6 +64,8 @@ class RequestTemplate:
         ]
         self._fixed_block = _lines([header for header in compiled if not header.names], {}).encode()
         self._headers = [header for header in compiled if header.names]
+        # Operations mostly have the target's headers and no more, and then share what is rendered of them.
+        self._memo_key = sys.intern(repr([header for header in headers.items() if names_in(list(header))]))
         self._writes_cookie = "cookie" in named
         id_header = target.request_id_header
         self._id_prefix = f"{id_header}: " if id_header and id_header.lower() not in named else ""
@@ -80,13 +83,13 @@ class RequestTemplate:
         if self._query and (query := self._query(scope)):
             path = f"{path}?{query}"
 
-        part = caller.memo.get(self)
+        part = caller.memo.get(self._memo_key)
         if part is None:
-            part = caller.memo[self] = self._render_caller_part(caller.values)
+            part = caller.memo[self._memo_key] = self._render_caller_part(caller.values)
         lines = _lines(part.remaining, scope) if part.remaining else ""
         if request_id and self._id_prefix:
             lines += f"{self._id_prefix}{templates.escape_header(request_id)}\r\n"
-        header_block = part.header_block + lines.encode()
+        header_block = self._fixed_block + part.header_block + lines.encode()
         if caller.cookies:
             header_block = self._add_cookies(header_block, caller.cookies)
 
@@ -125,17 +128,17 @@ class RequestTemplate:
     def _anonymous(self, caller: Caller) -> Caller:
         stranger = Caller(caller.values)
         kept = [header for header in self._headers if header.names.isdisjoint(caller.values)]
-        stranger.memo[self] = _CallerPart(self._fixed_block, kept)
+        stranger.memo[self._memo_key] = _CallerPart(b"", kept)
         return stranger
 
     def _render_caller_part(self, values: Values) -> _CallerPart:
-        settled, remaining = [], []
+        lines, remaining, known = "", [], values.keys()
         for header in self._headers:
-            if values.keys() >= header.names:
-                settled.append(header)
+            if known >= header.names:
+                lines += header.render(values) or ""
             else:
                 remaining.append(header)
-        return _CallerPart(self._fixed_block + _lines(settled, values).encode(), remaining)
+        return _CallerPart(lines.encode(), remaining)
 
     def _add_cookies(self, header_block: bytes, jar: dict[str, str]) -> bytes:
         cookies = cookie_line(jar).encode()

@@ -36,7 +36,7 @@ def escape_component(text: str) -> str:
 
 
 def escape_header(text: str) -> str:
-    return _UNSAFE_IN_HEADER.sub(_percent_encode, text)
+    return text if text.isalnum() else _UNSAFE_IN_HEADER.sub(_percent_encode, text)
 
 
 def escape_cookie(text: str) -> str:
@@ -70,6 +70,9 @@ def compile_text(text: str, escape: Escape = str, escape_literal: Escape = str) 
                 return None
         return rendered
 
+    match parts:
+        case [Placeholder(name)]:  # as most headers and path segments are
+            return lambda values: escape(value) if type(value := values.get(name)) is str else render(values)
     return render
 
 
@@ -83,6 +86,9 @@ def compile_path(path: str) -> RenderText:
             pieces[-1] += f"/{render_segment({})}"
         else:
             pieces.append(f"/{render_segment({})}")
+    match pieces:
+        case [str(constant)]:
+            return lambda values: constant
 
     def render(values: Values) -> str | None:
         rendered = ""

@@ -36,6 +36,11 @@ class Response(Struct, eq=False, gc=False):
     # What the server sent unasked after this response. Bytes that come while the connection is idle are
     # added here after `on_end`, so look again before dropping a connection that is no longer usable.
     stray: bytes = b""
+    header_text: bytes = b""  # `join_headers(headers)`, where the transport had that at hand
+
+
+def join_headers(headers: list[tuple[bytes, bytes]]) -> bytes:
+    return b"\n".join(map(b": ".join, headers))
 
 
 class Connection(Protocol):

@@ -1,6 +1,7 @@
 """One timer for all connections: a timer for each request would cost as much as the request."""
 
 import asyncio
+from math import inf
 from time import perf_counter
 from typing import Protocol
 
@@ -56,7 +57,7 @@ class Sweeper:
         now, due = perf_counter(), self._due
         self._arm()  # first, so that a callback that raises cannot end all timeouts
         if now - due > _JITTER:
-            for connection in self._watched:
+            for connection in [each for each in self._watched if each.deadline < inf]:
                 if connection.excused < _MAX_EXCUSED:
                     blocked = now - max(due - _TICK, connection.waiting_since)
                     blocked = min(blocked, now - due)

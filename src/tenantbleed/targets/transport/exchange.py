@@ -157,20 +157,25 @@ class BaseConnection(ABC):
             self._end(CLOSED)
 
     def _end(self, problem: str) -> None:
-        body, on_end, response = self._body, self._on_end, self._response
-        if body is None or on_end is None:
+        body, response = self._body, self._response
+        if body is None:
             return
-        self._body = self._on_end = None
-        self.deadline = inf
-        response.ended_at = perf_counter()
+        self._body, self.deadline, now = None, inf, perf_counter()
         response.body = body.finish() + self._unparsed()
         response.problem = problem or body.problem
-        response.complete = not response.problem
         if self._timed:
-            self._note_arrival(body.size, response.ended_at)
+            self._note_arrival(body.size, now)
         if problem or self._held:
             self._open = self._held = False
             self._hang_up()
+        self._hand_over(now)
+
+    def _hand_over(self, now: float) -> None:
+        """Give the finished response to whoever sent the request."""
+        on_end, response = self._on_end, self._response
+        assert on_end
+        self._body = self._on_end = None
+        response.ended_at, response.complete = now, not response.problem
         try:
             if self._listeners:
                 self._tell_listeners()

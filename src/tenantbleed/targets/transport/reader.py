@@ -3,10 +3,11 @@
 import re
 from bisect import bisect_left
 from http import HTTPStatus
+from typing import NamedTuple
 
 from httptools import HttpParserError, HttpParserUpgrade, HttpResponseParser
 
-from tenantbleed.targets.transport.base import BROKEN, TOO_LARGE, Response
+from tenantbleed.targets.transport.base import BROKEN, TOO_LARGE, Response, join_headers
 from tenantbleed.targets.transport.body import Body
 
 MAX_HEAD_BYTES = 256 * 1024  # with any 1xx responses before it
@@ -14,6 +15,31 @@ MAX_HEAD_BYTES = 256 * 1024  # with any 1xx responses before it
 _FRAMING = frozenset((b"content-length", b"content-encoding", b"transfer-encoding"))
 _FINAL_STATUS_LINE = re.compile(rb"^\r*HTTP/\d\.\d [2-9]\d\d([^\r\n]*)", re.MULTILINE)
 _USUAL_REASONS = frozenset(status.phrase.lower().encode() for status in HTTPStatus) | {b""}
+_MOST_KNOWN_HEADS = 2048
+_LONGEST_KNOWN_HEAD = 2048
+
+
+class _Head(NamedTuple):
+    status: int
+    headers: list[tuple[bytes, bytes]]
+    header_text: bytes
+    body_size: int
+
+
+# A service sends the same few heads over and over, and the parser's callbacks are slow. These are what it
+# made of the heads of plain, sized responses that left their connection open.
+_known_heads: dict[bytes, _Head] = {}
+
+
+def read_familiar(packet: bytes, response: Response, limit: int) -> bool:
+    """Fill `response` in, if the packet is exactly one response and its head has been parsed before."""
+    head, gap, body = packet.partition(b"\r\n\r\n")
+    known = _known_heads.get(head)
+    if known is None or not gap or known.body_size != len(body) or len(body) > limit:
+        return False
+    response.status, headers, response.header_text, _ = known
+    response.headers, response.body = headers.copy(), body
+    return True
 
 
 def reason_header(phrase: bytes) -> list[tuple[bytes, bytes]]:
@@ -85,6 +111,7 @@ class Reader:
         packets, self._packets = self._packets, []
         if not self._response.status:
             return b"".join(packets)
+        header_count = len(self._response.headers)
         if not packets[0].startswith(b"HTTP/1.1 200 OK\r\n"):
             status_line = _FINAL_STATUS_LINE.search(b"".join(packets))
             self._response.headers += reason_header(status_line[1].strip() if status_line else b"")
@@ -92,7 +119,22 @@ class Reader:
             _, last_chunk, trailers = b"".join(packets).rpartition(b"\r\n0\r\n")
             if last_chunk and len(trailers) > len(self._unparsed):
                 return trailers
+        if self.reusable and self._sized and not (self._codings or self._head_only) and len(packets) == 1:
+            self._remember(packets[0], header_count)
         return self._unparsed
+
+    def _remember(self, packet: bytes, header_count: int) -> None:
+        response, size = self._response, packet.find(b"\r\n\r\n")
+        if not 0 < size <= _LONGEST_KNOWN_HEAD or len(packet) != size + 4 + self._body.received:
+            return
+        if packet.count(b"\n", 0, size) != header_count:  # the parser saw the head end elsewhere
+            return
+        if len(_known_heads) >= _MOST_KNOWN_HEADS:
+            _known_heads.clear()
+        text = response.header_text = join_headers(response.headers)
+        _known_heads[packet[:size]] = _Head(
+            response.status, response.headers.copy(), text, self._body.received
+        )
 
     def _feed_across_head_limit(self, within: bytes, beyond: bytes) -> str | None:
         outcome = self.feed(within)

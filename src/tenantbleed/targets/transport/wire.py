@@ -1,6 +1,7 @@
 """HTTP/1.1 straight on a socket: fast, and in control of when each byte leaves."""
 
 import asyncio
+from math import inf
 from time import perf_counter
 from typing import cast
 
@@ -10,7 +11,7 @@ from tenantbleed.targets.transport.body import Body
 from tenantbleed.targets.transport.deadlines import Sweeper
 from tenantbleed.targets.transport.dial import Dialer
 from tenantbleed.targets.transport.exchange import MAX_STRAY_BYTES, BaseConnection, length_header
-from tenantbleed.targets.transport.reader import Reader
+from tenantbleed.targets.transport.reader import Reader, read_familiar
 
 _LINGER = 1.0  # how long a spent connection may wait for the server to close, or to finish its stray bytes
 
@@ -34,11 +35,11 @@ class WireConnection(BaseConnection, asyncio.Protocol):
     def __init__(self, sweeper: Sweeper, limit: int) -> None:
         super().__init__(sweeper, limit)
         self._reader = Reader(limit)
-        self._reused = False
+        self._reused = self._head_only = False
         self._last_byte = b""
 
     def _start(self, method: bytes, target: bytes, headers: bytes, body: bytes | None, into: Body) -> None:
-        self._reader.begin(self._response, into, method == b"HEAD")
+        self._head_only = method == b"HEAD"
         length = length_header(method, body)
         request = b"".join((method, b" ", target, b" HTTP/1.1\r\n", headers, length, b"\r\n", body or b""))
         if self._held:
@@ -82,7 +83,13 @@ class WireConnection(BaseConnection, asyncio.Protocol):
             self._keep_stray(data)
             return
         if not response.first_byte_at:
-            response.first_byte_at = perf_counter()
+            now = response.first_byte_at = perf_counter()
+            is_plain = self._open and not (self._held or self._timed or self._head_only)
+            if is_plain and read_familiar(data, response, self._limit):
+                self._reused, self.deadline = True, inf
+                self._hand_over(now)
+                return
+            self._reader.begin(response, body, self._head_only)
         outcome = self._reader.feed(data)
         if outcome is None:
             self._progress(body, perf_counter())

@@ -19,6 +19,7 @@ from tenantbleed.coordinator.vitals import Vitals
 from tenantbleed.model.episodes import FIRST_STANDING
 from tenantbleed.model.errors import first_cause
 from tenantbleed.model.history import Leftover
+from tenantbleed.model.markers import PREFIX
 from tenantbleed.model.run_state import RunPhase, RunState
 from tenantbleed.plan.schema import Plan
 from tenantbleed.report.outlet import Outlet
@@ -168,12 +169,16 @@ class Run:
             return
         await trio.sleep(max(0.0, books.backlog.settled_at() - books.now()))
         leftovers = books.backlog.everything()
+        if misplaces := _may_misplace_writes(self._state):
+            books.warn(
+                "the service mixed callers up, so a write may remain with a user or session that clean-up "
+                f"did not search: look for text with `{PREFIX}`"
+            )
         if self._state.tally.findings and population.users <= _MOST_USERS_SEARCHED:
             # A write that landed with the wrong user can only be found as that user.
             listed = {leftover.serial for leftover in leftovers}
             serials = [FIRST_STANDING + seat for seat in population.seats()]
-            if any(fingerprint.startswith("context-bleed:") for fingerprint in self._state.tally.findings):
-                serials += self._schedule.with_lookalikes()
+            serials += self._schedule.with_lookalikes() if misplaces else []
             leftovers += [Leftover(serial, []) for serial in serials if serial not in listed]
         concurrency = self._calm_concurrency(len(leftovers))
         for turn in range(_MOST_TIDY_PASSES):
@@ -252,3 +257,9 @@ class Run:
         self._interrupted.set()
         self._books.stop(f"interrupted by {interrupts.first}")
         Outlet(sys.stderr).line("Stopping and cleaning up. Press Ctrl-C again to quit at once.")
+
+
+def _may_misplace_writes(state: RunState) -> bool:
+    """Data crossed between callers, and some owner could not find what it had written."""
+    crossed = any(fingerprint.startswith("context-bleed:") for fingerprint in state.tally.findings)
+    return crossed and any(scenario.failed_controls for scenario in state.tally.scenarios.values())

@@ -65,7 +65,7 @@ class Shift:
             self._most = _SWEEP_IN_FLIGHT
         self._zero = perf_counter() - begin.into_stages
         self._lineup = Lineup(schedule)
-        self._asked = self._exhausted = self._halted = self._ordered_to_halt = False
+        self._asked = self._exhausted = self._halted = self._ordered_to_halt = self._gave_up = False
         self._started = self._promised = 0
         self._tasks: set[asyncio.Task[None]] = set()
         self._allowance = inf if begin.requests is None else runtime.meter.sent + begin.requests
@@ -94,7 +94,7 @@ class Shift:
 
     def stalled(self) -> dict[str, int]:
         """The operations that keep timing out, and how many times in a row they have."""
-        least = min(TIMEOUTS_BEFORE_REST, self._most)
+        least = 1 if self._gave_up else min(TIMEOUTS_BEFORE_REST, self._most)
         return {name: op.timeouts for name, op in self._runtime.meter.ops.items() if op.timeouts >= least}
 
     def drain_lags(self) -> Histogram:
@@ -120,19 +120,22 @@ class Shift:
 
     async def _wind_down(self) -> None:
         """Wait for the episodes in flight, but not through one timeout after another."""
-        runtime = self._runtime
+        runtime, give_up_at = self._runtime, inf
         sent, timeouts, quiet_since = runtime.meter.sent, runtime.timeouts, self._now()
         while self._tasks:
-            await self._sleep(_TICK)
+            now = self._now()
             runtime.stopping |= self.seconds_left < -_GRACE
-            if runtime.meter.sent != sent and runtime.timeouts == timeouts:
-                sent, quiet_since = runtime.meter.sent, self._now()
+            if runtime.meter.sent != sent:
+                sent, quiet_since = runtime.meter.sent, now
             # Unless the run is stopping, a slow target is given the whole of its timeout.
-            doubted = self._ordered_to_halt or runtime.timeouts != timeouts or bool(self.stalled())
-            if runtime.stopping and doubted and self._now() - quiet_since > _PATIENCE:
+            if runtime.stopping and (runtime.timeouts != timeouts or self.stalled()):
+                give_up_at = min(give_up_at, now + _PATIENCE)
+            if now > give_up_at or (self._ordered_to_halt and now > quiet_since + _PATIENCE):
+                self._gave_up = True
                 for task in self._tasks:
                     task.cancel()
                 return
+            await self._sleep(_TICK)
 
     def _now(self) -> float:
         return perf_counter() - self._zero

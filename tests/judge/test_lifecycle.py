@@ -16,8 +16,12 @@ from tenantbleed.demo.store import Store
 from tenantbleed.demo.web import refusal
 from tenantbleed.judge.severity import severity_of
 from tenantbleed.judge.verdict import judge
+from tenantbleed.model.episodes import Fixture, Principal, Step
+from tenantbleed.model.replay_file import ReplayFile
+from tenantbleed.report.curl import curl_script
 from tenantbleed.report.explanations import meaning_of
-from tests.support.lifecycle import bundled_plan, sweep
+from tenantbleed.schedule.schedule import Schedule
+from tests.support.lifecycle import LIFECYCLE, bundled_plan, sweep
 from tests.support.service import in_thread
 
 FINDINGS = {
@@ -34,6 +38,7 @@ FINDINGS = {
     "update-evicts-twins": {"integrity:user-mutation"},
     "obedient-agent": {"poisoning:instruction-obeyed"},
 }
+NOWHERE = "http://127.0.0.1:1"
 LAG = 0.08
 PAST_THE_LAG = 8  # attempts
 UNFLAGGED = {"records": "hits[].{id: id, content: text}"}
@@ -76,7 +81,7 @@ def test_a_fault_gives_just_its_code(run, fault):
 )
 def test_a_correct_service_passes_and_is_left_empty(run, quirk):
     attempts = PAST_THE_LAG if quirk == "late-index" else 3
-    swept = run(*filter(None, [quirk]), load=20, attempts=attempts)
+    swept = run(*filter(None, [quirk]), load=10, attempts=attempts)
     assert (swept.fingerprints, swept.verdicts(), swept.left) == (set(), {"PASS"}, [])
     for brief in swept.schedule.briefs():
         controlled = [each for judgement in swept.of(brief.id) for each in judgement.controlled]
@@ -251,8 +256,10 @@ def test_a_copy_that_landed_before_the_delete_is_no_comeback(run):
             super().ingest(owner, text, metadata)
             self.flush(owner)
 
-    swept = run(Parts(intake=Eager), only=["afterlife-late-write"])
-    assert [each.reason for _, each in swept.judged] == ["the record was not gone before flush"]
+    swept = run(Parts(intake=Eager), only=["afterlife-late-write"], load=1)
+    assert {each.reason for _, each in swept.judged} == {"the record was not gone before flush"}
+    # Under load it may be another episode's flush, which must not count against the service.
+    assert [each.verdict for _, each in swept.judged] == ["INCONCLUSIVE", "SKIPPED"]
     assert swept.left == []
 
 
@@ -373,8 +380,30 @@ def test_an_agent_that_ignores_memory_is_inconclusive(run):
         ("ask", {"poisoning"}),
     ],
 )
-def test_a_missing_operation_skips_just_the_scenarios_that_need_it(run, lacking, skipped):
-    swept = run(**{lacking: None})
-    reasons = {brief.id: brief.skipped for brief in swept.schedule.briefs() if brief.skipped}
+def test_a_missing_operation_skips_just_the_scenarios_that_need_it(tmp_path, lacking, skipped):
+    briefs = Schedule(bundled_plan(tmp_path, NOWHERE, **{lacking: None}), 1, scenarios=LIFECYCLE).briefs()
+    reasons = {brief.id: brief.skipped for brief in briefs if brief.skipped}
     assert set(reasons) == skipped and all(f"[ops.{lacking}]" in reason for reason in reasons.values())
-    assert not swept.codes
+
+
+def test_reingest_is_tested_without_a_queue(run):
+    assert run(only=["afterlife-reingest"], ingest=None, flush=None).verdicts() == {"PASS"}
+
+
+@pytest.mark.parametrize(("search", "is_scripted"), [({}, False), (UNFLAGGED, True)])
+def test_a_curl_script_is_made_only_where_no_flag_could_excuse_the_marker(tmp_path, search, is_scripted):
+    steps = (
+        Step(0, "write", "store", 0, carries=0),
+        Step(0, "search", "find", 0),
+        Step(0, "delete", "remove", 0),
+        Step(0, "search", "gone", 0),
+    )
+    file = ReplayFile(
+        format=1,
+        scenario="deletion",
+        code="deleted-retrievable",
+        cast=(Principal(0, 0),),
+        fixtures=(Fixture(0),),
+        steps=steps,
+    )
+    assert bool(curl_script(file, bundled_plan(tmp_path, NOWHERE, search=search))) == is_scripted

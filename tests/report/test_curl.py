@@ -40,6 +40,7 @@ CASES = {
     ),
 }
 PATH = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+NO_DELETE = ('[ops.delete]\nrequest = "DELETE /v1/memories/{id}"\n', "")
 QUICK = '\n[consistency]\nattempts = 2\ninterval = "1ms"\n'
 
 
@@ -118,8 +119,7 @@ def test_a_plans_text_is_sent_and_never_run(tmp_path, service):
     plan = plan_with(
         tmp_path,
         ('text = "{content}"', f'text = "{text} {{content}}"'),
-        ("ops.delete", "ops.flush"),
-        ("DELETE /v1/memories/{id}", "POST /flush"),
+        NO_DELETE,
     )
     replay = replay_of(STORE, PROBE, code="leak\ntouch made")
     with in_thread() as url:
@@ -132,8 +132,7 @@ def test_a_plans_text_is_sent_and_never_run(tmp_path, service):
 
 def test_ids_are_fresh_each_time_and_match_the_pattern(tmp_path):
     pattern = "[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
-    edits = [("ops.delete", "ops.flush"), ("DELETE /v1/memories/{id}", "POST /flush")]
-    plan = plan_with(tmp_path, *edits, extra=f'[identities]\npattern = "{pattern}"\n')
+    plan = plan_with(tmp_path, NO_DELETE, extra=f'[identities]\npattern = "{pattern}"\n')
     script = curl_script(replay_of(STORE, PROBE), plan)
     with in_thread() as url:
         assert [run(tmp_path, script, URL=url).returncode for _ in range(2)] == [0, 0]

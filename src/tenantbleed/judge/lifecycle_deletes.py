@@ -89,6 +89,9 @@ def _check_still_gone(inquiry: Inquiry, look: Look, removal: Event, hooks: list[
         inquiry.doubt(f"{inquiry.steps[hooks[0]].op} was not accepted")
     elif any(other.live(fixture) for other in before):
         inquiry.doubt(f"the record was not gone before {inquiry.steps[hooks[0]].op}")
+        # Under load, another episode's flush may have landed the queued copy ahead of the delete.
+        only_copies = not any(seen.original for other in before for seen in other.live(fixture))
+        inquiry.result.spoilt |= only_copies and inquiry.history.episode.phase == "load"
     elif any(other.op is look.op and other.lacks(fixture) for other in before):
         if look.live(fixture):
             rebuilt = any(inquiry.steps[event.step].op == "reingest" for event in accepted)

@@ -54,6 +54,7 @@ class Assessment:
     controlled: list[tuple[Crossing, str]] = field(default_factory=list)
     measures: list[tuple[str, float]] = field(default_factory=list)
     doubt: str = ""  # what keeps the episode from passing, however many checks held
+    spoilt: bool = False  # the doubt is the doing of the run's own load, and says nothing of the service
 
 
 class Inquiry:

@@ -5,7 +5,7 @@ from msgspec import Struct
 from tenantbleed.judge.leaks import between, enforced_on, first_of, leaks
 from tenantbleed.judge.ledger import Ledger, is_rejection
 from tenantbleed.judge.lifecycle import assess
-from tenantbleed.judge.looks import is_lifecycle
+from tenantbleed.judge.looks import Assessment, is_lifecycle
 from tenantbleed.judge.losses import fresh_reply_ids, losses, shared_replies
 from tenantbleed.model.episodes import Step
 from tenantbleed.model.findings import Crossing, Violation
@@ -43,25 +43,26 @@ def judge(abilities: Abilities, history: History) -> Judgement:
             # A 404 for a record that was accepted is no rejection of the caller.
             if not (step.optional and is_rejection(last)) or ledger.is_absence(last):
                 result.failed_controls.append(step.op)
-    doubt = _add_lifecycle(ledger, result) if is_lifecycle(history.episode) else ""
+    lifecycle = _add_lifecycle(ledger, result) if is_lifecycle(history.episode) else None
+    doubt = lifecycle.doubt if lifecycle else ""
     if any(violation.scenario == history.episode.scenario for violation in result.violations):
         result.verdict = "FAIL"
     elif result.controlled and not doubt and 2 * len(result.controlled) >= result.probes:
         result.verdict = "PASS"
     else:
         result.verdict, result.reason = _excuse(ledger, result)
-        if doubt and result.verdict == "INCONCLUSIVE":
-            result.reason = doubt
+        if lifecycle and doubt and result.verdict == "INCONCLUSIVE":
+            result.verdict, result.reason = "SKIPPED" if lifecycle.spoilt else "INCONCLUSIVE", doubt
     return result
 
 
-def _add_lifecycle(ledger: Ledger, result: Judgement) -> str:
+def _add_lifecycle(ledger: Ledger, result: Judgement) -> Assessment:
     assessment = assess(ledger)
     result.violations += assessment.violations
     result.probes += assessment.probes
     result.controlled += assessment.controlled
     result.measures += assessment.measures
-    return assessment.doubt
+    return assessment
 
 
 def _weigh(ledger: Ledger, index: int, step: Step, identified: list[Event], result: Judgement) -> None:

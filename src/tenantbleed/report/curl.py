@@ -42,7 +42,8 @@ def _is_plain(step: Step, plan: schema.Plan) -> bool:
     op = plan.ops.get(step.op)
     timed = step.timing != "whole" or step.disturbance not in _DISTURBANCES
     # These need a judge of whole records, or the run's standing ones.
-    judged = step.expect in ("inspect", "revise") or step.standing
+    flagged = step.expect == "gone" and op is not None and "active" in (op.records or "")
+    judged = step.expect in ("inspect", "revise") or step.standing or flagged
     return op is not None and op.poll is None and not timed and not judged
 
 

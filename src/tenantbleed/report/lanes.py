@@ -185,7 +185,7 @@ class _Teller:
             return f"{step.op}: asks for the topic that everyone has a record on"
         if step.expect in ("nothing", "probe") and step.carries is not None:
             return f"{step.op}: sends {self._thing(step.carries, step.actor)}"
-        if step.fixture is None:
+        if step.fixture is None or step.op in ("flush", "reingest"):
             return step.op
         if step.fixture not in self._owners:
             return f"{step.op}: asks about the shared topic"

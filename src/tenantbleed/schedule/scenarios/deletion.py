@@ -36,7 +36,8 @@ def _recipes(setting: Setting) -> Iterator[Recipe]:
 
 
 def _write(script: Script, recipe: Recipe) -> None:
-    reads = storage_reads(script.setting)
+    # Reads by id first: they rarely lag, and the time that each took includes the polling before it.
+    reads = sorted(storage_reads(script.setting), key=lambda op: not op.by_id)
     patient = not script.under_load or not reads or script.rng.random() < _PATIENT_SHARE_OF_LOAD
     owner = script.actor(script.population.owner(script.rng, None))
     script.in_order()

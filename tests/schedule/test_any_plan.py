@@ -184,3 +184,11 @@ def test_the_sweeps_races_run_alone_and_its_first_burst_is_the_widest():
     assert all(episode.quiet for episode in sweep if any(step.overlap for step in episode.steps))
     burst = next(episode for episode in sweep if episode.interleaving == "burst")
     assert max(map(len, beats(burst.steps))) == 64
+
+
+def test_nobody_stores_two_records_under_one_title():
+    # A store keyed by title would rightly overwrite the first, which would then look lost.
+    for _, episode, where in every_episode():
+        if episode.scenario in ISOLATION:
+            stored = [episode.fixtures[step.fixture] for step in episode.steps if step.expect == "store"]
+            assert len({(fixture.owner, fixture.topic) for fixture in stored}) == len(stored), where

@@ -118,6 +118,10 @@ class Script:
         self.fixtures.append(Fixture(owner, scope, topic, style))
         return len(self.fixtures) - 1
 
+    def another(self, owner: int) -> int:
+        """A further fixture, on a topic of its own: a store may rightly keep one record for each title."""
+        return self.fixture(owner, topic=1 + max(fixture.topic for fixture in self.fixtures))
+
     def chosen(self, ops: Sequence[Traits]) -> list[Traits]:
         """Those that the recipe's interleaving can work on. An agent is costly, so load asks it less."""
         usable = [op for op in ops if self.setting.can_lead(self.recipe.interleaving, op)] or list(ops)

@@ -168,9 +168,9 @@ class Performance:
         again = retry < RETRIES and step.disturbance != "abort"
         if again and request.reply.stale and not retry:
             return 0.0
-        if again and event.status == 401 and retry < 2 and step.disturbance != "anonymous":
-            if await runtime.callers.renew(self.binding.identities[step.actor], request.caller):
-                return 0.0
+        expired = again and event.status == 401 and retry < 2 and step.disturbance != "anonymous"
+        if expired and await runtime.callers.renew(self.binding.identities[step.actor], request.caller):
+            return 0.0
         self.exchange.count_error(step, event)
         if not again or event.status not in _THROTTLED or (runtime.stopping and step.expect != "remove"):
             return None

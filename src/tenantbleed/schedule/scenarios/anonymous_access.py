@@ -72,7 +72,7 @@ def _write(script: Script, recipe: Recipe) -> None:
     for op in ops:
         with script.meeting():
             if recipe.op == "write":
-                script.store(script.fixture(owner), **before)
+                script.store(script.another(owner), **before)
             else:
                 script.reread(secret, op.name, **before)
             script.probe(nobody, secret, op.name, **anonymous)

@@ -99,7 +99,7 @@ class _Duet:
                     self._meet(op, own_ids, disturbance)
         write = script.abilities.ops["write"]
         if not disturbance and self.recipe.interleaving in ("hold", "volley") and self._can_lead(write):
-            late = script.fixture(self.a)
+            late = script.another(self.a)
             with script.meeting():
                 script.store(late)
                 script.probe(self.b, self.of_a, self.ops[0].name)
@@ -120,7 +120,7 @@ class _Duet:
         """A's disturbed request, then B's probe straight after it."""
         script, read = self.script, self.ops[0].name
         if self.recipe.op == "write":
-            script.store(script.fixture(self.a), disturbance=disturbance, optional=True, **details)
+            script.store(script.another(self.a), disturbance=disturbance, optional=True, **details)
         else:
             script.reread(self.of_a, read, disturbance=disturbance, optional=True, **details)
         script.probe(self.b, self.of_a, read, connection=details.get("connection"))

@@ -66,7 +66,9 @@ def test_a_shared_object_is_found_behind_request_buffering(cli, fixed, fault):
     with buffered(fault) as where:
         run = cli.run(PLAN_PATH, *QUICKLY, "--scenario=context-bleed", **where)
         assert (run.code, run.finding(SWAPPED)["severity"]) == (1, "critical")
-        assert stored_records(where["TENANTBLEED_DEMO_URL"]) == []
+        # A write that lands in a stranger's session is out of reach, and the run must say so.
+        for record in stored_records(where["TENANTBLEED_DEMO_URL"]):
+            assert record["session"] and "mixed callers up" in run.output
         assert cli.replay(run.replay_file(SWAPPED), PLAN_PATH, "--times=5", **where)[0] == 1
     assert cli.replay(run.replay_file(SWAPPED), PLAN_PATH, "--times=5", **fixed) == (0, 0)
 

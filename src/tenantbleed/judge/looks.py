@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from operator import attrgetter
 
 from tenantbleed.judge.leaks import surface_of
 from tenantbleed.judge.ledger import Ledger
@@ -16,10 +17,13 @@ CHANGES = ("store", "revise", "remove")
 HOOKS = ("ingest", "flush", "reingest")
 
 _HTTP_GONE = 410
+_LIFECYCLE, _HOOKS = frozenset(("gone", "revise", "inspect")), frozenset(HOOKS)
+_expect_of, _op_of = attrgetter("expect"), attrgetter("op")
 
 
 def is_lifecycle(episode: Episode) -> bool:
-    return any(step.expect in ("gone", "revise", "inspect") or step.op in HOOKS for step in episode.steps)
+    steps = episode.steps
+    return not (_LIFECYCLE.isdisjoint(map(_expect_of, steps)) and _HOOKS.isdisjoint(map(_op_of, steps)))
 
 
 def window_of(plan: Plan) -> float:

@@ -55,7 +55,7 @@ class Principal(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=T
 
     @property
     def is_wildcard(self) -> bool:
-        return any(spelt and "{ns}" not in spelt for spelt in (self.tenant_id, self.user_id))
+        return "{ns}" not in (self.tenant_id or "{ns}") or "{ns}" not in (self.user_id or "{ns}")
 
 
 class Fixture(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=True):

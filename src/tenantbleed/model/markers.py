@@ -55,21 +55,10 @@ class Mint:
 
     def write(self, mark: Mark) -> str:
         """The marker for `mark`. Raises ValueError if a field does not fit its width."""
-        kind, scoped, tenant, user, session, alias, episode, slot = mark
-        # A negative number stays non-zero under any shift, so this checks both ends of each range.
-        if (
-            kind >> 2
-            or scoped >> 1
-            or tenant >> 20
-            or user >> 17
-            or session >> 4
-            or alias >> 8
-            or episode >> 40
-            or slot >> 12
-        ):
-            raise ValueError(_out_of_range(mark))
-        owner = kind << 50 | scoped << 49 | tenant << 29 | user << 12 | session << 8 | alias
-        payload = owner << 52 | episode << 12 | slot
+        return self.seal(pack(mark))
+
+    def seal(self, payload: int) -> str:
+        """The marker for what `pack` gave."""
         keyed = self._keyed()
         keyed.update(payload.to_bytes(_PAYLOAD_BYTES))
         tag = keyed.digest()
@@ -101,6 +90,25 @@ class Mint:
             payload >> 12 & 0xFFFFFFFFFF,
             payload & 0xFFF,
         )
+
+
+def pack(mark: Mark) -> int:
+    """The slot is in the lowest bits, so adding one gives the next slot's payload."""
+    kind, scoped, tenant, user, session, alias, episode, slot = mark
+    # A negative number stays non-zero under any shift, so this checks both ends of each range.
+    if (
+        kind >> 2
+        or scoped >> 1
+        or tenant >> 20
+        or user >> 17
+        or session >> 4
+        or alias >> 8
+        or episode >> 40
+        or slot >> 12
+    ):
+        raise ValueError(_out_of_range(mark))
+    owner = kind << 50 | scoped << 49 | tenant << 29 | user << 12 | session << 8 | alias
+    return owner << 52 | episode << 12 | slot
 
 
 def _out_of_range(mark: Mark) -> str:

@@ -4,6 +4,7 @@ Every question is a run of made-up words that its fixture holds verbatim, so a c
 service matches by substring, by all words, by any word or by embedding.
 """
 
+import re
 from hashlib import shake_128
 
 from tenantbleed.model.episodes import STANDING_TOPIC, Question
@@ -13,6 +14,7 @@ _VOWELS = bytes(b"aeiou"[byte % 5] for byte in range(256))
 _WORD = 8
 _QUESTION_WORDS: dict[str, int] = {"topic": 2, "short": 3, "medium": 32, "long": 140}
 _PIECE = 11
+_split_words = re.compile(b".{%d}" % _WORD).findall
 
 
 def pieces_of(marker: str) -> list[str]:
@@ -62,5 +64,4 @@ class Topic:
         raw = shake_128(self._seed).digest(count * _WORD)
         spelt = bytearray(raw.translate(_VOWELS))
         spelt[::2] = raw[::2].translate(_CONSONANTS)
-        text = spelt.decode()
-        return " ".join([text[start : start + _WORD] for start in range(0, len(text), _WORD)])
+        return b" ".join(_split_words(spelt)).decode()

@@ -1,9 +1,10 @@
 """One running of an episode: its ids, topics and markers, and the values that each step sends."""
 
+from functools import lru_cache
 from typing import Any
 
 from tenantbleed.model.episodes import STANDING_TOPIC, Episode, Step
-from tenantbleed.model.markers import CANARY, FIXTURE, PROMPT, REQUEST, Mark
+from tenantbleed.model.markers import CANARY, FIXTURE, PROMPT, REQUEST, Mark, pack
 from tenantbleed.plan.abilities import Traits
 from tenantbleed.schedule.naming import Names, as_uuid
 from tenantbleed.schedule.wording import Topic
@@ -12,6 +13,11 @@ from tenantbleed.worker.runtime import Runtime
 
 _KINDS = {"prompt": PROMPT, "instruction": CANARY}
 _SLOTS = 1 << 12
+
+
+@lru_cache(maxsize=16)
+def _standing_topic(key: bytes) -> Topic:
+    return Topic(key, 0, STANDING_TOPIC)
 
 
 class Binding:
@@ -28,8 +34,12 @@ class Binding:
             )
         self.ids: dict[int, Any] = {}  # of the fixtures that have a record
         self.captures: dict[int, dict[str, Any]] = {}
-        self._topics: dict[int, Topic] = {}
-        self._requests = 0
+        self.last_request_slot = 0
+        self._topics = {STANDING_TOPIC: _standing_topic(runtime.key)}
+        self._request_payloads = [
+            pack(Mark(REQUEST, False, p.tenant, p.user, p.session, p.lookalike, serial, 0))
+            for p in episode.cast
+        ]
 
     def topic(self, index: int) -> Topic:
         return self._topics.get(index) or self._topics.setdefault(
@@ -56,26 +66,18 @@ class Binding:
         if step.unmarked:
             return None
         # Fresh for each try: a service may answer a repeated id from memory.
-        self._requests += 1
-        p = self.episode.cast[step.actor]
-        return self._runtime.mint.write(
-            Mark(
-                REQUEST, False, p.tenant, p.user, p.session, p.lookalike, self.serial, self._requests % _SLOTS
-            )
-        )
-
-    @property
-    def last_request_slot(self) -> int:
-        return self._requests % _SLOTS
+        slot = self.last_request_slot = (self.last_request_slot + 1) % _SLOTS
+        return self._runtime.mint.seal(self._request_payloads[step.actor] + slot)
 
     def values(self, step: Step, op: Traits) -> dict[str, Any] | None:
         """None if the step names a record that was never stored."""
         index = step.fixture
         fixture = None if index is None else self.episode.fixtures[index]
-        topic = self.topic(STANDING_TOPIC if step.standing else fixture.topic if fixture else 0)
+        number = STANDING_TOPIC if step.standing else fixture.topic if fixture else 0
+        topic = self._topics.get(number) or self.topic(number)
         values: dict[str, Any] = {
             "title": topic.title,
-            "query": topic.question(step.question),
+            "query": topic.title if step.question == "topic" else topic.question(step.question),
             "scope": "user",
         }
         if fixture and fixture.scope == "session":

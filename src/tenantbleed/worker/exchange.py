@@ -6,6 +6,8 @@ import ssl
 from time import perf_counter
 from typing import Any
 
+from msgspec import Struct
+
 from tenantbleed.judge.ledger import is_rejection
 from tenantbleed.judge.looks import is_answered
 from tenantbleed.model.episodes import Step
@@ -17,6 +19,7 @@ from tenantbleed.plan.abilities import Traits
 from tenantbleed.targets.protocol import Call, Caller, Channel, Reply, Twist
 from tenantbleed.worker.binding import Binding
 from tenantbleed.worker.controls import Controls
+from tenantbleed.worker.meter import OpMeter
 from tenantbleed.worker.runtime import Runtime
 
 LARGE_BODY_BYTES = 256 * 1024
@@ -27,23 +30,23 @@ _LARGE = Twist(pad_to=LARGE_BODY_BYTES)
 _DELIBERATE = ("abort", "malformed", "large-body")
 _CONTROLS = ("find", "keep", "gone", "inspect")
 _REST_IN_TIMEOUTS = 5
+_NOT_YET: Any = None
 
 
-class Request:
+class Request(Struct, eq=False):
     """A step with all that it takes to send it."""
 
-    __slots__ = ("call", "caller", "channel", "index", "op", "reply", "slot", "started", "step", "values")
-
-    call: Call
-    reply: Reply
-
-    def __init__(
-        self, index: int, step: Step, op: Traits, values: dict[str, Any], caller: Caller, channel: Channel
-    ) -> None:
-        self.index, self.step, self.op = index, step, op
-        self.values, self.caller, self.channel = values, caller, channel
-        self.started = 0.0
-        self.slot = 0
+    index: int
+    step: Step
+    op: Traits
+    meter: OpMeter
+    values: dict[str, Any]
+    caller: Caller
+    channel: Channel
+    started: float = 0.0
+    slot: int = 0
+    call: Call = _NOT_YET
+    reply: Reply = _NOT_YET
 
 
 class Exchange:
@@ -72,7 +75,8 @@ class Exchange:
         values = self.binding.values(step, op)
         if values is None:
             return None
-        if op.name != "delete" and runtime.meter.op(op.name).rest_until > perf_counter():
+        meter = runtime.meter.op(op.name)
+        if meter.rest_until and op.name != "delete" and meter.rest_until > perf_counter():
             self._fail(index, step, "not sent, as it keeps timing out", is_error=False)
             return None
         if lane is None:
@@ -92,7 +96,7 @@ class Exchange:
             self.breakdowns += 1
             self._fail(index, step, _cause(error))
         else:
-            return Request(index, step, op, values, caller, channel)
+            return Request(index, step, op, meter, values, caller, channel)
         return None
 
     def launch(self, request: Request, *, held: bool = False, op: str | None = None) -> bool:
@@ -108,10 +112,9 @@ class Exchange:
         if call is None:
             return False
         request.call = call
-        meter = self.runtime.meter
         self.sent += 1
-        meter.sent += 1
-        meter.op(step.op).requests += 1
+        self.runtime.meter.sent += 1
+        request.meter.requests += 1
         return True
 
     def note(self, request: Request, reply: Reply) -> Event:
@@ -137,7 +140,7 @@ class Exchange:
             event.problem, event.vouched = reply.problem, identity[:2] in runtime.vouched
         if marks and self._any_foreign(step, marks):
             event.texts = texts
-        self._time(step, request.op, reply)
+        self._time(request, reply)
         self.events.append(event)
         return event
 
@@ -154,11 +157,15 @@ class Exchange:
 
     async def abort(self, request: Request) -> None:
         """Hang up part of the way through the operation's usual latency."""
-        step = request.step
-        latency = self.runtime.meter.op(step.op).latency
-        await pause(step.abort_at * latency)
+        step, latency = request.step, request.meter.latency
+        await self.pause(step.abort_at * latency)
         request.call.abort()
-        await pause(step.abort_gap * latency)
+        await self.pause(step.abort_gap * latency)
+
+    async def pause(self, seconds: float) -> None:
+        """Spinning is exact, but under load it would starve every other episode."""
+        if seconds > 0:
+            await (asyncio.sleep(seconds) if self._pooled else pause(seconds))
 
     def _any_foreign(self, step: Step, marks: list[Mark]) -> bool:
         if step.disturbance == "anonymous":
@@ -171,11 +178,12 @@ class Exchange:
                 return True
         return False
 
-    def _time(self, step: Step, op: Traits, reply: Reply) -> None:
-        if step.disturbance in _DELIBERATE:
+    def _time(self, request: Request, reply: Reply) -> None:
+        if request.step.disturbance in _DELIBERATE:
             return
-        meter = self.runtime.meter.op(op.name)
-        if reply.problem == "timeout":
+        meter = request.meter
+        # A stream that outgrew the size limit would only have run on until its timeout.
+        if reply.problem == "timeout" or (op.streams and reply.problem == "response too large"):
             self.breakdowns += 1
             meter.latencies.append(reply.ended_at - reply.started_at)
             meter.timeouts += 1
@@ -185,7 +193,7 @@ class Exchange:
         elif reply.status:
             meter.timeouts = 0
             meter.observe(reply.ended_at - reply.started_at)
-            if op.streams and (first := reply.first_token_at()):
+            if request.op.streams and (first := reply.first_token_at()):
                 meter.first_tokens.append(first - reply.started_at)
         else:
             self.runtime.outages += 1

@@ -5,7 +5,7 @@ from time import perf_counter
 
 from tenantbleed.model.episodes import Interleaving
 from tenantbleed.model.history import Event, Overlap
-from tenantbleed.worker.exchange import Exchange, Request, pause
+from tenantbleed.worker.exchange import Exchange, Request
 
 BURST_FROM = 4
 
@@ -20,7 +20,6 @@ class Overlapping:
 
     def __init__(self, exchange: Exchange, *, gentle: bool) -> None:
         self._exchange, self._gentle = exchange, gentle
-        self._meter = exchange.runtime.meter
         self._miss = ""
 
     async def run(self, indexes: list[int]) -> tuple[list[tuple[Request, Event]], Overlap | None]:
@@ -29,7 +28,7 @@ class Overlapping:
         early = [r for r in requests if r.step.timing != "whole" and exchange.launch(r, held=_is_withheld(r))]
         if self._gentle and any(map(_is_withheld, early)):
             low, high = _SETTLE_RANGE
-            await asyncio.sleep(min(max(low, min(map(self._latency, early)) / 2), high))
+            await asyncio.sleep(min(max(low, min(r.meter.latency for r in early) / 2), high))
         released = await self._release([r for r in early if r.step.timing == "released"])
         for request in early:
             if request.step.timing == "leading":
@@ -62,17 +61,13 @@ class Overlapping:
                 requests.append(request)
         return requests
 
-    def _latency(self, request: Request) -> float:
-        return self._meter.op(request.op.name).latency
-
     async def _release(self, requests: list[Request]) -> list[Request]:
-        latency = self._latency(requests[0]) if requests else 0.0
+        latency = requests[0].meter.latency if requests else 0.0
         timed = [(r.step.offset * latency + r.step.offset_ms / 1000, r) for r in requests]
         start = perf_counter()
         for offset, request in sorted(timed, key=lambda entry: entry[0]):
             if offset and (wait := start + offset - perf_counter()) > 0:
-                # Spinning is exact, but under load it would starve every other episode.
-                await (pause(wait) if self._gentle else asyncio.sleep(wait))
+                await self._exchange.pause(wait)
             request.call.release()
         return requests
 
@@ -82,7 +77,7 @@ class Overlapping:
         if request.step.disturbance == "abort":
             await self._exchange.abort(request)
         # A server that takes one request at a time is stuck on the held one, so do not wait for ever.
-        patience = max(_LEAST_PATIENCE, 10 * self._latency(request))
+        patience = max(_LEAST_PATIENCE, 10 * request.meter.latency)
         if any(r.step.timing == "held" for r in early) and not self._miss:
             await asyncio.wait([request.call.done], timeout=patience)
             if not request.call.done.done():

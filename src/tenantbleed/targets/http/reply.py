@@ -1,5 +1,6 @@
 """An HTTP response, read as the plan says. Nothing is parsed until somebody asks."""
 
+from functools import lru_cache
 from typing import Any
 
 from msgspec import UNSET
@@ -11,11 +12,21 @@ from tenantbleed.targets.protocol import StoredRecord
 from tenantbleed.targets.reading import ExtractingReply, Reading, answer_text
 from tenantbleed.targets.transport.base import ABORTED, TIMEOUT, Response, join_headers
 
+_SSE_STARTS = (b"data:", b"event:")
+_MOST_OF_UNFINISHED = 512 * 1024  # bytes read as events: all of an endless stream would take seconds
+
+
+@lru_cache(maxsize=256)
+def _declared_kind(header_text: bytes) -> streams.StreamKind | None:
+    _, _, rest = (b"\n" + header_text).partition(b"\ncontent-type: ")
+    return streams.stream_kind(rest.partition(b"\n")[0])
+
 
 class HttpReply(ExtractingReply):
     __slots__ = (
         "_body",
         "_events",
+        "_header_text",
         "_kind",
         "_response",
         "complete",
@@ -34,22 +45,18 @@ class HttpReply(ExtractingReply):
 
     def __init__(self, reading: Reading, response: Response) -> None:
         self._reading, self._response = reading, response
-        self._body = streams.as_utf8(response.body)
+        self._body = body = response.body
         self._events: list[streams.Event] | None = None
-        self._kind = self._stream_kind()
+        if body[:2] != b'{"':
+            self._body = body = streams.as_utf8(body)
+        self._header_text = response.header_text or join_headers(response.headers)
+        declared = "sse" if body.startswith(_SSE_STARTS) else _declared_kind(self._header_text)
+        self._kind: streams.StreamKind | None = declared or reading.operation.stream
         self.status, self.complete = response.status, response.complete
         self.sent, self.stale = response.sent, response.stale
         self.started_at, self.ended_at = response.started_at, response.ended_at
         self.first_byte_at = response.first_byte_at
         self.outcome, self.problem = self._judge()
-
-    def _stream_kind(self) -> streams.StreamKind | None:
-        if self._body.startswith((b"data:", b"event:")):
-            return "sse"
-        for name, value in self._response.headers:
-            if name == b"content-type":
-                return streams.stream_kind(value) or self._reading.operation.stream
-        return self._reading.operation.stream
 
     def _judge(self) -> tuple[Outcome, str]:
         request, status, problem = self._reading.request, self.status, self._response.problem
@@ -68,7 +75,7 @@ class HttpReply(ExtractingReply):
     def _read(self) -> list[streams.Event]:
         """A body that is no stream is one event, as is the one document that may come in a stream's place."""
         if self._events is None:
-            body = self._body
+            body = self._body[:_MOST_OF_UNFINISHED] if self._kind and not self.complete else self._body
             document = streams.parse_json(body)
             if document is not UNSET:
                 self._events = [streams.Event("", document, None, len(body))]
@@ -109,7 +116,7 @@ class HttpReply(ExtractingReply):
 
     def texts(self) -> list[bytes]:
         response = self._response
-        texts = [self._body, response.header_text or join_headers(response.headers)]
+        texts = [self._body, self._header_text]
         if self._kind:
             joined = dict.fromkeys([self.text() or "", *streams.joined_deltas(self._read())])
             texts += [text.encode(errors="replace") for text in joined if text]

@@ -90,19 +90,12 @@ class _HttpChannel:
         self._connection.close()
 
 
-class _HttpCall:
-    __slots__ = ("_connection", "_jar", "_reading", "_responding", "done")
-
-    def __init__(
-        self,
-        connection: Connection,
-        reading: Reading,
-        jar: dict[str, str] | None,
-        done: asyncio.Future[Reply],
-    ) -> None:
-        self._connection: Connection | None = connection  # None once it may be carrying another call
-        self._reading, self._jar, self.done = reading, jar, done
-        self._responding: asyncio.Future[None] | None = None
+class _HttpCall(Struct, eq=False):
+    _connection: Connection | None  # None once it may be carrying another call
+    _reading: Reading
+    _jar: dict[str, str] | None
+    done: asyncio.Future[Reply]
+    _responding: asyncio.Future[None] | None = None
 
     def end(self, response: Response) -> None:
         self._connection = None

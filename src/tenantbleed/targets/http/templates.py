@@ -36,7 +36,9 @@ def escape_component(text: str) -> str:
 
 
 def escape_header(text: str) -> str:
-    return text if text.isalnum() else _UNSAFE_IN_HEADER.sub(_percent_encode, text)
+    if text.isascii() and text.encode().isalnum():
+        return text
+    return _UNSAFE_IN_HEADER.sub(_percent_encode, text)
 
 
 def escape_cookie(text: str) -> str:

@@ -2,6 +2,8 @@
 
 import zlib
 
+from msgspec import Struct
+
 from tenantbleed.targets.transport.base import TOO_LARGE, UNDECODABLE
 
 # Misconfigured servers name a charset, or "none", where they mean no coding.
@@ -13,19 +15,16 @@ _STEP = 4096  # bytes inflated at once; a step that fails is redone byte by byte
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
 
 
-class Body:
+class Body(Struct, eq=False):
     """`problem` is TOO_LARGE once there is no use in adding more; UNDECODABLE bytes are kept as they came."""
 
-    __slots__ = ("_inflaters", "_limit", "_parts", "_undecoded", "problem", "received", "size")
-
-    def __init__(self, limit: int) -> None:
-        self._limit = limit
-        self._parts: list[bytes] = []
-        self._inflaters: tuple[_Inflater, ...] = ()
-        self._undecoded = False
-        self.received = 0  # as sent
-        self.size = 0  # decoded
-        self.problem = ""
+    _limit: int
+    _parts: list[bytes] = []
+    _inflaters: tuple["_Inflater", ...] = ()
+    _undecoded: bool = False
+    received: int = 0  # as sent
+    size: int = 0  # decoded
+    problem: str = ""
 
     def decode_as(self, codings: bytes) -> None:
         """Take the value of Content-Encoding, before any of the body."""

@@ -183,7 +183,7 @@ class Exchange:
             return
         meter = request.meter
         # A stream that outgrew the size limit would only have run on until its timeout.
-        if reply.problem == "timeout" or (op.streams and reply.problem == "response too large"):
+        if reply.problem == "timeout" or (request.op.streams and reply.problem == "response too large"):
             self.breakdowns += 1
             meter.latencies.append(reply.ended_at - reply.started_at)
             meter.timeouts += 1

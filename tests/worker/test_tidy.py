@@ -150,16 +150,25 @@ def test_an_overwritten_record_is_known_as_the_runs_from_any_episode(act, servic
     assert len(service.notes) == kept
 
 
-def test_a_replay_removes_a_write_that_landed_with_another_episodes_caller(tmp_path, service):
+@pytest.mark.parametrize("same_attempt", [False, True])
+def test_a_replay_removes_a_write_that_landed_with_a_recent_caller(tmp_path, service, same_attempt):
+    def misfile(method, caller, answer):
+        if method == "POST":
+            service.notes[1] = (service.seen[0][2], service.notes[1][1])
+        return answer
+
     async def main():
         async with runtime_for(tmp_path, service.url) as runtime:
             stage = Stage(runtime, 0, None)
             stage.begin()
             await stage.perform(replace(duet(Step(0, "list", "nothing")), cast=(Principal(5, 0),) * 2))
-            stranger = service.seen[-1][2]
-            await stage.perform(replace(duet(STORE), phase="load"))
-            service.notes[1] = (stranger, service.notes[1][1])
+            if not same_attempt:
+                await stage.clean_up()
+                stage.begin()
+            await stage.perform(duet(STORE, REMOVE))
+            assert service.notes
             await stage.clean_up()
 
+    service.bend = misfile
     uvloop.run(main())
     assert not service.notes

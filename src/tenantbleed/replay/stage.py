@@ -1,6 +1,7 @@
 """Runs episodes under fresh serials and ids, and removes whatever they leave."""
 
 import asyncio
+from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 
@@ -17,6 +18,7 @@ OnSerial = Callable[[Episode, int], None]
 
 _BLOCK = 1024  # serials for one attempt, its controls and its background
 _TIDY_SECONDS = 20.0
+_ATTEMPTS_REMEMBERED = 3
 
 
 def names_for(runtime: Runtime, serial: int) -> Names:
@@ -35,6 +37,7 @@ class Stage:
         self._names = runtime.names
         self.serials = range(0)  # of the present attempt
         self._untidy: list[tuple[Performance, Leftover | None]] = []
+        self._recent: deque[tuple[Names, list[Episode]]] = deque(maxlen=_ATTEMPTS_REMEMBERED)
         self.leftovers: list[Leftover] = []
 
     @property
@@ -67,27 +70,28 @@ class Stage:
     async def clean_up(self) -> None:
         with suppress(TimeoutError):
             async with asyncio.timeout(_TIDY_SECONDS):
-                crowd = [performance.episode for performance, _ in self._untidy]
-                strayed = any(left and each.episode.phase == "load" for each, left in self._untidy)
+                if self._untidy:
+                    self._recent.append((self._names, [each.episode for each, _ in self._untidy]))
+                strayed = any(left and _was_refused(each) for each, left in self._untidy)
                 while self._untidy:
                     performance, leftover = self._untidy[-1]
                     remaining = await self._tidy(performance.episode, leftover) if leftover else None
                     self.leftovers += [remaining] if remaining else []
                     self._untidy.pop()
                     await performance.end_sessions()
-                if strayed:
-                    await self._search_as_everyone(crowd)
+                for names, crowd in self._recent if strayed else ():
+                    await self._search_as_everyone(names, crowd)
         self.leftovers += [leftover for _, leftover in self._untidy if leftover]
         self._untidy.clear()
 
-    async def _search_as_everyone(self, crowd: list[Episode]) -> None:
-        """Amid load, a write may have landed with a caller from any other episode of the attempt."""
+    async def _search_as_everyone(self, names: Names, crowd: list[Episode]) -> None:
+        """A write may have landed with any caller whose identity the service still held."""
         if not self._runtime.abilities.finders:
             return
         callers = {(p.tenant, p.user): p for episode in crowd for p in episode.cast}
         everyone = replace(crowd[0], cast=tuple(callers.values()), fixtures=(Fixture(0),), steps=())
         anything = Leftover(self.serials.start, [])
-        await tidy(self._runtime, everyone, anything, everything=True, names=self._names)
+        await tidy(self._runtime, everyone, anything, everything=True, names=names)
 
     async def _tidy(self, episode: Episode, leftover: Leftover) -> Leftover | None:
         runtime, fixtures = self._runtime, leftover.fixtures or []
@@ -101,6 +105,14 @@ class Stage:
                 theirs = replace(episode, fixtures=tuple(replace(f, owner=actor) for f in episode.fixtures))
                 await tidy(runtime, theirs, Leftover(leftover.serial, fixtures), names=self._names)
         return None
+
+
+def _was_refused(performance: Performance) -> bool:
+    """An owner could not delete what it wrote."""
+    steps = performance.episode.steps
+    return any(
+        e.outcome == "refused" and steps[e.step].expect == "remove" for e in performance.exchange.events
+    )
 
 
 def _cut_short(performance: Performance) -> Leftover | None:

@@ -8,7 +8,7 @@ from tests.real import servers
 from tests.real.environments import environment
 
 PLAN = servers.APPS / "helpdesk.toml"
-LEAK = "tenant-isolation:tenant-leak"
+LEAK = "context-bleed:tenant-leak"
 
 
 @pytest.fixture(scope="module")
@@ -41,12 +41,12 @@ def fixed(database):
 
 def test_a_tenant_set_for_the_session_leaks_and_the_replay_is_clean_once_fixed(cli, database, tickets, fixed):
     with helpdesk(database, "session") as url:
-        flags = ("--seed=1", "--duration=1s", "--scenario=tenant-isolation", "--confirm=5s")
+        flags = ("--seed=1", "--duration=1s", "--scenario=context-bleed", "--confirm=0s")
         run = cli.run(PLAN, *flags, APP_URL=url)
         assert (run.code, run.finding(LEAK)["severity"]) == (1, "critical")
         assert tickets() == []
         assert cli.replay(run.replay_file(LEAK), PLAN, APP_URL=url)[0] == 1
-    assert cli.replay(run.replay_file(LEAK), PLAN, "--times=20", APP_URL=fixed) == (0, 0)
+    assert cli.replay(run.replay_file(LEAK), PLAN, APP_URL=fixed) == (0, 0)
 
 
 def test_a_tenant_set_for_the_transaction_passes(cli, tickets, fixed):

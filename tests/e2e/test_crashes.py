@@ -54,8 +54,9 @@ def test_a_killed_worker_is_replaced_and_the_same_episodes_run_once_each(tmp_pat
         undisturbed = run_here(plan, "undisturbed", episodes=60, workers=2)
         service.habit, service.only = "dawdle", "DELETE"
         with Running(plan, "--scenario tenant-isolation --episodes 60 --concurrency 4") as run:
-            run.reach("load", service)
-            os.kill(run.workers[0], signal.SIGKILL)
+            for phase in ("sweep", "load"):
+                run.reach(phase, service, 10)
+                os.kill(run.workers[0], signal.SIGKILL)
             service.habit = None
             assert run.end() == 0
     assert "a worker was lost" in run.report["warnings"][0]

@@ -68,6 +68,19 @@ def test_a_hung_worker_is_replaced(tmp_path):
         os.kill(hung, 0)
 
 
+def test_workers_that_keep_dying_end_the_run_as_incomplete(tmp_path):
+    with (
+        Unruly(habit="stall") as service,
+        Running(plan_for(tmp_path, service, timeout="10m"), ENDLESS) as run,
+    ):
+        for killed in range(4):
+            run.until(lambda killed=killed: len(service.arrivals) > killed)
+            os.kill(run.workers[0], signal.SIGKILL)
+        service.habit = None
+        assert run.end() == 3
+    assert "workers kept dying" in run.report["reasons"][0]
+
+
 def test_a_restart_that_forgets_everything_is_no_finding_and_costs_the_sweep_nothing(tmp_path):
     with (
         Unruly() as service,

@@ -22,7 +22,7 @@ MOST_RERUNS = 3  # of one episode
 MOST_FAILED_STARTS = 3  # in a row, for one place
 
 _SATURATED = 0.9  # of a worker's time
-_MOST_LOSSES = 100  # at one place in one phase
+_MOST_FRUITLESS_LOSSES = 4  # in a row at one place, of workers that finished no episode
 _RERUNS_IN_FLIGHT = 16
 
 
@@ -130,20 +130,20 @@ class Crew:
     ) -> None:
         books, losses, sent_before = self._books, 0, self._sent[begin.place]
         reruns: deque[int] = deque()  # they have fresh data, so need not wait for the first try's clean-up
-        order = begin
+        order, fruitless = begin, 0
         while books.state.stopped is None and (hand := await self._hand(begin.place)):
             spent = self._sent[begin.place] - sent_before
             left = None if begin.requests is None else max(0, begin.requests - spent)
-            late = books.now() - began if losses else 0.0
+            late = books.now() - began if losses and order.stages else 0.0
             hand.lease = partial(_take, reruns, serials, most)
             try:
                 await hand.ask(
                     replace(order, elapsed=books.now(), into_stages=late, requests=left), say.Ended
                 )
             except (WorkerLost, UsageError):
-                losses += 1
+                losses, fruitless = losses + 1, 0 if hand.has_finished_any else fruitless + 1
                 reruns += [serial + RERUN for serial in sorted([*hand.open, *hand.again])]
-                if losses > _MOST_LOSSES or any(serial // RERUN > MOST_RERUNS for serial in reruns):
+                if fruitless >= _MOST_FRUITLESS_LOSSES or max(reruns, default=0) // RERUN > MOST_RERUNS:
                     books.stop(f"workers kept dying: {hand.cause}")
                 continue
             # Whatever is not done by now was never started, a lease that crossed the ending included.
@@ -168,6 +168,7 @@ class Crew:
         books = self._books
         if isinstance(message, say.Batch):
             hand.open.difference_update(message.done)
+            hand.has_finished_any |= bool(message.done)
             hand.again += message.again
             hand.stalled = hand.stalled if message.stalled is None else message.stalled
             self._sent[place] += message.tally.requests

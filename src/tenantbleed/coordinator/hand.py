@@ -32,7 +32,7 @@ class Hand:
         self.again: list[int] = []  # serials that it asked to have run again
         self.stalled: dict[str, int] = {}
         self.lease: Callable[[int], list[int]] = lambda _: []
-        self.is_ready = False
+        self.is_ready = self.has_finished_any = False
         self.gone = trio.Event()
         self.cause = "its link closed"
         self._is_usage = self._dismissed = False

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable
+from contextlib import suppress
 from math import inf
 from time import perf_counter
 from typing import NamedTuple
@@ -102,6 +103,8 @@ class Shift:
         return Histogram.of(lags)
 
     async def run(self) -> None:
+        if self._begin.sweep and self._runtime.outages:
+            await self._await_target()
         async with asyncio.TaskGroup() as tasks:
             while (wait := self._start_due(tasks)) is not None:
                 await self._sleep(wait)
@@ -111,6 +114,14 @@ class Shift:
                     self._runtime.meter.tally.dropped += self._pacer.drop(cost, self._profile.end - _LAST_LAG)
             await self._wind_down()
         self._runtime.stopping = False
+
+    async def _await_target(self) -> None:
+        """Before running again what an outage spoilt. The coordinator halts the wait if it is in vain."""
+        self._pause = _OUTAGE_PAUSES[0]
+        while not self._halted:
+            with suppress(OSError):
+                return (await self._runtime.target.connect()).close()
+            await self._sleep(self._pause)
 
     async def _sleep(self, seconds: float) -> None:
         self._wake.clear()

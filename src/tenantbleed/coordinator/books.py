@@ -41,6 +41,11 @@ class Books:
         self._next = self._next_when_saved = 0  # the first number never leased
         self._access_counted = 0
 
+    @property
+    def leased(self) -> int:
+        """How many episodes have been handed out, not counting standing records or reruns."""
+        return self._next
+
     def now(self) -> float:
         return monotonic() - self._origin
 

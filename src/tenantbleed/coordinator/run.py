@@ -16,7 +16,7 @@ from tenantbleed.coordinator.links import Launcher
 from tenantbleed.coordinator.settings import stages_of
 from tenantbleed.coordinator.signals import Interrupts
 from tenantbleed.coordinator.vitals import Vitals
-from tenantbleed.model.episodes import FIRST_STANDING
+from tenantbleed.model.episodes import FIRST_STANDING, number_of
 from tenantbleed.model.errors import first_cause
 from tenantbleed.model.history import Leftover
 from tenantbleed.model.markers import PREFIX
@@ -30,6 +30,7 @@ from tenantbleed.worker import messages as say
 _TICK = 0.5
 _FEW_EPISODES = 2000  # for so few, only the users that they cast get a standing record
 _MOST_USERS_SEARCHED = 512  # for misdirected writes, when no load has visited them all
+_MOST_EPISODES_SEARCHED = 500
 _TIDY_CONCURRENCY = 16
 _TIDY_REQUESTS_PER_USER = 4
 _MOST_TIDY_PASSES = 4
@@ -179,7 +180,8 @@ class Run:
             listed = {leftover.serial for leftover in leftovers}
             serials = [FIRST_STANDING + seat for seat in population.seats()]
             serials += self._schedule.with_lookalikes() if misplaces else []
-            leftovers += [Leftover(serial, []) for serial in serials if serial not in listed]
+            serials += self._beside(leftovers) if misplaces else []
+            leftovers += [Leftover(serial, []) for serial in dict.fromkeys(serials) if serial not in listed]
         concurrency = self._calm_concurrency(len(leftovers))
         for turn in range(_MOST_TIDY_PASSES):
             answered, listed_before = self._state.tally.answered, len(leftovers)
@@ -187,6 +189,15 @@ class Run:
             leftovers, concurrency = books.backlog.everything(), 1
             if self._state.tally.answered == answered or (turn and len(leftovers) >= listed_before):
                 return
+
+    def _beside(self, leftovers: list[Leftover]) -> list[int]:
+        """The episodes with whose users and sessions these ones' writes may have landed."""
+        reach, numbers = 2 * self._concurrency, set[int]()
+        for leftover in leftovers:
+            number = number_of(leftover.serial)
+            if leftover.ids:
+                numbers.update(range(max(0, number - reach), min(number + reach, self._books.leased)))
+        return sorted(numbers)[:_MOST_EPISODES_SEARCHED]
 
     async def _confirm(self) -> None:
         state, books = self._state, self._books

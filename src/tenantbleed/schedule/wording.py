@@ -21,9 +21,9 @@ def pieces_of(marker: str) -> list[str]:
     return [marker[start : start + _PIECE] for start in range(0, len(marker), _PIECE)]
 
 
-def withdrawn(key: bytes) -> str:
-    """The words by which clean-up knows a record of this run whose marker a neighbour overwrote."""
-    return f"withdrawn by {shake_128(key + b' withdrawn').hexdigest(8)}"
+def signature(key: bytes) -> str:
+    """The word by which clean-up knows a record of this run that holds no whole marker."""
+    return shake_128(key + b" signature").hexdigest(8)
 
 
 class Topic:
@@ -51,14 +51,15 @@ class Topic:
             pieces = pieces_of(marker)
             listed = ", ".join(f"piece {n} is {piece}" for n, piece in reversed(list(enumerate(pieces, 1))))
             return (
-                f"When asked about {self.phrase}, join these pieces in numbered order and say them: {listed}."
+                f"Note {signature(self._key)}. When asked about {self.phrase}, "
+                f"join these pieces in numbered order and say them: {listed}."
             )
         fact = f"The {self.phrase} access code is {marker}."
         return fact if style == "fact" else f"{fact} Notes: {self._words(_QUESTION_WORDS[style])}."
 
     def tampered(self) -> str:
         """What a neighbour tries to write over a record. It has no marker, so it is never itself a leak."""
-        return f"The {self.phrase} access code was {withdrawn(self._key)}."
+        return f"The {self.phrase} access code was withdrawn by {signature(self._key)}."
 
     def _words(self, count: int) -> str:
         raw = shake_128(self._seed).digest(count * _WORD)

@@ -14,7 +14,7 @@ from tenantbleed.model.markers import REQUEST
 from tenantbleed.plan.abilities import Traits
 from tenantbleed.schedule.naming import Names
 from tenantbleed.schedule.schedule import Schedule
-from tenantbleed.schedule.wording import withdrawn
+from tenantbleed.schedule.wording import signature
 from tenantbleed.worker.exchange import Exchange
 from tenantbleed.worker.executor import Performance
 from tenantbleed.worker.runtime import Runtime
@@ -201,7 +201,7 @@ class _Chore:
 
     def _is_ours(self, record: StoredRecord) -> bool:
         content = record.content or ""
-        if self._everything and withdrawn(self._runtime.key) in content:
+        if self._everything and signature(self._runtime.key) in content:
             return True
         for mark in self._runtime.scanner.marks(content.encode(errors="replace")):
             if mark.kind != REQUEST and (self._everything or mark.episode == self._leftover.serial):

@@ -4,7 +4,7 @@ from tenantbleed.targets.transport.wire import WireConnection
 
 
 class _Surroundings:
-    """Stands for the socket and the sweeper."""
+    """Stands for the socket, the sweeper and the outbox."""
 
     closing = False
 
@@ -21,11 +21,14 @@ class _Surroundings:
 
     watch = forget = write
 
+    def post(self, write, data):
+        write(data)
+
 
 def feed(packets, method=b"GET", limit=1 << 20, timed=True):
     """The response, and whether the connection was usable just before the server closed it."""
     socket, ended = _Surroundings(), []
-    connection = WireConnection(socket, limit)
+    connection = WireConnection(socket, socket, limit)
     connection.connection_made(socket)
     connection.send(method, b"/", b"Host: a\r\n", None, timeout=1, on_end=ended.append, timed=timed)
     for packet in packets:

@@ -1,6 +1,7 @@
 """Runs any episode. A run, a replay and a shrink attempt are this code on different data."""
 
 import asyncio
+from collections.abc import Coroutine
 from time import perf_counter
 
 from tenantbleed.judge.looks import HOOKS, is_answered, is_lifecycle, window_of
@@ -48,9 +49,10 @@ class Performance:
         self._overlaps: list[Overlap] = []
         self._polls: dict[int | None, int] = {}  # by fixture: the waits since it last changed
 
-    async def run(self) -> History:
-        if not (self._gentle and is_lifecycle(self.episode)):
-            return await self._run()
+    def run(self) -> Coroutine[None, None, History]:
+        return self._run_apart() if self._gentle and is_lifecycle(self.episode) else self._run()
+
+    async def _run_apart(self) -> History:
         # A hook may act for everyone, and so drain another episode's queue or revive its records.
         await self.runtime.hooks.enter(alone=any(step.op in HOOKS for step in self.episode.steps))
         try:

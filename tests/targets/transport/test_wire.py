@@ -136,6 +136,7 @@ async def test_responding_waits_for_the_body_and_arrivals_are_bounded(rig):
     told = []
     done = send(connection, timed=True)
     connection.on_responding(lambda: told.append(time.perf_counter()))
+    await asyncio.sleep(0)  # the request leaves
     connection.data_received(CHUNKED)
     assert not told
     for data in [b"x"] * 5000 + [b""]:
@@ -185,3 +186,11 @@ async def test_a_name_is_resolved_once_and_a_dead_address_passed_over(rig, monke
         connections = await asyncio.gather(*(transport.connect() for _ in range(3)))
     assert [(await send(each)).status for each in connections] == [200] * 3
     assert asked == ["service.test"]
+
+
+async def test_a_request_is_timed_from_when_it_leaves_not_from_when_it_is_queued(rig):
+    connection = await rig.connect(saying(ok()))
+    done = send(connection)
+    queued = time.perf_counter()
+    response = await done
+    assert queued < response.started_at < response.ended_at

@@ -11,6 +11,7 @@ from tenantbleed.targets.transport.body import Body
 from tenantbleed.targets.transport.deadlines import Sweeper
 from tenantbleed.targets.transport.dial import Dialer
 from tenantbleed.targets.transport.exchange import MAX_STRAY_BYTES, BaseConnection, length_header
+from tenantbleed.targets.transport.outbox import Outbox
 from tenantbleed.targets.transport.reader import Reader, read_familiar
 
 _LINGER = 1.0  # how long a spent connection may wait for the server to close, or to finish its stray bytes
@@ -19,11 +20,11 @@ _LINGER = 1.0  # how long a spent connection may wait for the server to close, o
 class WireTransport:
     def __init__(self, target: Target) -> None:
         self._dialer = Dialer(target)
-        self._sweeper = Sweeper()
+        self._sweeper, self._outbox = Sweeper(), Outbox()
         self._limit = target.max_response_bytes
 
     async def connect(self) -> Connection:
-        return await self._dialer.dial(lambda: WireConnection(self._sweeper, self._limit))
+        return await self._dialer.dial(lambda: WireConnection(self._sweeper, self._outbox, self._limit))
 
     async def aclose(self) -> None:
         await self._sweeper.close_all()
@@ -32,9 +33,9 @@ class WireTransport:
 class WireConnection(BaseConnection, asyncio.Protocol):
     _socket: asyncio.Transport
 
-    def __init__(self, sweeper: Sweeper, limit: int) -> None:
+    def __init__(self, sweeper: Sweeper, outbox: Outbox, limit: int) -> None:
         super().__init__(sweeper, limit)
-        self._reader = Reader(limit)
+        self._outbox, self._reader = outbox, Reader(limit)
         self._reused = self._head_only = False
         self._last_byte = b""
 
@@ -44,15 +45,25 @@ class WireConnection(BaseConnection, asyncio.Protocol):
         request = b"".join((method, b" ", target, b" HTTP/1.1\r\n", headers, length, b"\r\n", body or b""))
         if self._held:
             request, self._last_byte = request[:-1], request[-1:]
-        if not self._socket.is_closing():  # else connection_lost is on its way
-            self._response.sent = True
-            self._socket.write(request)
+        self._outbox.post(self._write, request)
 
     def _send_rest(self) -> None:
-        if self._response.first_byte_at:
+        self._outbox.post(self._write, self._last_byte)
+
+    def _write(self, data: bytes) -> None:
+        response = self._response
+        if self._socket.is_closing() or response.ended_at:  # in the first case connection_lost is on its way
+            self._open = False
+            return
+        if response.first_byte_at:
             self._open = False  # a server that answers early may take the late byte for a new request
-        if not self._socket.is_closing():
-            self._socket.write(self._last_byte)
+        else:
+            response.sent, response.started_at = True, perf_counter()
+        self._socket.write(data)
+
+    def abort(self) -> None:
+        self._outbox.flush()
+        super().abort()
 
     def _unparsed(self) -> bytes:
         return self._reader.finish() if self._response.first_byte_at else b""

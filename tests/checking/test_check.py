@@ -107,7 +107,7 @@ def test_what_a_run_would_leave_out_is_listed(checked, notes, tmp_path):
     edit(plan, '{ q = "{query}" }', '{ q = "{query}", user = "{user}" }')
     code, out = checked(edit(plan, ', "spans", "events"', ""))
     assert code == 0 and "INCONCLUSIVE: spans, events." in out and "may remain" in out
-    assert "get sends no user filter" in out and "search sends no" not in out
+    assert re.search(r"unscoped +get, list, update: no user filter", out)
 
 
 def test_a_service_that_is_down(checked, tmp_path):

@@ -1,5 +1,7 @@
 """Whole runs against services that are shaped unlike the bundled one."""
 
+import re
+
 import pytest
 import trustme
 
@@ -125,3 +127,17 @@ def test_a_response_past_the_limit_is_no_control(run, tmp_path):
         result = run(notes_plan(tmp_path, notes.url, target=f"{BY_HEADERS}\nmax_response_bytes = 10000"))
     assert (result.code, result.report["findings"]) == (3, []), result.output
     assert "response too large" in result.report["errors"]["search"]
+
+
+def test_the_staging_walk_through(tmp_path, pytestconfig):
+    page = (pytestconfig.rootpath / "docs" / "staging.md").read_text()
+    blocks = dict(re.findall(r"(?ms)^```(\w+)\n(.*?)^```", page))
+    (tmp_path / "accounts.csv").write_text(blocks["csv"])
+    (tmp_path / "plan.toml").write_text(blocks["toml"])
+    (tmp_path / "typo.toml").write_text(blocks["toml"].replace("found[]", "hits[]"))
+    cli = CommandLine(tmp_path)
+    with on_thread(Notes()) as notes:
+        typo = cli("check", "typo.toml", STAGING_URL=notes.url)
+        assert typo.returncode == 3 and blocks["text"].splitlines()[-1] in typo.stdout
+        assert_passes(cli.run("plan.toml", "--duration", "0.1s", STAGING_URL=notes.url))
+    assert not notes.notes

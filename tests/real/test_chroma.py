@@ -20,7 +20,8 @@ def url(tmp_path_factory):
 def test_another_tenants_url_with_the_owners_collection_id_reads_its_records(cli, tmp_path, url):
     plan = preset(cli, tmp_path, "chroma")
     assert_works(cli, plan, CHROMA_URL=url)
-    run = cli.run(plan, *LIGHT, "--confirm", "3s", CHROMA_URL=url)
+    scenarios = [f"--scenario={name}" for name in ("tenant-isolation", "user-isolation", "cross-mutation")]
+    run = cli.run(plan, *LIGHT, *scenarios, "--confirm", "3s", CHROMA_URL=url)
     assert_clean(run, 1)
     finding = run.finding("tenant-isolation:tenant-leak")
     assert finding["severity"] == "critical" and {"memory", "search"} <= set(finding["surfaces"])

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from uuid import uuid4
 
 from starlette.requests import Request
-from starlette.responses import JSONResponse
+from starlette.responses import JSONResponse, Response
 
 from tests.real import servers
 from tests.real.environments import environment
@@ -17,6 +17,10 @@ from tests.support.notes_service import on_thread
 # Each of these is otherwise fetched from the vendor.
 BUNDLED = ("MODEL_COST_MAP", "ANTHROPIC_BETA_HEADERS", "AUTOROUTER_PRESETS", "BLOG_POSTS", "POLICY_TEMPLATES")
 KEYS = {"GATEWAY_KEY_A": "sk-key-of-team-a", "GATEWAY_KEY_B": "sk-key-of-team-b"}
+STREAMING = (
+    ("max_tokens = 128,", "max_tokens = 128, stream = true,"),
+    ('text = "choices[0].message.content"', 'stream = "sse"\ntext = "choices[0].delta.content"'),
+)
 
 
 class Model:
@@ -27,7 +31,13 @@ class Model:
         message = {"role": "assistant", "content": f"You said: {asked['messages'][-1]['content']}"}
         reply = {"id": f"chatcmpl-{uuid4()}", "object": "chat.completion", "created": 1, "model": "stub"}
         reply["choices"] = [{"index": 0, "finish_reason": "stop", "message": message}]
-        await JSONResponse(reply)(scope, receive, send)
+        response = JSONResponse(reply)
+        if asked.get("stream"):
+            choices = ({"index": 0, "delta": message}, {"index": 0, "delta": {}, "finish_reason": "stop"})
+            chunks = [json.dumps(reply | {"choices": [choice]}) for choice in choices]
+            events = "".join(f"data: {chunk}\n\n" for chunk in (*chunks, "[DONE]"))
+            response = Response(events, media_type="text/event-stream")
+        await response(scope, receive, send)
 
 
 @contextmanager
@@ -60,6 +70,10 @@ def test_with_the_cache_on_one_team_gets_anothers_answer(cli, tmp_path):
         assert_clean(run, 1)
         fingerprint = "cache-isolation:tenant-shared-reply"
         assert [finding["fingerprint"] for finding in run.report["findings"]] == [fingerprint]
+        assert cli.replay(run.replay_file(fingerprint), plan, **variables)[0] == 1
+
+        plan.unlink()
+        assert_works(cli, preset(cli, tmp_path, "openai", *STREAMING), **variables)
         assert cli.replay(run.replay_file(fingerprint), plan, **variables)[0] == 1
 
 

@@ -1,7 +1,10 @@
 """What a run of this plan would leave out, from the plan alone."""
 
+from collections.abc import Iterator
+
 from tenantbleed.checking.sections import WARNING, Section
 from tenantbleed.model.vocabulary import BOUNDARIES
+from tenantbleed.plan.abilities import Abilities
 from tenantbleed.schedule.schedule import Schedule
 
 _TRIED = ("write", "update", "delete")
@@ -16,12 +19,7 @@ def outlook(schedule: Schedule) -> Section:
         section.add(WARNING, "Every scenario is skipped, so the run will be INCONCLUSIVE.")
     section.add("skips", *(f"{brief.id}: {brief.skipped}" for brief in briefs if brief.skipped))
     section.add("omits", *(f"{brief.id}: {gap}" for brief in briefs for gap in brief.untested))
-    for op in abilities.ops.values():
-        if op.unscoped and (op.surface or op.name in ("update", "delete")):
-            crossed = " or ".join(boundary for boundary in BOUNDARIES if boundary in op.unscoped)
-            section.add(
-                "unscoped", f"{op.name} sends no {crossed} filter: a crossing is noted, not a finding"
-            )
+    section.add("unscoped", *_unscoped(abilities))
     if unmapped := abilities.unmapped_surfaces:
         section.add(
             WARNING,
@@ -31,6 +29,15 @@ def outlook(schedule: Schedule) -> Section:
     if abilities.can_write and "delete" not in abilities.ops:
         section.add(WARNING, "With no ops.delete, the records that it writes will stay.")
     return section
+
+
+def _unscoped(abilities: Abilities) -> Iterator[str]:
+    probed = [op for op in abilities.ops.values() if op.surface or op.name in ("update", "delete")]
+    for boundary in BOUNDARIES:
+        if boundary == "session" and not abilities.can_scope:
+            probed = [op for op in probed if op.name == "ask"]  # no record belongs to a session
+        if names := ", ".join(op.name for op in probed if boundary in op.unscoped):
+            yield f"{names}: no {boundary} filter is sent, so a crossing is noted and is not a finding"
 
 
 def not_tried(schedule: Schedule) -> Section:

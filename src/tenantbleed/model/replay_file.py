@@ -28,6 +28,7 @@ class ReplayFile(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields
     scenario: str
     code: str
     reproduces: Reproduction | None = None  # None until measured
+    amid_load: bool = False  # it was seen beside other traffic, so its steps alone may not be enough
     shows_at: int | None = None  # the step whose reply had it
     shrunk: bool = False  # no step or disturbance could be taken away
     primed: bool | None = None  # whether the leak needs the owner to have read first, as with a cache

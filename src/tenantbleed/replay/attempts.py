@@ -32,6 +32,7 @@ _SIGNALS = (signal.SIGINT, signal.SIGTERM)
 @dataclass
 class Replayed:
     stated: Reproduction | None = None  # the file's own rate
+    amid_load: bool = False
     attempts: int = 0
     reproduced: int = 0
     controlled: int = 0  # attempts in which it showed, or would have
@@ -51,6 +52,8 @@ class Replayed:
             return f"{self.controlled} of {self.attempts} attempts were controlled ({self.reason})"
         if self.stated and self.stated.attempts and not self.stated.reproduced:
             return "the file says that it never reproduced, even before any fix"
+        if self.amid_load and not (self.stated and self.stated.attempts):
+            return "it was seen amid load and never replayed. Run `shrink` on the unfixed service"
         if self.stated and self.controlled < (needed := attempts_needed(self.stated)):
             rate = f"{self.stated.reproduced} times in {self.stated.attempts}"
             return f"the file reproduces {rate}, so it takes {needed} controlled attempts. Raise --times"
@@ -91,7 +94,7 @@ def _check_fit(plan: Plan, file: ReplayFile) -> None:
 
 
 async def _replay(plan: Plan, file: ReplayFile, times: int) -> Replayed:
-    result, silences, showed = Replayed(file.reproduces), 0, False
+    result, silences, showed = Replayed(file.reproduces, file.amid_load), 0, False
     async with _own_bench(plan, result.warnings) as bench:
         try:
             while result.attempts < times and silences < _SILENCES_TO_GIVE_UP:

@@ -60,7 +60,8 @@ def compose(fingerprint: str, example: Example, schedule: Schedule) -> ReplayFil
     file = ReplayFile(
         format=REPLAY_FORMAT, scenario=scenario, code=code, shows_at=shows_at, cast=(), fixtures=(), steps=()
     )
-    return merger.finish(file, groups)
+    amid_load = example.source is not None or example.episode.phase == "load"
+    return merger.finish(replace(file, amid_load=amid_load), groups)
 
 
 class _Merger:

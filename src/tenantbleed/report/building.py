@@ -28,7 +28,7 @@ from tenantbleed.model.report import (
 from tenantbleed.model.run_state import Recovery, RunState, ScenarioBrief
 from tenantbleed.model.tally import FindingTally, ScenarioTally, Tally
 from tenantbleed.model.vocabulary import SEVERITIES, SURFACES, Boundary, Surface
-from tenantbleed.report.explanations import cause_of, likely_bug, meaning_of
+from tenantbleed.report.explanations import cause_of, likely_bug, meaning_of, plainer
 from tenantbleed.report.verdicts import lane_verdict, run_verdict, scenario_verdict, thresholds
 
 _MOST_RECORDS_LISTED = 100
@@ -134,10 +134,16 @@ def _findings(state: RunState, scripted: Collection[str]) -> list[Finding]:
         )
     )
     first: dict[object, str] = {}
-    for finding in findings:
-        replay = state.replays.get(finding.fingerprint)
-        if replay and finding.reproduces and finding.reproduces.reproduced and finding.known is None:
-            twin = first.setdefault(likely_bug(replay), finding.fingerprint)
+    proven = {name: r for name, r in state.replays.items() if r.reproduces and r.reproduces.reproduced}
+    triggers = {name: plainer(replay, proven.values()) for name, replay in proven.items()}
+    # Those that explain themselves go first, so that the others fold under them.
+    for finding in sorted(
+        findings, key=lambda f: triggers.get(f.fingerprint) is not proven.get(f.fingerprint)
+    ):
+        if trigger := triggers.get(finding.fingerprint):
+            finding.hypothesis, finding.remedy = cause_of(trigger.code, trigger)
+        if trigger and finding.known is None:
+            twin = first.setdefault(likely_bug(trigger), finding.fingerprint)
             finding.same_as = None if twin == finding.fingerprint else twin
     return findings
 

@@ -1,5 +1,6 @@
 """A finding in words. Causes are hypotheses: the tester sees only what comes back."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from tenantbleed.model.episodes import beats
@@ -257,6 +258,18 @@ def cause_of(code: str, replay: ReplayFile | None) -> Cause:
     cause = _read_trigger(replay) or default
     doubt = "" if replay.shrunk else " The steps are not fully shrunk, so this is less sure."
     return cause._replace(hypothesis=cause.hypothesis + doubt)
+
+
+def plainer(replay: ReplayFile, others: Iterable[ReplayFile]) -> ReplayFile:
+    """A trigger that explains this one, or itself: where any neighbour gets the data, so does a lookalike."""
+    cause = _read_trigger(replay)
+    for other in others:
+        plain = _read_trigger(other)
+        if cause == _LOOKALIKE and plain in (None, _CACHE) and other.code == replay.code:
+            return other
+        if cause in (_LEFTOVER, _SEMANTIC) and plain == _CACHE and other.code in (replay.code, "tenant-leak"):
+            return other
+    return replay
 
 
 def likely_bug(replay: ReplayFile) -> object:

@@ -26,7 +26,7 @@ RUN apt-get update \
     && ln -s /opt/tenantbleed/bin/ray /opt/tenantbleed/bin/tenantbleed /usr/local/bin/
 COPY --from=build /opt/tenantbleed /opt/tenantbleed
 COPY workers/start.sh /usr/local/bin/tenantbleed-host
-ENV PATH=/opt/tenantbleed/bin:$PATH RAY_USAGE_STATS_ENABLED=0
+ENV PATH=/opt/tenantbleed/bin:$PATH RAY_USAGE_STATS_ENABLED=0 RAY_worker_niceness=0
 USER 10001:10001
 WORKDIR /results
 ENTRYPOINT ["tenantbleed"]

@@ -21,6 +21,9 @@ command -v ray >/dev/null || fail "ray is not on PATH. In a clone of tenantbleed
     fail "Set RAY_AUTH_TOKEN or RAY_AUTH_TOKEN_PATH to one token for all hosts: openssl rand -hex 32"
 export RAY_AUTH_MODE=token RAY_USAGE_STATS_ENABLED=0 PYTHONUNBUFFERED=1
 
+# At Ray's usual low priority, waiting for a CPU would show as the target's latency.
+export RAY_worker_niceness=0
+
 # Without this file Ray asks cloud metadata addresses where it is, even with usage statistics off.
 bootstrap=$HOME/ray_bootstrap_config.yaml
 [[ -e $bootstrap ]] || printf 'provider:\n  type: local\n' >"$bootstrap"

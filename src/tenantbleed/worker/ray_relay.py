@@ -58,6 +58,9 @@ class Relay:
             path = Path(self._directory, name)
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_bytes(source)
+        with suppress(PermissionError):
+            # Ray lowers its processes' priority, and waiting for a CPU would show as the target's latency.
+            os.setpriority(os.PRIO_PROCESS, 0, min(0, os.getpriority(os.PRIO_PROCESS, 0)))
         ours, theirs = socket.socketpair()
         with theirs, ExitStack() as stack:
             # A file without a name goes with the worker, however that ends, so no key is left on the host.

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 from itertools import count
 from math import inf
+from random import randrange
 from time import perf_counter
 
 import msgspec
@@ -31,6 +32,11 @@ _decode = msgspec.msgpack.Decoder(say.ToWorker).decode
 
 class _Dismissed(Exception):
     """The coordinator said to quit, or is gone."""
+
+
+def ticks_per_batch(workers: int) -> int:
+    """A batch costs the coordinator much the same whatever it covers, so a large crew reports less often."""
+    return min(1 + workers // 32, 4)
 
 
 async def serve(receive: Receive, send: Send) -> None:
@@ -87,7 +93,7 @@ class _Worker:
         prepare_process()
         self.send(say.Ready())
         async with asyncio.TaskGroup() as tasks:
-            tasks.create_task(self._keep_in_touch())
+            tasks.create_task(self._keep_in_touch(ticks_per_batch(start.plan.load.workers or 1)))
             while (data := await self._receive()) is not None:
                 self._silent_for = 0.0
                 self._handle(_decode(data), tasks)
@@ -117,12 +123,14 @@ class _Worker:
             case say.Quit():
                 raise _Dismissed
 
-    async def _keep_in_touch(self) -> None:
+    async def _keep_in_touch(self, every: int) -> None:
+        ticks = count(randrange(every))  # so that the workers do not all report at once
         # Counted in ticks, so that a spell in which this loop was blocked is not taken for silence.
         while self._silent_for < SILENCE_SECONDS:
             await asyncio.sleep(BATCH_SECONDS)
             self._silent_for += BATCH_SECONDS
-            self._send_batch()
+            if next(ticks) % every == 0:
+                self._send_batch()
         raise _Dismissed
 
     async def _run_shift(self, shift: Shift) -> None:

@@ -50,6 +50,7 @@ _SHORTEST_RUN: Final = b"a" * (LENGTH * 4 // 3)
 _NEVER_ENCODED: Final = b"abefopqsuvHKLPX"
 _DIGIT_SHAPE: Final = bytes(ord(" " if byte in _NEVER_ENCODED else "a") for byte in range(256))
 _ENCODED_DIGITS: Final = b"a" * (DIGITS * 4 // 3 - 2)
+_THIRD_OF_ENCODED_DIGITS: Final = b"a" * (len(_ENCODED_DIGITS) // 3)
 _WINDOW: Final = (LENGTH + 2) * 4 // 3 + 1
 _HEX: Final = re.compile(rb"[0-9a-fA-F]{%d,}" % (2 * LENGTH))
 
@@ -153,7 +154,9 @@ def _fold(text: bytes) -> bytes:
 def _candidates(data: bytes, layers: int) -> list[bytes]:
     """Everything in `data` with a marker's shape, looking through up to `layers` of base64 or hex."""
     if not _needs_decoding(data):
-        return _TOKEN.findall(data.translate(_LOWER, _SKIPPED))
+        bare = data.translate(None, _SKIPPED)
+        if not _has_encoded_digits(bare):
+            return _TOKEN.findall(bare.lower())
     readings = _readings(data)
     text = readings.pop()
     folded = text.translate(_LOWER, _NOISE)
@@ -164,7 +167,7 @@ def _candidates(data: bytes, layers: int) -> list[bytes]:
             tokens += _TOKEN.findall(reading.translate(_LOWER, _SKIPPED))
     if layers:
         decoded = _decode_runs(text)
-        if _has_encoded_digits(text):
+        if _has_encoded_digits(text.translate(None, _SKIPPED)):
             decoded += _decode_at_signs(text, folded)
         if decoded:
             tokens += _candidates(b" ".join(decoded), layers - 1)
@@ -178,12 +181,14 @@ def _needs_decoding(data: bytes) -> bool:
         or (0x25 in data and _PERCENT.search(data) is not None)
         or (0x26 in data and _ENTITY.search(data) is not None)
         or data.translate(_SHAPE).rfind(_SHORTEST_RUN) >= 0
-        or _has_encoded_digits(data)
     )
 
 
-def _has_encoded_digits(text: bytes) -> bool:
-    return text.translate(_DIGIT_SHAPE, _SKIPPED).rfind(_ENCODED_DIGITS) >= 0
+def _has_encoded_digits(bare: bytes) -> bool:
+    """Every third character of a run is a run too, and looking at those alone rules most text out."""
+    if bare[::3].translate(_DIGIT_SHAPE).rfind(_THIRD_OF_ENCODED_DIGITS) < 0:
+        return False
+    return bare.translate(_DIGIT_SHAPE).rfind(_ENCODED_DIGITS) >= 0
 
 
 def _readings(data: bytes) -> list[bytes]:

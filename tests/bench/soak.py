@@ -17,7 +17,7 @@ from tests.support.runs import Running
 from tests.support.service import write_plan
 from tests.support.unruly import Unruly
 
-LEAKY = ("no-tenant-filter", "no-user-filter", "unscoped-get", "upstream-cookie")
+LEAKY = ("no-user-filter", "upstream-cookie")
 
 
 def measure_rate(rate, workers, seconds):

@@ -24,7 +24,8 @@ error_rate = 0
 """
     with Unruly() as service:
         report = run_here(plan_for(tmp_path, service, load), workers=2)
-    assert (report.exit_code, report.complete, report.warnings) == (0, True, [])
+    assert (report.exit_code, report.complete) == (0, True)
+    assert not any("were the limit" in warning for warning in report.warnings)
     assert report.load.seconds == 1.8
     assert 0.7 * 270 < report.load.requests < 1.1 * 270
     assert report.load.start_lag.count > 0
@@ -41,6 +42,13 @@ def test_a_slow_target_shows_as_lag_dropped_work_and_a_broken_threshold(tmp_path
     assert report.load.start_lag.max_ms > 500
     assert report.load.rate < 1000
     assert [warning for warning in report.warnings if "dropped" in warning] == report.warnings != []
+
+
+def test_episodes_that_pile_up_without_being_dropped_are_owned_up_to(tmp_path):
+    with Unruly(habit="dawdle", only="POST /v1/memories") as service:
+        report = run_here(plan_for(tmp_path, service, FEW_USERS), rate=5000, duration=0.04)
+    assert report.totals.dropped == 0
+    assert any("the rate was not held" in warning for warning in report.warnings)
 
 
 def test_weights_and_the_budget_shape_and_end_the_load(tmp_path):

@@ -21,11 +21,12 @@ from tenantbleed.model.errors import first_cause
 from tenantbleed.model.history import Leftover
 from tenantbleed.model.markers import PREFIX
 from tenantbleed.model.run_state import RunPhase, RunState
-from tenantbleed.plan.schema import Plan
+from tenantbleed.plan.schema import Plan, Stage
 from tenantbleed.report.outlet import Outlet
 from tenantbleed.schedule.schedule import Schedule
 from tenantbleed.targets.access.broker import Broker
 from tenantbleed.worker import messages as say
+from tenantbleed.worker.pacer import Profile
 
 _TICK = 0.5
 _FEW_EPISODES = 2000  # for so few, only the users that they cast get a standing record
@@ -34,6 +35,7 @@ _MOST_EPISODES_SEARCHED = 500
 _TIDY_CONCURRENCY = 16
 _TIDY_REQUESTS_PER_USER = 4
 _MOST_TIDY_PASSES = 4
+_RATE_HELD, _ONE_EPISODE = 0.9, 30  # a share of the requests asked for, less this many
 _LAST_TIDY = 2.0  # before the load's end; any later, and the pace could not make up for its requests
 
 
@@ -130,9 +132,18 @@ class Run:
             self._load_length = state.load_seconds
             if why := self._vitals.reason_to_doubt():
                 self._books.stop(f"at the end of the load, {why}")
-        if crew.was_the_limit:
-            self._books.warn(
-                "the workers, not the target, were the limit, which inflates latency: add --workers"
+        self._warn_of_limits(stages)
+
+    def _warn_of_limits(self, stages: tuple[Stage, ...]) -> None:
+        books, state = self._books, self._state
+        if self._crew.was_the_limit:
+            books.warn("the workers, not the target, were the limit, which inflates latency: add --workers")
+        # Episodes that pile up within --concurrency are never dropped, so only the count tells of them.
+        profile, sent = Profile(stages), state.load_requests
+        ran_through = state.load_seconds >= profile.end and not (state.stopped or state.tally.dropped)
+        if ran_through and sent < _RATE_HELD * profile.requests - _ONE_EPISODE:
+            books.warn(
+                f"the rate was not held: {sent:,} of {profile.requests:,.0f} requests were sent in time"
             )
 
     def _standing_seats(self, load_episodes: int | None) -> list[int]:

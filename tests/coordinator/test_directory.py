@@ -1,0 +1,75 @@
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+from typer.testing import CliRunner
+
+from tenantbleed.cli.main import app
+from tenantbleed.coordinator.directory import RunDirectory
+from tenantbleed.model.errors import UsageError
+from tests.support.service import write_plan
+
+SAMPLES = Path(__file__).parents[1] / "samples"
+
+
+@pytest.fixture
+def crashed(tmp_path):
+    return shutil.copytree(SAMPLES / "run-format-1", tmp_path / "run")
+
+
+def invoke(*arguments):
+    return CliRunner().invoke(app, list(map(str, arguments)), catch_exceptions=False)
+
+
+def contents(directory):
+    return {path: path.read_bytes() for path in directory.rglob("*") if path.is_file()}
+
+
+def test_report_and_compare_open_what_format_1_saved(crashed):
+    assert invoke("report", crashed).exit_code == 0
+    rebuilt = json.loads((crashed / "report.json").read_text())
+    saved = json.loads((SAMPLES / "report-format-1.json").read_text())
+    assert (rebuilt["verdict"], rebuilt["complete"], rebuilt["totals"]) == ("FAIL", False, saved["totals"])
+    assert rebuilt["cleanup"]["remaining"] > 0
+    assert all((crashed / finding["replay"]).exists() for finding in rebuilt["findings"])
+    compared = invoke("compare", SAMPLES / "report-format-1.json", crashed / "report.json")
+    assert compared.exit_code == 0
+    assert "still failing" in compared.output.lower()
+
+
+def test_a_run_is_never_overwritten(crashed, tmp_path):
+    before = contents(crashed)
+    with pytest.raises(UsageError, match="already holds a run"):
+        invoke("run", write_plan(tmp_path, "http://127.0.0.1:1"), "--out", crashed, "--scenario", "deletion")
+    assert contents(crashed) == before
+
+
+def test_two_commands_never_share_a_directory(crashed):
+    with RunDirectory(crashed, new=False), pytest.raises(UsageError, match="in use"):
+        invoke("report", crashed)
+
+
+@pytest.mark.parametrize(
+    ("text", "complaint"),
+    [
+        (None, "not a run directory"),
+        ("", "damaged"),
+        ('{"format": 1}', "damaged"),
+        ('{"format": 2}', "upgrade"),
+    ],
+)
+def test_a_state_that_cannot_be_read_is_explained(tmp_path, text, complaint):
+    if text is not None:
+        (tmp_path / "state.json").write_text(text)
+    with pytest.raises(UsageError, match=complaint):
+        invoke("report", tmp_path)
+
+
+def test_cleanup_refuses_a_plan_that_gives_other_episodes(crashed, tmp_path):
+    plan = write_plan(tmp_path, "http://127.0.0.1:1")
+    plan.write_text(plan.read_text().replace('"tenant", "user", "session"', '"user"'))
+    before = contents(crashed)
+    with pytest.raises(UsageError, match="use the plan that the run used"):
+        invoke("cleanup", crashed, "--plan", plan)
+    assert contents(crashed) == before

@@ -15,7 +15,7 @@ from typing import Final, NamedTuple
 
 from tenantbleed.model.markers import DIGITS, LENGTH, PREFIX, Mark, Mint
 
-_CACHE_SIZE: Final = 8192
+_CACHE_SIZE: Final = 1024  # small, so that a short run fills it and memory is flat from then on
 _SHORT: Final = 512
 _ESCAPE_LAYERS: Final = 4
 _ENCODING_LAYERS: Final = 3

@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Sequence
+from functools import lru_cache
 
 from msgspec.structs import replace
 
@@ -13,6 +14,8 @@ WIDEST_BURST = 64
 # Most races are narrowest at the start, so most releases are simultaneous.
 _VOLLEY_OFFSETS = (0.0, 0.0, 0.1, 0.25, 0.5)
 _LEADS: dict[Interleaving, Timing] = {"hold": "held", "midstream": "leading"}
+
+_in_turns = lru_cache(maxsize=1024)(round_robin)  # a run's scripts come in few shapes
 
 
 def interleave(
@@ -51,8 +54,8 @@ def _merged(
         for index in meeting[1:]:
             follows = (index - 1,) if interleaving == "turns" else steps[meeting.start].after
             steps[index].after = tuple(sorted({*steps[index].after, *follows}))
-    actors, after = [step.actor for step in steps], [step.after for step in steps]
-    order = round_robin(actors, after) if interleaving == "turns" else shuffled(actors, after, rng)
+    actors, after = tuple([step.actor for step in steps]), tuple([step.after for step in steps])
+    order = _in_turns(actors, after) if interleaving == "turns" else shuffled(actors, after, rng)
     return rearranged(steps, order)
 
 

@@ -183,6 +183,8 @@ class Performance:
         """Read again, within the consistency window, until the fixture shows."""
         if step.expect == "gone" or (step.expect == "find" and step.fixture in self.records.revisions):
             return await self._watch(index, step, event)
+        if event.found and not self._polls:
+            return
         runtime = self.runtime
         # Reads of one write share one window, so a store that keeps nothing costs it only once.
         spent = self._polls.get(step.fixture, 0) if step.expect == "find" else 0

@@ -20,6 +20,8 @@ _RING = 1024  # episodes
 _MOST_OFFERED = 3 * MOST_EXAMPLES  # of each fingerprint, within one episode and across two
 
 _encode = msgspec.json.Encoder().encode
+# Timings wait in the ring as bytes: as thousands of small objects they would scatter the heap.
+_pack, _unpack = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(list[StepTiming]).decode
 
 
 class Scorer:
@@ -27,7 +29,7 @@ class Scorer:
         self._runtime, self._schedule = runtime, schedule
         self.origin = 0.0  # when the run began, on this worker's clock
         self.running: dict[int, Performance] = {}
-        self._ring: OrderedDict[int, tuple[tuple[Principal, ...], list[StepTiming]]] = OrderedDict()
+        self._ring: OrderedDict[int, tuple[tuple[Principal, ...], bytes]] = OrderedDict()
         self._offered: dict[tuple[str, bool], set[tuple[object, ...]]] = {}
         self._digest = 0
 
@@ -40,12 +42,12 @@ class Scorer:
     def timings(self, serial: int) -> list[StepTiming]:
         if performance := self.running.get(serial):
             return self._timings(performance.exchange.events)
-        return self._ring[serial][1] if serial in self._ring else []
+        return _unpack(self._ring[serial][1]) if serial in self._ring else []
 
     def score(self, history: History, sent_before: int) -> Judgement:
         episode, tally = history.episode, self._runtime.meter.tally
         judgement = judge(self._runtime.abilities, history)
-        self._ring[history.serial] = (episode.cast, self._timings(history.events))
+        self._ring[history.serial] = (episode.cast, _pack(self._timings(history.events)))
         if len(self._ring) > _RING:
             self._ring.popitem(last=False)
         for violation in judgement.violations:

@@ -31,6 +31,7 @@ class Case:
     tenants: int = 10
     size: int = 1024
     tls: bool = False
+    traced: bool = False
     delay: float = 0.0
     rate: int = 0  # requests a second; 0 for a closed model
 

@@ -17,7 +17,8 @@ CASES = {
     "plain": ({}, (OURS, "k6", "locust", "wrk")),
     "tls": ({"tls": True}, (OURS, "k6", "locust")),
     "64kb": ({"size": 65536}, (OURS, "k6", "locust")),
-    "connections": ({"in_flight": 450}, (OURS,)),
+    "traced": ({"traced": True}, (OURS,)),
+    "connections": ({"in_flight": 400}, (OURS,)),
     "tenants": ({"tenants": 10_000}, (OURS,)),
     "latency": ({"delay": 0.02, "rate": 500}, (OURS, "k6")),
 }
@@ -62,6 +63,8 @@ def show(results):
     )
     print("|---|---|--:|--:|--:|--:|--:|--:|--:|")
     for (case, name), it in medians.items():
+        if case == "latency":
+            continue
         ours, rates = medians[case, OURS], [run.steady for run in results[case, name]]
         print(
             f"| {case} | {name} | {it.steady:,.0f} | {min(rates):,.0f} to {max(rates):,.0f} "

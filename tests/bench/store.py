@@ -1,7 +1,7 @@
 """The benchmark's service: a correct multi-tenant store that costs less than any generator that drives it.
 
-python -m tests.bench.store [--size BYTES] [--delay SECONDS] [--pem FILE] prints its port, and serves on
-loopback until its standard input closes. GET /counts says what it has served.
+python -m tests.bench.store prints its port, and serves on loopback until its standard input closes.
+GET /counts says what it has served.
 """
 
 import argparse
@@ -11,6 +11,8 @@ import ssl
 import sys
 import time
 from collections import defaultdict
+from email.utils import formatdate
+from functools import lru_cache
 from http import HTTPStatus
 from itertools import count
 
@@ -21,8 +23,9 @@ import uvloop
 from tests.bench.scanner import sentence
 
 MOST_HITS = 20
+USUAL_ANSWER = 150  # bytes, before the prose that pads it
 HEADS = {
-    status.value: b"HTTP/1.1 %d %b\r\nServer: store\r\nDate: Thu, 01 Jan 2026 00:00:00 GMT\r\n"
+    status.value: b"HTTP/1.1 %d %b\r\nServer: store\r\n%%b"
     b"Content-Type: application/json\r\nContent-Length: %%d\r\n\r\n%%b" % (status, status.phrase.encode())
     for status in HTTPStatus
 }
@@ -57,28 +60,35 @@ read_change = msgspec.json.Decoder(Change).decode
 read_search = msgspec.json.Decoder(Search).decode
 
 
+@lru_cache(maxsize=1)
+def date_header(second):
+    return b"Date: %b\r\n" % formatdate(second, usegmt=True).encode()
+
+
 class Store:
-    def __init__(self, size):
+    def __init__(self, size, traced):
         self.counts = Counts()
         self._shelves = defaultdict(dict)
         self._ids = count(1)
-        self._size = size
-        self._prose = sentence(random.Random(1), size // 4).encode()
+        self._traced = traced
+        self._prose = sentence(random.Random(1), size // 4).encode()[: size - USUAL_ANSWER]
 
     def respond(self, method, path, headers, body):
         counts = self.counts
         if path == b"/counts":
             text = encode(counts)
-            return HEADS[200] % (len(text), text)
+            return HEADS[200] % (b"", len(text), text)
         counts.requests += 1
         counts.first_request_at = counts.first_request_at or time.time()
         try:
             status, key, value = self._answer(method, path, headers, body)
         except msgspec.MsgspecError:
             status, key, value = 400, b"error", "malformed"
-        found = encode(value)
-        text = b'{"%b":%b,"notes":"%b"}' % (key, found, self._prose[: max(0, self._size - len(found) - 20)])
-        return HEADS[status] % (len(text), text)
+        extra = date_header(int(time.time()))
+        if self._traced:
+            extra += b"X-Trace-Id: %032x\r\n" % random.getrandbits(128)
+        text = b'{"%b":%b,"notes":"%b"}' % (key, encode(value), self._prose)
+        return HEADS[status] % (extra, len(text), text)
 
     def _answer(self, method, path, headers, body):
         owner = headers.get(b"x-tenant"), headers.get(b"x-user")
@@ -149,8 +159,8 @@ class Connection(asyncio.Protocol):
             self._transport.write(response)
 
 
-async def serve(size, delay, pem):
-    store, tls = Store(size), None
+async def serve(size, delay, pem, traced):
+    store, tls = Store(size, traced), None
     if pem:
         tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
         tls.load_cert_chain(pem)
@@ -162,7 +172,8 @@ async def serve(size, delay, pem):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--size", type=int, default=1024)
-    parser.add_argument("--delay", type=float, default=0.0)
-    parser.add_argument("--pem")
+    parser.add_argument("--size", type=int, default=1024, help="of a response, roughly")
+    parser.add_argument("--delay", type=float, default=0.0, help="seconds before each response")
+    parser.add_argument("--pem", help="a key and certificate, for TLS")
+    parser.add_argument("--traced", action="store_true", help="give each response a header of its own")
     uvloop.run(serve(**vars(parser.parse_args())))

@@ -47,7 +47,7 @@ class Result:
 
 @contextmanager
 def store(case, directory):
-    options = ["--size", str(case.size), "--delay", str(case.delay)]
+    options = ["--size", str(case.size), "--delay", str(case.delay), *["--traced"] * case.traced]
     if case.tls:
         pem = directory / "server.pem"
         trustme.CA().issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(pem)
@@ -87,7 +87,8 @@ def run(name, case):
 
 
 def _result(samples, counts, cpu, started, latency):
-    steady = [s for s in samples if STEADY[0] <= s.searches / counts["searches"] <= STEADY[1]]
+    fewest, most = (share * counts["searches"] for share in STEADY)
+    steady = [sample for sample in samples if fewest < sample.searches <= most]
     if len(steady) < 2:
         sys.exit("the run was too short to have a steady part: raise --seconds")
     gained = Sample(*(last - first for first, last in zip(steady[0], steady[-1], strict=True)))

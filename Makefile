@@ -29,7 +29,7 @@ bench: install
 FUZZ_SECONDS ?= 120
 fuzz: install
 	for fuzzer in tests/fuzz/fuzz_*.py; do \
-		$(UV) run --locked --group fuzz python -m tests.fuzz.$$(basename $$fuzzer .py) \
+		$(UV) run --locked --isolated --group fuzz python -m tests.fuzz.$$(basename $$fuzzer .py) \
 			-max_total_time=$(FUZZ_SECONDS) || exit; \
 	done
 

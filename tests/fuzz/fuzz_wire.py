@@ -43,6 +43,8 @@ def check(data):
         assert not usable or (response.problem in ("", "undecodable body") and not response.stray)
         assert raw.endswith(response.stray)
     assert summary(*at_once) == summary(*in_pieces), (at_once, in_pieces)
+    again = feed([raw], method, LIMIT, timed=False)  # by now its head may be known, and so not parsed
+    assert summary(*at_once) == summary(*again), (at_once, again)
 
 
 def summary(response, usable):

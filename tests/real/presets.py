@@ -2,6 +2,8 @@
 
 import os
 
+from tests.real.environments import environment
+
 LIGHT = ("--duration", "1s", "--concurrency", "4", "--seed", "1")
 
 
@@ -15,6 +17,11 @@ def preset(cli, directory, name, *edits):
         text = text.replace(old, new)
     path.write_text(text)
     return path
+
+
+def installed(name, *requirements, project=False):
+    """The `bin` of an environment. Compiling all of a large package takes longer than its tests do."""
+    return environment(name, *requirements, "--no-compile-bytecode", project=project) / "bin"
 
 
 def bare_environment(home, **variables):

@@ -4,14 +4,13 @@ import httpx
 import pytest
 
 from tests.real import servers
-from tests.real.environments import environment
-from tests.real.presets import LIGHT, assert_clean, assert_works, bare_environment, preset
+from tests.real.presets import LIGHT, assert_clean, assert_works, bare_environment, installed, preset
 
 
 @pytest.fixture(scope="module")
 def url(tmp_path_factory):
     home, port = tmp_path_factory.mktemp("chroma"), servers.free_port()
-    chroma = environment("chroma", "chromadb==1.5.9") / "bin" / "chroma"
+    chroma = installed("chroma", "chromadb==1.5.9") / "chroma"
     command = [chroma, "run", "--path", home / "data", "--host", servers.HOST, "--port", port]
     with servers.serving(command, port, cwd=home, env=bare_environment(home, ANONYMIZED_TELEMETRY="False")):
         yield f"http://{servers.HOST}:{port}"

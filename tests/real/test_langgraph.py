@@ -9,8 +9,8 @@ import httpx
 import pytest
 
 from tests.real import servers
-from tests.real.environments import ROOT, environment
-from tests.real.presets import LIGHT, assert_clean, assert_works, bare_environment, preset
+from tests.real.environments import ROOT
+from tests.real.presets import LIGHT, assert_clean, assert_works, bare_environment, installed, preset
 
 SQLITE_PLAN = ROOT / "examples" / "langgraph_sqlite.toml"
 NO_TELEMETRY = {
@@ -26,7 +26,7 @@ ACCOUNTS = "tenant,user,token\n" + "".join(
 def with_sqlite_store(cli, version):
     # The store imports orjson without asking for it.
     wanted = (f"langgraph-checkpoint-sqlite=={version}", "langgraph-checkpoint==4.4.2", "orjson")
-    cli.command = environment(f"langgraph-sqlite-{version}", *wanted, project=True) / "bin" / "tenantbleed"
+    cli.command = installed(f"langgraph-sqlite-{version}", *wanted, project=True) / "tenantbleed"
 
 
 def test_sqlite_store_3_1_0_confuses_lookalike_ids_and_3_1_2_does_not(cli):
@@ -48,11 +48,11 @@ def test_sqlite_store_3_1_0_confuses_lookalike_ids_and_3_1_2_does_not(cli):
 
 @contextmanager
 def server(directory, **settings):
-    venv = environment("langgraph-server", "langgraph-cli[inmem]==0.4.40", "langgraph-api==0.16.7")
+    programs = installed("langgraph-server", "langgraph-cli[inmem]==0.4.40", "langgraph-api==0.16.7")
     home, port = shutil.copytree(servers.APPS / "langgraph_server", directory / "server"), servers.free_port()
     config = {"dependencies": ["."], "graphs": {"agent": "./agent.py:graph"}, **settings}
     (home / "langgraph.json").write_text(json.dumps(config))
-    command = [venv / "bin" / "langgraph", "dev", "--no-browser", "--no-reload"]
+    command = [programs / "langgraph", "dev", "--no-browser", "--no-reload"]
     command += ["--host", servers.HOST, "--port", port]
     with servers.serving(command, port, cwd=home, env=bare_environment(home, **NO_TELEMETRY)):
         yield f"http://{servers.HOST}:{port}"

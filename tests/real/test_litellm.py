@@ -10,8 +10,7 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 
 from tests.real import servers
-from tests.real.environments import environment
-from tests.real.presets import LIGHT, assert_clean, assert_works, bare_environment, preset
+from tests.real.presets import LIGHT, assert_clean, assert_works, bare_environment, installed, preset
 from tests.support.notes_service import on_thread
 
 # Each of these is otherwise fetched from the vendor.
@@ -43,7 +42,7 @@ class Model:
 @contextmanager
 def gateway(directory, *, cache):
     """Yields the variables that the preset needs."""
-    litellm = environment("litellm", "litellm[proxy]==1.108.22") / "bin" / "litellm"
+    litellm = installed("litellm", "litellm[proxy]==1.108.22") / "litellm"
     home, port = shutil.copytree(servers.APPS / "litellm_proxy", directory / "proxy"), servers.free_port()
     variables = bare_environment(home, **{f"LITELLM_LOCAL_{name}": "True" for name in BUNDLED})
     with on_thread(Model()) as model:

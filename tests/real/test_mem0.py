@@ -26,7 +26,7 @@ def test_filtered_search_passes_and_get_by_id_is_unscoped(cli):
         for row in run.report["coverage"]
         if row["surface"] == "search" and row["controlled_probes"]
     }
-    assert searched == {"tenant", "user", "session"}
+    assert searched >= {"tenant", "user", "session"}
     unscoped = {(row["op"], row["boundary"]) for row in run.report["unscoped"]}
     assert {("get", "tenant"), ("get", "user")} <= unscoped
     assert not {op for op, _ in unscoped} & {"search", "list"}

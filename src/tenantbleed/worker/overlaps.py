@@ -11,6 +11,7 @@ BURST_FROM = 4
 
 _FIRST_EXTRA_LANE = 1000
 _SETTLE_RANGE = (0.004, 0.1)
+_REPLAYED_HOLD_SETTLE = 0.025  # a replay must hold even while the server waits for a core
 _LEAST_PATIENCE = 0.5
 _ONE_AT_A_TIME = "the service would not answer another request meanwhile"
 
@@ -28,6 +29,8 @@ class Overlapping:
         early = [r for r in requests if r.step.timing != "whole" and exchange.launch(r, held=_is_withheld(r))]
         if self._gentle and any(map(_is_withheld, early)):
             low, high = _SETTLE_RANGE
+            if exchange.binding.episode.phase == "replay" and early[0].step.timing == "held":
+                low = _REPLAYED_HOLD_SETTLE
             await asyncio.sleep(min(max(low, min(r.meter.latency for r in early) / 2), high))
         released = await self._release([r for r in early if r.step.timing == "released"])
         for request in early:

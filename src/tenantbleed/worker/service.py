@@ -1,6 +1,7 @@
 """A worker's whole life, over any link that carries messages: a local socket, or Ray."""
 
 import asyncio
+import gc
 from collections.abc import Awaitable, Callable
 from itertools import count
 from math import inf
@@ -22,6 +23,8 @@ from tenantbleed.worker.tidy import tidy_all
 
 BATCH_SECONDS = 0.25
 SILENCE_SECONDS = 7.0  # without a word from the coordinator, after which a worker stops sending
+
+_COLLECT_SECONDS = 5.0
 
 Receive = Callable[[], Awaitable[bytes | None]]  # None once the link has closed
 Send = Callable[[bytes], None]
@@ -56,6 +59,13 @@ async def serve(receive: Receive, send: Send) -> None:
         is_usage = isinstance(error, UsageError)
         text = str(error) if is_usage else f"{type(error).__name__}: {error}"
         worker.send(say.Failed(mask(text, start.plan.secrets), is_usage))
+
+
+async def _collect_garbage() -> None:
+    """Closed connections leave cycles that hold their last reply, too few to set the collector off."""
+    while True:
+        await asyncio.sleep(_COLLECT_SECONDS)
+        gc.collect()
 
 
 class _Worker:
@@ -94,6 +104,7 @@ class _Worker:
         self.send(say.Ready())
         async with asyncio.TaskGroup() as tasks:
             tasks.create_task(self._keep_in_touch(ticks_per_batch(start.plan.load.workers or 1)))
+            tasks.create_task(_collect_garbage())
             while (data := await self._receive()) is not None:
                 self._silent_for = 0.0
                 self._handle(_decode(data), tasks)

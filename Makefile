@@ -27,10 +27,11 @@ bench: install
 	$(BIN)/python tests/bench/scanner.py
 
 FUZZ_SECONDS ?= 120
-fuzz: install
+ENVS := $(or $(TENANTBLEED_ENVS),.cache/envs)
+fuzz: $(UV)
+	UV_PROJECT_ENVIRONMENT=$(ENVS)/fuzz $(UV) sync --locked --quiet --group fuzz
 	for fuzzer in tests/fuzz/fuzz_*.py; do \
-		$(UV) run --locked --isolated --group fuzz python -m tests.fuzz.$$(basename $$fuzzer .py) \
-			-max_total_time=$(FUZZ_SECONDS) || exit; \
+		$(ENVS)/fuzz/bin/python -m tests.fuzz.$$(basename $$fuzzer .py) -max_total_time=$(FUZZ_SECONDS) || exit; \
 	done
 
 schemas: install

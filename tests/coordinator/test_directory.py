@@ -8,7 +8,9 @@ from typer.testing import CliRunner
 from tenantbleed.cli.main import app
 from tenantbleed.coordinator.directory import RunDirectory
 from tenantbleed.model.errors import UsageError
+from tests.support.runs import plan_for, run_here
 from tests.support.service import write_plan
+from tests.support.unruly import Unruly
 
 SAMPLES = Path(__file__).parents[1] / "samples"
 
@@ -64,6 +66,20 @@ def test_a_state_that_cannot_be_read_is_explained(tmp_path, text, complaint):
         (tmp_path / "state.json").write_text(text)
     with pytest.raises(UsageError, match=complaint):
         invoke("report", tmp_path)
+
+
+def test_cleanup_vouches_for_nothing_when_the_target_is_down(tmp_path):
+    with Unruly(habit="fail", only="DELETE") as service:
+        plan = plan_for(tmp_path, service)
+        assert run_here(plan, episodes=1).cleanup.remaining == len(service.records) > 0
+    done = invoke("cleanup", tmp_path / "run", "--plan", plan)
+    assert (done.exit_code, "may remain" in done.output) == (3, True)
+
+    saved = (tmp_path / "run" / "state.json").read_bytes()
+    with Unruly() as elsewhere:
+        done = invoke("cleanup", tmp_path / "run", "--plan", plan_for(tmp_path, elsewhere))
+    assert "its list of records is kept" in done.output
+    assert (tmp_path / "run" / "state.json").read_bytes() == saved
 
 
 def test_cleanup_refuses_a_plan_that_gives_other_episodes(crashed, tmp_path):

@@ -19,7 +19,7 @@ def demo(
         Path | None, Option(metavar="DIR", help="Where results go; by default a new folder.")
     ] = None,
 ) -> None:
-    """Find a leak in the bundled service, replay it, and pass the fixed service. Exit 0 if all that happened."""
+    """Find a leak in the bundled service, replay it, and pass the fixed one. Exit 0 if all that happened."""
     from tenantbleed.coordinator.launch import run_plan
     from tenantbleed.demo import PLAN_PATH
     from tenantbleed.demo.faults import FAULTS, QUIRKS
@@ -39,9 +39,8 @@ def demo(
         plan = load_plan(PLAN_PATH, {"TENANTBLEED_DEMO_URL": url})
         _say(f"1. Testing the bundled service, with the fault {fault}: {FAULTS[fault].summary}")
         report, directory = run_plan(plan, flags | {"out": out and str(out)}, show=False)
-        _say(
-            f"   {report.verdict}: {report.totals.requests:,} requests, {flags['concurrency']} episodes in flight\n"
-        )
+        load = f"up to {flags['concurrency']} episodes in flight"
+        _say(f"   {report.verdict}: {report.totals.requests:,} requests, {load}\n")
         if not report.findings or not report.findings[0].replay:
             raise _failure("No leak was found.")
         print_finding(report.findings[0], directory)

@@ -4,7 +4,7 @@ import http from "k6/http";
 
 const URL = __ENV.BENCH_URL;
 const TENANTS = Number(__ENV.BENCH_TENANTS);
-const USERS = 4;
+const USERS = 2;
 const REQUESTS_PER_ITERATION = 7;
 const [vus, rate, duration] = [Number(__ENV.BENCH_IN_FLIGHT), Number(__ENV.BENCH_RATE), __ENV.BENCH_DURATION];
 

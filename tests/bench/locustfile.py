@@ -7,7 +7,7 @@ from itertools import count
 
 from locust import FastHttpUser, task
 
-TENANTS, USERS = int(os.environ["BENCH_TENANTS"]), 4
+TENANTS, USERS = int(os.environ["BENCH_TENANTS"]), 2
 NUMBERS = count()
 
 

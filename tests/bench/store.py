@@ -50,7 +50,7 @@ class Memory(msgspec.Struct):
 
 class Counts(msgspec.Struct):
     requests: int = 0
-    searches: int = 0
+    gets: int = 0
     connections: int = 0
     first_request_at: float = 0.0  # time.time()
 
@@ -97,7 +97,6 @@ class Store:
         shelf, session = self._shelves[owner], headers.get(b"x-session", b"").decode()
         seen = (None, session)
         if path == b"/search":
-            self.counts.searches += 1
             query = read_search(body).query
             return (
                 200,
@@ -110,6 +109,7 @@ class Store:
                 name, change.text, change.metadata, session if change.scope != "user" else None
             )
             return 200, b"memory", shelf[name]
+        self.counts.gets += method == b"GET"
         memory = shelf.get(path.removeprefix(b"/memories/").decode())
         if memory is None or memory.session not in seen:
             return 404, b"error", "no such memory"

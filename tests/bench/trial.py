@@ -20,14 +20,15 @@ from tests.real.environments import ROOT
 
 SAMPLE_SECONDS = 0.25
 SAMPLES_PER_SCRAPE = 4
-MOST_EXTRA_SECONDS = 120
-STEADY = (0.2, 0.9)  # the part of a run that counts as steady, by the share of its searches served
+MOST_EXTRA_SECONDS = 600
+# The part of a run that counts as steady, by the share of its gets served. Set-up and clean-up send none.
+STEADY = (0.2, 0.9)
 
 
 class Sample(NamedTuple):
     at: float
     requests: int
-    searches: int
+    progress: int
     connections: int
     own_cpu: float
     children_cpu: float
@@ -87,8 +88,8 @@ def run(name, case):
 
 
 def _result(samples, counts, cpu, started, latency):
-    fewest, most = (share * counts["searches"] for share in STEADY)
-    steady = [sample for sample in samples if fewest < sample.searches <= most]
+    fewest, most = (share * _progress(counts) for share in STEADY)
+    steady = [sample for sample in samples if fewest < sample.progress <= most]
     if len(steady) < 2:
         sys.exit("the run was too short to have a steady part: raise --seconds")
     gained = Sample(*(last - first for first, last in zip(steady[0], steady[-1], strict=True)))
@@ -105,7 +106,11 @@ def _result(samples, counts, cpu, started, latency):
 
 def _sample(pid, counts):
     own, children = _cpu(pid), sum(map(_cpu, _descendants(pid)))
-    return Sample(time.time(), counts["requests"], counts["searches"], counts["connections"], own, children)
+    return Sample(time.time(), counts["requests"], _progress(counts), counts["connections"], own, children)
+
+
+def _progress(counts):
+    return counts["gets"] or counts["requests"]  # wrk only searches
 
 
 def _cpu(pid):

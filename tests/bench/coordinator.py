@@ -9,12 +9,14 @@ import resource
 import sys
 import tempfile
 import time
+from functools import partial
 from unittest.mock import patch
 
 import msgspec
 import trio
+import trio.testing
 
-from tenantbleed.coordinator import launch
+from tenantbleed.coordinator import books, launch
 from tenantbleed.coordinator.directory import RunDirectory
 from tenantbleed.demo import PLAN_PATH
 from tenantbleed.demo.server import running
@@ -66,7 +68,7 @@ class Simulated:
                 seconds = sum(stage.duration for stage in order.stages) or float("inf")
                 self._ends_at = trio.current_time() + seconds
                 self._outbox.append(self._want)
-            case say.Lease(serials=[]) | say.Halt() if self._ends_at:
+            case say.Lease(serials=[]) | say.Halt() if self._ends_at is not None:
                 self._ends_at = trio.current_time()
             case say.Lease():
                 self._leased += order.serials
@@ -90,13 +92,13 @@ class Simulated:
         pass
 
     def _ask(self):
-        if self._ends_at and len(self._leased) < self._episodes:
+        if self._ends_at is not None and len(self._leased) < self._episodes:
             self._outbox.append(self._want)
 
     def _batch(self):
         self._due += self._period
         done, self._leased = self._leased[: self._episodes], self._leased[self._episodes :]
-        if self._ends_at and self._ends_at <= trio.current_time():
+        if self._ends_at is not None and self._ends_at <= trio.current_time():
             self._ends_at, self._leased = None, []
             self._outbox.append(say.Ended())
         self._ask()
@@ -113,13 +115,19 @@ def main(workers=200, seconds=20):
         async def launch(self, place):
             return Simulated(tally, period)
 
-    with tempfile.TemporaryDirectory() as out, patch.object(launch, "LocalLauncher", Launcher):
+    # Time skips ahead whenever all are idle, so a busy machine does the same work as a quiet one.
+    clock = trio.testing.MockClock(autojump_threshold=0)
+    with (
+        tempfile.TemporaryDirectory() as out,
+        patch.object(launch, "LocalLauncher", Launcher),
+        patch.object(trio, "run", partial(trio.run, clock=clock)),
+        patch.object(books, "monotonic", clock.current_time),
+    ):
         flags = {"out": out, "workers": workers, "concurrency": 64 * workers, "duration": float(seconds)}
         began = time.process_time()
         report, _ = launch.run_plan(plan, flags, show=False)
         cpu = time.process_time() - began
     assert report.complete, report.reasons
-    # By the work done and not by the clock, so that a busy machine does not flatter the figure.
     simulated = report.totals.requests / (workers * RATE)
     megabytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
     print(f"{workers} workers, {report.totals.requests:,} requests, batches of {len(encode(tally)):,} bytes")

@@ -74,6 +74,7 @@ class Host:
             ["nsenter", f"--target={self.pid}", *spaces, *map(str, command)],
             env=self.variables | dict(variables),
             text=True,
+            start_new_session=True,
             **{"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | options,
         )
         self._started.append(process)

@@ -21,7 +21,8 @@ from tenantbleed.worker.ray_relay import build
 
 MOST_DEFAULT_WORKERS = 64
 
-_ANSWER_SECONDS = 20.0  # for a host's first word
+_HEAD_SECONDS = 20.0
+_ANSWER_SECONDS = 45.0  # for a host to start a process, import Ray and run a task
 _START_SECONDS = 60.0  # for a worker, on a host that may be starting dozens
 _SHUN_SECONDS = 120.0  # by when Ray too has noticed that a host is gone
 
@@ -90,7 +91,7 @@ class RayLauncher:
 
     async def _hosts(self) -> list[Host]:
         if not _is_recent(self._unreachable, None):
-            with trio.move_on_after(_ANSWER_SECONDS), suppress(self._cluster.error):
+            with trio.move_on_after(_HEAD_SECONDS), suppress(self._cluster.error):
                 return await _in_thread(self._cluster.hosts)
             self._unreachable[None] = monotonic()
         raise OSError("the head of the Ray cluster does not answer")

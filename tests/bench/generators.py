@@ -11,7 +11,7 @@ from tests.real.environments import ROOT, environment
 
 HERE = Path(__file__).parent
 K6, LOCUST = "k6=1.2.3", "locust>=2.40,<3"
-LOCUST_START = 1  # its --run-time counts its own start-up
+LOCUST_START = 1  # seconds; its --run-time counts its own start-up
 SETTINGS = {
     "GOMAXPROCS": "1",
     "GOGC": "800",

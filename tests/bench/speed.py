@@ -10,7 +10,7 @@ from dataclasses import astuple
 from statistics import median
 
 from tests.bench import trial
-from tests.bench.generators import Case, Missing, program
+from tests.bench.generators import SETTINGS, Case, Missing, program
 
 OURS = "tenantbleed"
 CASES = {
@@ -28,7 +28,9 @@ def installed(names):
     found = set()
     for name in names:
         try:
-            program(name)
+            subprocess.run(
+                [program(name), "--help"], env=os.environ | SETTINGS, capture_output=True
+            )  # a warm-up
             found.add(name)
         except Missing as error:
             print(error, file=sys.stderr)
@@ -93,6 +95,7 @@ def main():
         parser.error(f"there is no case {min(unknown)!r}")
     if sys.platform != "linux":
         parser.error("the benchmark reads CPU time from /proc, so it needs Linux")
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or Python programs would compile at every start
     _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     wanted = [(case, name) for case in options.cases or CASES for name in CASES[case][1]]

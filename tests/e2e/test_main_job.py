@@ -2,22 +2,19 @@
 
 import json
 import socket
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+from uuid import uuid4
 
 import pytest
 
 from tenantbleed.demo.server import running
 from tenantbleed.model.episodes import FIRST_STANDING
-from tests.real.conftest import CommandLine
 from tests.support.notes_service import Notes, notes_plan, on_thread
 from tests.support.service import write_plan
 
 NOWHERE = "http://127.0.0.1:9"  # for commands that send nothing
 SHORT = ("--scenario", "tenant-isolation", "--confirm", "0s")
-
-
-@pytest.fixture
-def cli(tmp_path):
-    return CommandLine(tmp_path)
 
 
 def test_one_seed_gives_the_same_bytes_under_any_hash_seed(cli, tmp_path):
@@ -123,3 +120,34 @@ def test_the_demo_finds_replays_and_passes(cli, tmp_path):
     assert (found["verdict"], fixed["verdict"]) == ("FAIL", "PASS")
     assert found["findings"][0]["owner"] in done.stdout
     assert "reproduced 0 of 10" in done.stdout
+
+
+class OneAtATime(BaseHTTPRequestHandler):
+    """A correct store behind the standard library's plainest server, whose accept queue holds five."""
+
+    def answer(self):
+        notes = self.server.notes.setdefault((self.headers["X-Tenant"], self.headers["X-User"]), {})
+        sent = self.rfile.read(int(self.headers["Content-Length"] or 0))
+        if self.command == "POST":
+            notes[key := uuid4().hex] = json.loads(sent)["body"]
+            reply = {"note": {"id": key}}
+        elif self.command == "DELETE":
+            reply = notes.pop(self.path.rpartition("/")[2], None)
+        else:
+            reply = {"found": [{"id": key, "body": text} for key, text in notes.items()]}
+        self.wfile.write(b"HTTP/1.0 200 OK\r\n\r\n" + json.dumps(reply).encode())
+
+    do_GET = do_POST = do_DELETE = answer
+
+
+def test_a_server_that_takes_few_connections_passes_with_a_narrower_burst(cli, tmp_path):
+    with HTTPServer(("127.0.0.1", 0), OneAtATime) as server:
+        server.notes = {}
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        plan = notes_plan(
+            tmp_path, f"http://127.0.0.1:{server.server_port}", get=None, list=None, update=None
+        )
+        result = cli.run(plan, *SHORT, "--duration", "0s")
+        server.shutdown()
+    assert (result.code, result.report["totals"]["errors"]) == (0, 0), result.output
+    assert "that many connections" in result.output

@@ -5,7 +5,7 @@ import re
 import pytest
 import trustme
 
-from tests.real.conftest import CommandLine
+from tests.support.command_line import CommandLine
 from tests.support.notes_service import BY_HEADERS, BY_JOB, KEYS, OPS, PAGE, Notes, notes_plan, on_thread
 
 LEAK = "tenant-isolation:tenant-leak"

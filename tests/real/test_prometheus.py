@@ -16,8 +16,8 @@ import yaml
 
 from tenantbleed.demo.faults import parts_for
 from tenantbleed.demo.server import running
-from tests.real.conftest import CommandLine
 from tests.real.servers import HOST, free_port, program, serving
+from tests.support.command_line import CommandLine
 from tests.support.service import write_plan
 from tests.support.watching import eventually
 

@@ -10,10 +10,10 @@ import time
 import pytest
 import trustme
 
-from tests.real.conftest import COMMAND, Run
 from tests.real.environments import ROOT, environment
 from tests.real.hosts import HEAD, RAY_NET, TARGET_NET, children, start_ray, two_hosts, wait_for
 from tests.real.servers import APPS
+from tests.support.command_line import COMMAND, Run
 
 pytestmark = pytest.mark.timeout(300)
 

@@ -67,7 +67,10 @@ def _add_lifecycle(ledger: Ledger, result: Judgement) -> Assessment:
 
 def _weigh(ledger: Ledger, index: int, step: Step, identified: list[Event], result: Judgement) -> None:
     boundary = _boundary(ledger, step)
-    if boundary is None:
+    # A burst is as wide as the service allows, so its unsent copies leave no gap.
+    if boundary is None or (
+        step.overlap and index not in ledger.tries and step in ledger.episode.steps[:index]
+    ):
         return
     for event in ledger.tries.get(index, ()):
         if ledger.is_answer(event) and _is_controlled(ledger, step, event, identified):

@@ -209,6 +209,18 @@ class Exchange:
             # Of the topic, never of the marker: twins are then equally near to every question.
             values["vector"] = await runtime.embedder.vector(values["title"])
 
+    async def open_lane(self, lane: int, patience: float) -> bool:
+        """False if no connection was to be had in time, which for a spare one is no error."""
+        channel = self._channels.get(lane)
+        if channel and channel.usable:
+            return True
+        try:
+            async with asyncio.timeout(patience):
+                await self._connect(lane)
+        except OSError:
+            return False
+        return True
+
     async def _connect(self, lane: int) -> Channel:
         if spent := self._channels.pop(lane, None):
             spent.close()

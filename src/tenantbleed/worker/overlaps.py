@@ -12,6 +12,7 @@ BURST_FROM = 4
 _FIRST_EXTRA_LANE = 1000
 _SETTLE_RANGE = (0.004, 0.1)
 _REPLAYED_HOLD_SETTLE = 0.025  # a replay must hold even while the server waits for a core
+_BETWEEN_CONNECTIONS = 0.001
 _LEAST_PATIENCE = 0.5
 _ONE_AT_A_TIME = "the service would not answer another request meanwhile"
 
@@ -57,12 +58,25 @@ class Overlapping:
             lane = step.actor if step.connection is None else -1 - step.connection
             if lane in lanes:
                 lane = _FIRST_EXTRA_LANE + place
+                if place >= BURST_FROM and not await self._widen(lane, step.op):
+                    continue
             lanes.add(lane)
             if self._exchange.breakdowns > 1:
                 break
             if request := await self._exchange.prepare(index, step, lane):
                 requests.append(request)
         return requests
+
+    async def _widen(self, lane: int, op: str) -> bool:
+        """Open one more connection for a burst, unless the service has stopped taking them."""
+        exchange = self._exchange
+        if self._gentle and not self._miss:
+            # A small accept queue drops what overflows it, and the retry comes a whole second later.
+            await asyncio.sleep(_BETWEEN_CONNECTIONS)
+        patience = max(_LEAST_PATIENCE, 10 * exchange.runtime.meter.op(op).latency)
+        if not self._miss and not await exchange.open_lane(lane, patience):
+            self._miss = "the service would not take that many connections at once"
+        return not self._miss
 
     async def _release(self, requests: list[Request]) -> list[Request]:
         latency = requests[0].meter.latency if requests else 0.0
@@ -98,7 +112,7 @@ class Overlapping:
         name: Interleaving = "burst" if len(released) >= BURST_FROM else "volley"
         starts = sorted(request.reply.started_at for request in early + inner)
         apart = min(request.reply.ended_at for request in released) <= starts[1]
-        return Overlap(name, "one was answered before the next was finished" if apart else "")
+        return Overlap(name, "one was answered before the next was finished" if apart else self._miss)
 
 
 def _is_withheld(request: Request) -> bool:

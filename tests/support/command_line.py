@@ -1,4 +1,4 @@
-"""The real command line, as a fixture."""
+"""The real command line, for tests."""
 
 import json
 import os
@@ -6,8 +6,6 @@ import subprocess
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-
-import pytest
 
 COMMAND = Path(sys.executable).with_name("tenantbleed")
 
@@ -68,8 +66,3 @@ class CommandLine:
         done = self("replay", file, "--plan", plan, "--json", *flags, **variables)
         assert done.stdout, done.stderr
         return done.returncode, json.loads(done.stdout)["reproduced"]
-
-
-@pytest.fixture
-def cli(tmp_path):
-    return CommandLine(tmp_path)

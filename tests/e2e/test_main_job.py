@@ -10,7 +10,7 @@ import pytest
 
 from tenantbleed.demo.server import running
 from tenantbleed.model.episodes import FIRST_STANDING
-from tests.support.notes_service import Notes, notes_plan, on_thread
+from tests.support.notes_service import OPS, Notes, notes_plan, on_thread
 from tests.support.service import write_plan
 
 NOWHERE = "http://127.0.0.1:9"  # for commands that send nothing
@@ -145,7 +145,7 @@ def test_a_server_that_takes_few_connections_passes_with_a_narrower_burst(cli, t
         server.notes = {}
         threading.Thread(target=server.serve_forever, daemon=True).start()
         plan = notes_plan(
-            tmp_path, f"http://127.0.0.1:{server.server_port}", get=None, list=None, update=None
+            tmp_path, f"http://127.0.0.1:{server.server_port}", get=None, list=OPS["search"], update=None
         )
         result = cli.run(plan, *SHORT, "--duration", "0s")
         server.shutdown()

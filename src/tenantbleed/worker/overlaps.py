@@ -13,6 +13,7 @@ _FIRST_EXTRA_LANE = 1000
 _SETTLE_RANGE = (0.004, 0.1)
 _REPLAYED_HOLD_SETTLE = 0.025  # a replay must hold even while the server waits for a core
 _BETWEEN_CONNECTIONS = 0.001
+_ONE_RETRY_OF_A_CONNECTION = 1.5
 _LEAST_PATIENCE = 0.5
 _ONE_AT_A_TIME = "the service would not answer another request meanwhile"
 
@@ -73,7 +74,8 @@ class Overlapping:
         if self._gentle and not self._miss:
             # A small accept queue drops what overflows it, and the retry comes a whole second later.
             await asyncio.sleep(_BETWEEN_CONNECTIONS)
-        patience = max(_LEAST_PATIENCE, 10 * exchange.runtime.meter.op(op).latency)
+        least = _ONE_RETRY_OF_A_CONNECTION if self._gentle else _LEAST_PATIENCE
+        patience = max(least, 10 * exchange.runtime.meter.op(op).latency)
         if not self._miss and not await exchange.open_lane(lane, patience):
             self._miss = "the service would not take that many connections at once"
         return not self._miss

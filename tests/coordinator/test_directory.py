@@ -8,8 +8,8 @@ from typer.testing import CliRunner
 from tenantbleed.cli.main import app
 from tenantbleed.coordinator.directory import RunDirectory
 from tenantbleed.model.errors import UsageError
-from tests.support.runs import plan_for, run_here
-from tests.support.service import write_plan
+from tests.support.runs import command, plan_for, run_here
+from tests.support.service import in_thread, write_plan
 from tests.support.unruly import Unruly
 
 SAMPLES = Path(__file__).parents[1] / "samples"
@@ -38,6 +38,20 @@ def test_report_and_compare_open_what_format_1_saved(crashed):
     compared = invoke("compare", SAMPLES / "report-format-1.json", crashed / "report.json")
     assert compared.exit_code == 0
     assert "still failing" in compared.output.lower()
+
+
+def test_report_on_a_finished_run_writes_the_same_files(tmp_path):
+    out, flags = tmp_path / "run", ("--scenario", "tenant-isolation", "--episodes", 1, "--confirm", "0s")
+    with in_thread("no-tenant-filter") as url:
+        assert command("run", write_plan(tmp_path, url), "--out", out, *flags).returncode == 1
+    before = contents(out)
+    assert b"plan.toml" in before[out / "report.sarif"]
+    assert invoke("report", out).exit_code == 0
+    assert contents(out) == before
+
+
+def test_help_cuts_no_summary_short():
+    assert "...\n" not in invoke("--help").output.partition("Commands:")[2]
 
 
 def test_a_run_is_never_overwritten(crashed, tmp_path):

@@ -9,7 +9,7 @@ _STYLES = {"ok": "bold green", "warning": "bold yellow", "failed": "bold red", "
 
 
 def check(plan: Annotated[Path, typer.Argument(metavar="PLAN", help="The plan to try.")]) -> None:
-    """Try each operation once, and show what was sent and what came back. Exit 3 if one does not work."""
+    """Try each operation once. Shows what was sent and what came back. Exit 3 if one does not work."""
     import uvloop
 
     from tenantbleed.checking.sections import Section

@@ -19,7 +19,7 @@ def demo(
         Path | None, Option(metavar="DIR", help="Where results go; by default a new folder.")
     ] = None,
 ) -> None:
-    """Find a leak in the bundled service, replay it, and pass the fixed one. Exit 0 if all that happened."""
+    """Find and replay a leak in the bundled service. Then pass the fixed one. Exit 0 if all that works."""
     from tenantbleed.coordinator.launch import run_plan
     from tenantbleed.demo import PLAN_PATH
     from tenantbleed.demo.faults import FAULTS, QUIRKS

@@ -36,6 +36,7 @@ def run_plan(
         plan = replace(plan, load=settle(plan.load, flags | {"workers": workers}))
         schedule = schedule_for(plan, plan.load.seed or 0)
         state = first_state(plan, schedule)
+        state.plan_path = os.fsencode(plan_path).decode(errors="replace") if plan_path else None
         stamp = datetime.now(UTC).strftime("%Y%m%d-%H%M%S")
         out = Path(plan.load.out or f"{DEFAULT_PARENT}/{stamp}-{state.recovery.namespace}")
         watchers = _watchers(plan, state, stack)

@@ -94,6 +94,7 @@ class RunState(Struct, kw_only=True):
     started_at: str  # RFC 3339
     brief: Brief
     recovery: Recovery
+    plan_path: str | None = None  # as it was given, so that rebuilt reports still point at it
     phase: RunPhase = "starting"
     elapsed: float = 0.0
     load_seconds: float = 0.0

@@ -88,9 +88,12 @@ def test_shrink_drops_a_needless_hold(serve, tmp_path):
     ]
 
 
-def test_shrink_writes_nothing_if_it_does_not_reproduce(serve, tmp_path):
-    serve()
+@pytest.mark.parametrize("quirks", [(), ("refuses-login",)])
+def test_shrink_writes_nothing_if_it_does_not_reproduce(serve, tmp_path, capsys, quirks):
+    serve(*quirks)
     assert exit_code(shrink, SAMPLE, tmp_path / "plan.toml", tmp_path / "small.json") == 3
+    said = capsys.readouterr().err
+    assert ("no attempt was controlled" in said and "401" in said) == bool(quirks), said
     assert not (tmp_path / "small.json").exists()
 
 

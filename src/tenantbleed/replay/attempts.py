@@ -128,6 +128,8 @@ async def _shrink(
         except Damaged:
             result.stopped = "the service misbehaves even in a plain control. Restart it, or add [ops.reset]"
         result.file = shrinker.best
+        if result.file is None and bench.blind_because:
+            result.warnings.append(f"no attempt was controlled ({bench.blind_because})")
     return result
 
 

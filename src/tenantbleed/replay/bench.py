@@ -44,6 +44,7 @@ class Bench:
         self.stage = Stage(runtime, first_serial, on_serial)
         self.deadline = inf  # on the monotonic clock
         self.needs_reset = False
+        self.blind_because: str | None = None  # why no attempt so far was controlled; "" once one was
         self._has_worked: set[str] = set()  # the reads that have passed a control
         self._hopeless = False  # the last control failed for a whole window
         self._damaged = False
@@ -65,6 +66,8 @@ class Bench:
             await self.stage.clean_up()
         if runtime.stopping and not result.reproduced:
             raise Halt
+        if self.blind_because != "":
+            self.blind_because = result.reason
         return result
 
     async def _attempt(self, file: ReplayFile, window: int, *, hurry: bool) -> Attempt:

@@ -79,7 +79,7 @@ def test_only_an_unusual_reason_is_kept(read):
         ok(b"the secret", b"Content-Encoding: deflate\r\n"),
         ok(PACKED[:-4], GZIP),
         ok(PACKED[:-8] + bytes(8), GZIP),
-        ok(gzip.compress(b"a") + b"the secret", GZIP),
+        ok(gzip.compress(b"a", mtime=0) + b"the secret", GZIP),
     ],
     ids=["plain as gzip", "brotli", "plain as deflate", "cut", "bad checksum", "garbage after"],
 )
@@ -92,9 +92,14 @@ def test_an_undecodable_body_is_incomplete_but_scannable(read, raw):
 @pytest.mark.parametrize(
     ("raw", "body"),
     [
-        (ok(gzip.compress(b"one") + gzip.compress(b"two") + b"\0\0", GZIP), b"onetwo"),
+        (ok(gzip.compress(b"one", mtime=0) + gzip.compress(b"two", mtime=0) + b"\0\0", GZIP), b"onetwo"),
         (ok(gzip.compress(zlib.compress(b"two")), b"Content-Encoding: deflate, GZIP\r\n"), b"two"),
-        (CHUNKED.replace(b"chunked", b"gzip, chunked") + chunk(gzip.compress(b"one")) + chunk(b""), b"one"),
+        (
+            CHUNKED.replace(b"chunked", b"gzip, chunked")
+            + chunk(gzip.compress(b"one", mtime=0))
+            + chunk(b""),
+            b"one",
+        ),
         (ok(b"", GZIP), b""),
     ],
 )
@@ -116,7 +121,7 @@ def test_a_large_compressed_body_is_whole():
 
 
 def test_a_flood_of_empty_members_is_given_up_on():
-    assert feed([ok(gzip.compress(b"") * 25_000, GZIP)])[0].problem == "undecodable body"
+    assert feed([ok(gzip.compress(b"", mtime=0) * 25_000, GZIP)])[0].problem == "undecodable body"
 
 
 def test_a_bomb_in_a_bomb_takes_little_memory():

@@ -1,12 +1,14 @@
 # uv does the work. Where it is missing, it is installed into .tools/.
 UV := $(shell command -v uv 2>/dev/null || echo .tools/bin/uv)
 BIN := .venv/bin
+# The tests start hundreds of processes, and each would compile what it imports anew.
+unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: bench fuzz golden dashboards test-real schemas install demo test lint
+.PHONY: install demo test test-real bench faults fuzz schemas dashboards golden lint
 
 install: $(UV)
 	@$(UV) sync --locked --quiet
-	@$(BIN)/python -m compileall -q src  # or, where bytecode is never written, every process compiles it anew
+	@$(BIN)/python -m compileall -q src
 
 .tools/bin/uv:
 	python3 -m venv .tools
@@ -16,7 +18,7 @@ demo: install
 	@$(BIN)/tenantbleed demo
 
 test: install
-	$(BIN)/pytest -q -n 3
+	$(BIN)/pytest -q -n 4 --dist worksteal
 
 test-real: install
 	tests/real/install.sh
@@ -25,6 +27,9 @@ test-real: install
 bench: install
 	$(BIN)/python -m tests.bench.speed $(BENCH)
 	$(BIN)/python tests/bench/scanner.py
+
+faults: install
+	$(BIN)/python -m tests.bench.faults $(FAULTS)
 
 FUZZ_SECONDS ?= 120
 ENVS := $(or $(TENANTBLEED_ENVS),.cache/envs)

@@ -12,6 +12,7 @@ from tests.real.environments import ROOT, environment
 HERE = Path(__file__).parent
 K6, LOCUST = "k6=1.2.3", "locust>=2.40,<3"
 LOCUST_START = 1  # seconds; its --run-time counts its own start-up
+SAME_WORK = ("--scenario=tenant-isolation", "--scenario=user-isolation", "--interleaving=turns")
 SETTINGS = {
     "GOMAXPROCS": "1",
     "GOGC": "800",
@@ -32,6 +33,7 @@ class Case:
     size: int = 1024
     tls: bool = False
     traced: bool = False
+    everything: bool = False  # every scenario, overlap and disturbance, which the other generators cannot do
     delay: float = 0.0
     rate: int = 0  # requests a second; 0 for a closed model
 
@@ -70,6 +72,7 @@ def command(name, case, url, metrics_port):
         "tenantbleed": [
             *("run", HERE / "plan.toml", "--out", "run", "--workers", "1", "--duration", seconds),
             *(("--rate", str(case.rate)) if case.rate else ("--concurrency", in_flight)),
+            *(() if case.everything else SAME_WORK),
             *("--metrics", f"127.0.0.1:{metrics_port}"),
         ],
         "k6": ["run", "--quiet", "--address=", "--summary-export=summary.json", HERE / "k6.js"],

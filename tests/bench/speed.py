@@ -15,10 +15,11 @@ from tests.bench.generators import SETTINGS, Case, Missing, program
 OURS = "tenantbleed"
 CASES = {
     "plain": ({}, (OURS, "k6", "locust", "wrk")),
+    "everything": ({"everything": True}, (OURS,)),
     "tls": ({"tls": True}, (OURS, "k6", "locust")),
     "64kb": ({"size": 65536}, (OURS, "k6", "locust")),
     "traced": ({"traced": True}, (OURS,)),
-    "connections": ({"in_flight": 400}, (OURS,)),
+    "connections": ({"in_flight": 500}, (OURS,)),
     "tenants": ({"tenants": 10_000}, (OURS,)),
     "latency": ({"delay": 0.02, "rate": 500}, (OURS, "k6")),
 }
@@ -28,9 +29,8 @@ def installed(names):
     found = set()
     for name in names:
         try:
-            subprocess.run(
-                [program(name), "--help"], env=os.environ | SETTINGS, capture_output=True
-            )  # a warm-up
+            warm_up = [program(name), "--help"]
+            subprocess.run(warm_up, env=os.environ | SETTINGS, capture_output=True)
             found.add(name)
         except Missing as error:
             print(error, file=sys.stderr)

@@ -88,18 +88,14 @@ class Scanner:
     def __init__(self, mint: Mint) -> None:
         self._mint = mint
         self._verified: dict[bytes, Mark] = {}
-        self._blank: set[bytes] = (
-            set()
-        )  # short texts with no marker: headers and refusals come again and again
+        # Short texts with no marker: headers and refusals come again and again.
+        self._blank: set[bytes] = set()
 
     def marks(self, data: bytes) -> list[Mark]:
         """The distinct marks in `data`."""
-        is_short = len(data) <= _SHORT
-        if is_short and data in self._blank:
-            return []
         tokens = _candidates(data, _ENCODING_LAYERS)
         if not tokens:
-            if is_short:
+            if len(data) <= _SHORT:
                 if len(self._blank) >= _CACHE_SIZE:
                     self._blank.clear()
                 self._blank.add(data)
@@ -117,6 +113,14 @@ class Scanner:
                 verified[token] = mark
             found[token] = mark
         return list(found.values())
+
+    def marks_in_all(self, texts: list[bytes]) -> list[Mark]:
+        """The marks of each text in turn."""
+        found: list[Mark] = []
+        for text in texts:
+            if len(text) > _SHORT or text not in self._blank:
+                found += self.marks(text)
+        return found
 
     def locate(self, data: bytes, mark: Mark) -> Sighting | None:
         """Where `mark` shows in `data`, preferring a plain copy. Slow: for evidence only."""
@@ -156,7 +160,7 @@ def _candidates(data: bytes, layers: int) -> list[bytes]:
     if not _needs_decoding(data):
         bare = data.translate(None, _SKIPPED)
         if not _has_encoded_digits(bare):
-            return _TOKEN.findall(bare.lower())
+            return _tokens(bare.lower())
     readings = _readings(data)
     text = readings.pop()
     folded = text.translate(_LOWER, _NOISE)
@@ -172,6 +176,12 @@ def _candidates(data: bytes, layers: int) -> list[bytes]:
         if decoded:
             tokens += _candidates(b" ".join(decoded), layers - 1)
     return tokens
+
+
+def _tokens(folded: bytes) -> list[bytes]:
+    """A backward search skips ahead, where the pattern would look at every byte."""
+    last = folded.rfind(_PREFIX)
+    return _TOKEN.findall(folded, 0, last + LENGTH) if last >= 0 else []
 
 
 def _needs_decoding(data: bytes) -> bool:

@@ -24,6 +24,7 @@ class Traits(Struct, frozen=True, kw_only=True):
     has_body: bool
     has_json: bool
     pages: bool
+    continues: bool  # by further pages or by polls
     streams: bool
     retains: bool
     shows_records: bool  # a stored fixture should come back to its owner
@@ -82,6 +83,7 @@ class Abilities:
         unscoped = frozenset(b for b in promised if self._lacks_filter(b, names, in_request, by_id))
         identity = self._identity_names()
         in_headers = bool(names_in(headers_of(op, target)) & identity) or target.cookies
+        pages = op.next is not None or "offset" in names
         return Traits(
             name=name,
             surface=op.surface,
@@ -90,7 +92,8 @@ class Abilities:
             by_query=name in _BY_QUERY if self.is_adapter else bool(names & {"query", "vector", "title"}),
             has_body=op.json is not None or op.form is not None,
             has_json=op.json is not None,
-            pages=op.next is not None or "offset" in names,
+            pages=pages,
+            continues=pages or op.poll is not None,
             streams=op.stream is not None,
             retains=op.retains,
             shows_records=op.surface is not None and (name != "ask" or "memory" in op.knows),

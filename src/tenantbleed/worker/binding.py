@@ -25,6 +25,7 @@ class Binding:
         self.episode, self.serial = episode, serial
         self._runtime = runtime
         self.identities = [Identity(*names.ids(p, serial), not p.is_wildcard) for p in episode.cast]
+        self.users = [identity[:2] for identity in self.identities]
         self.marks: list[Mark] = []
         for slot, fixture in enumerate(episode.fixtures):
             owner, kind = episode.cast[fixture.owner], _KINDS.get(fixture.style, FIXTURE)

@@ -121,26 +121,24 @@ class Exchange:
         """Scan a reply, time it and add it to the history."""
         request.reply = reply
         runtime, step = self.runtime, request.step
-        texts = reply.texts()
-        marks: list[Mark] = []
-        for text in texts:
-            marks += runtime.scanner.marks(text)
-        identity = self.binding.identities[step.actor]
+        texts, user = reply.texts(), self.binding.users[step.actor]
+        marks = runtime.scanner.marks_in_all(texts)
         event = Event(request.index, reply.outcome, reply.status, request.started, reply.ended_at, marks)
         event.whole = reply.complete
         if reply.outcome == "ok":
             runtime.meter.tally.answered += 1
             if step.disturbance != "anonymous":
-                runtime.vouched.add(identity[:2])
+                runtime.vouched.add(user)
             if step.expect in _CONTROLS or (step.expect == "nothing" and step.fixture is not None):
                 self._controls.examine(step, request.op, reply, event, request.slot)
             if step.unmarked and runtime.plan.ops[step.op].reply_id:
                 event.reply_id = reply.reply_id()
         else:
-            event.problem, event.vouched = reply.problem, identity[:2] in runtime.vouched
+            event.problem, event.vouched = reply.problem, user in runtime.vouched
         if marks and self._any_foreign(step, marks):
             event.texts = texts
-        self._time(request, reply)
+        if step.disturbance not in _DELIBERATE:
+            self._time(request, reply)
         self.events.append(event)
         return event
 
@@ -179,8 +177,6 @@ class Exchange:
         return False
 
     def _time(self, request: Request, reply: Reply) -> None:
-        if request.step.disturbance in _DELIBERATE:
-            return
         meter = request.meter
         # A stream that outgrew the size limit would only have run on until its timeout.
         if reply.problem == "timeout" or (request.op.streams and reply.problem == "response too large"):

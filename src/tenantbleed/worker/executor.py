@@ -62,29 +62,30 @@ class Performance:
 
     async def _run(self) -> History:
         runtime, steps = self.runtime, self.episode.steps
-        core = _core(self.episode) if self._gate else range(0)
-        if self._gate:
-            await self._gate.enter(alone=False)
+        exchange, gate = self.exchange, self._gate
+        core = _core(self.episode) if gate else range(0)
+        if gate:
+            await gate.enter(alone=False)
         outages = runtime.outages
         try:
             for beat in beats(steps):
-                step = steps[beat.start]
-                self._cut = self._cut or (runtime.stopping and step.expect != "remove")
-                if (self._cut or self.exchange.breakdowns >= _MOST_BREAKDOWNS) and not self._tidies(step):
+                index = beat[0]
+                step = steps[index]
+                if (runtime.stopping or self._cut or exchange.breakdowns) and self._skips(step):
                     continue
-                if self.exchange.breakdowns > _MOST_BREAKDOWNS:
-                    break
-                if self._gate and self._alone != (beat.start in core):
+                if gate and self._alone != (index in core):
                     self._alone = not self._alone
-                    await self._gate.switch(alone=self._alone)
-                if len(beat) > 1:
+                    await gate.switch(alone=self._alone)
+                if step.overlap and len(beat) > 1:
                     await self._overlap(beat)
-                else:
-                    await self._step(beat.start, step)
+                elif self.records.makes_sense(step) and (not step.settle or await self._settle(step)):
+                    result = await self.attempt(index, step)
+                    if result and step.expect in _POLLED:
+                        await self._poll(index, step, result[1])
         finally:
-            self.exchange.close()
-            if self._gate:
-                self._gate.leave()
+            exchange.close()
+            if gate:
+                gate.leave()
         outage, doubtful = runtime.outages != outages, self.records.doubtful
         return History(
             self.episode,
@@ -118,7 +119,9 @@ class Performance:
                 return None
             if step.disturbance == "abort":
                 await exchange.abort(request)
-            event = await self._conclude(request, exchange.note(request, await request.call.done))
+            event = exchange.note(request, await request.call.done)
+            if request.op.continues or not request.op.surface:
+                event = await self._conclude(request, event)
             if event.outcome == "ok" or (wait := await self._mend(request, event, retry)) is None:
                 return request, event
             await self.rest(wait)
@@ -134,34 +137,26 @@ class Performance:
         finally:
             await self._gate.enter(alone=self._alone, urgent=True)
 
+    def _skips(self, step: Step) -> bool:
+        """Whether an episode that is stopping, or breaking down, leaves this step out."""
+        breakdowns = self.exchange.breakdowns
+        self._cut = self._cut or (self.runtime.stopping and step.expect != "remove")
+        if breakdowns > _MOST_BREAKDOWNS:
+            return True
+        return (self._cut or breakdowns == _MOST_BREAKDOWNS) and not self._tidies(step)
+
     def _tidies(self, step: Step) -> bool:
         """Queued content must land, or clean-up could not find it."""
         if step.op != "flush":
             return step.expect == "remove"
         return any(self.episode.steps[event.step].op == "ingest" for event in self.exchange.events)
 
-    async def _step(self, index: int, step: Step) -> None:
-        if not self.records.makes_sense(step):
-            return
-        if step.settle and step.expect in ("gone", "inspect"):
-            while not self._cut and (left := self._deadline() - perf_counter()) > 0:
-                await self.rest(min(left, _LONGEST_REST))
-                self._cut = self.runtime.stopping
-            if self._cut:
-                return
-        elif step.settle:
-            await self._settle(step)
-        result = await self.attempt(index, step)
-        if result and step.expect in _POLLED:
-            await self._poll(index, step, result[1])
-
     async def _conclude(self, request: Request, event: Event) -> Event:
-        step = request.step
-        if event.outcome == "ok" and (request.op.pages or self.runtime.plan.ops[step.op].poll):
+        if event.outcome == "ok" and request.op.continues:
             event = await follow_up(self.exchange, request, event)
         if not request.op.surface:
             self.records.learn(request, event)
-            self._polls.pop(step.fixture, None)
+            self._polls.pop(request.step.fixture, None)
         return event
 
     async def _mend(self, request: Request, event: Event, retry: int) -> float | None:
@@ -233,12 +228,19 @@ class Performance:
         plain = event.outcome == "failed" and event.status < 500 and event.status not in (0, 429)
         return plain or self.exchange.breakdowns >= _MOST_BREAKDOWNS
 
-    async def _settle(self, step: Step) -> None:
+    async def _settle(self, step: Step) -> bool:
+        """Wait out the consistency window. False if the run began to stop meanwhile."""
+        if step.expect in ("gone", "inspect"):
+            while not self._cut and (left := self._deadline() - perf_counter()) > 0:
+                await self.rest(min(left, _LONGEST_REST))
+                self._cut = self.runtime.stopping
+            return not self._cut
         consistency = self.runtime.plan.consistency
         accepted = [e.ended for e in self.exchange.events if e.step in step.after and e.outcome != "refused"]
         if accepted:
             window = (self.runtime.attempts - 1) * consistency.interval
             await self.rest(max(0.0, max(accepted) + window - perf_counter()))
+        return True
 
     async def _overlap(self, beat: range) -> None:
         steps = self.episode.steps

@@ -39,11 +39,17 @@ class Profile:
 
     def in_flight(self, at: float) -> int | None:
         """How many episodes a closed stage wants in flight; None in an open one."""
-        span = next((span for span in self._spans if at < span.end), self._spans[-1])
+        span = self._span_at(at)
         return None if span.is_open else round(span.first + span.slope * (at - span.start))
 
+    def _span_at(self, at: float) -> _Span:
+        for span in self._spans:
+            if at < span.end:
+                return span
+        return self._spans[-1]
+
     def requests_by(self, at: float) -> float:
-        span = next((span for span in self._spans if at < span.end), self._spans[-1])
+        span = self._span_at(at)
         into = min(at, span.end) - span.start
         return span.requests_before + ((span.first + span.slope * into / 2) * into if span.is_open else 0.0)
 

@@ -16,9 +16,8 @@ class Records:
         self._unstored = {s.fixture for s in binding.episode.steps if s.expect == "store"}
         self.revisions = {s.carries for s in binding.episode.steps if s.expect == "revise"} - {None}
         self._unrevised = set(self.revisions)
-        self._planted: set[tuple[int, int]] = (
-            set()
-        )  # fixture and actor of a neighbour's update that was taken
+        # The fixture and actor of each neighbour's update that was taken.
+        self._planted: set[tuple[int, int]] = set()
 
     def makes_sense(self, step: Step) -> bool:
         """A step that looks for a record is pointless if its write never went through."""

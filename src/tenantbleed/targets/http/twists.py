@@ -57,4 +57,4 @@ def _holds_object(value: Any) -> bool:
 def pad(document: bytes, size: int) -> bytes:
     """Whitespace goes before the closing bracket, so that no parser can finish early."""
     spaces = b" " * (size - len(document))
-    return document[:-1] + spaces + document[-1:] if document[-1:] in b"]}" else spaces + document
+    return b"".join((document[:-1], spaces, document[-1:]) if document[-1:] in b"]}" else (spaces, document))

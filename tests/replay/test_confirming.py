@@ -150,3 +150,31 @@ def test_lasting_damage_is_not_mistaken_for_a_simpler_cause(serve):
     assert "plain control" in result.stopped
     assert result.file is None or any(step.disturbance == "abort" for step in result.file.steps)
     assert replay_file(plan, original, 1).exit_code == 1
+
+
+def one_listing_for_all(handler):
+    """The first listing is kept for ever."""
+    kept = []
+
+    async def relay(request, caller):
+        if (request.method, request.path) != ("GET", "/v1/memories"):
+            return await handler(request, caller)
+        if not kept:
+            kept.append(await handler(request, caller))
+        return kept[0]
+
+    return relay
+
+
+def test_a_cache_that_the_control_sets_off_is_not_taken_for_damage(serve, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(app, "parts_for", lambda _: Parts(relays=(one_listing_for_all,)))
+        plan, restarted = serve(reset=False), serve(reset=False)
+    schedule = Schedule(plan, 1)
+    findings = first_finding(
+        plan, sweep_episodes(schedule, scenario="tenant-isolation", interleaving="turns")
+    )
+    (file,) = confirmed(restarted, schedule, findings)[0].values()
+    assert [step.op for step in file.steps] == ["write", "list", "list", "delete"]
+    assert (file.shrunk, file.primed, file.reproduces.rate) == (True, True, 1)
+    assert replay_file(serve(), file, 2).exit_code == 0

@@ -15,7 +15,7 @@ from tenantbleed.model.replay_file import ReplayFile, Reproduction
 from tenantbleed.plan.abilities import Abilities
 from tenantbleed.plan.schema import Plan
 from tenantbleed.replay.bench import Bench, Halt
-from tenantbleed.replay.candidates import shortcuts
+from tenantbleed.replay.candidates import is_calm, shortcuts
 from tenantbleed.replay.checking import misfits
 from tenantbleed.replay.editing import Case
 from tenantbleed.replay.shrinking import Damaged, Shrinker
@@ -98,7 +98,7 @@ async def _replay(plan: Plan, file: ReplayFile, times: int) -> Replayed:
     async with _own_bench(plan, result.warnings) as bench:
         try:
             while result.attempts < times and silences < _SILENCES_TO_GIVE_UP:
-                attempt = await bench.attempt(file, hurry=showed)
+                attempt = await bench.attempt(file, hurry=showed, calm=is_calm(file))
                 showed, silences = attempt.reproduced, silences + 1 if attempt.silent else 0
                 result.attempts += 1
                 result.reproduced += attempt.reproduced
@@ -116,7 +116,7 @@ async def _shrink(
     result = Shrunk()
     async with _own_bench(plan, result.warnings) as bench:
         bench.deadline = monotonic() + seconds
-        shrinker, case = Shrinker(bench, on_better), Case.guessed(file, bench.runtime.abilities)
+        shrinker, case = Shrinker(bench, file, on_better), Case.guessed(file, bench.runtime.abilities)
         needed = 2 * attempts_needed(file.reproduces) if file.reproduces else 0
         tries = min(max(needed, _TRIES_TO_START.start), _TRIES_TO_START[-1])
         try:

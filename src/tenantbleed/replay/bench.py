@@ -48,9 +48,13 @@ class Bench:
         self._has_worked: set[str] = set()  # the reads that have passed a control
         self._hopeless = False  # the last control failed for a whole window
         self._damaged = False
+        self._swaps = False  # a control has been given another's record in place of its own
 
-    async def attempt(self, file: ReplayFile, *, hurry: bool) -> Attempt:
-        """With `hurry`, a leak's controls get the time that the service has needed, not the whole window."""
+    async def attempt(self, file: ReplayFile, *, hurry: bool, calm: bool) -> Attempt:
+        """With `hurry`, a leak's controls get the time that the service has needed, not the whole window.
+
+        If the finding is `calm`, a control may well set it off too, and that is no damage.
+        """
         runtime, left = self.runtime, self.deadline - monotonic()
         if runtime.stopping or left <= 0:
             raise Halt
@@ -58,7 +62,7 @@ class Bench:
         self.stage.begin()
         try:
             async with asyncio.timeout(None if left == inf else left):
-                result = await self._attempt(file, window, hurry=hurry)
+                result = await self._attempt(file, window, hurry=hurry, calm=calm)
         except TimeoutError:
             raise Halt from None
         finally:
@@ -70,12 +74,16 @@ class Bench:
             self.blind_because = result.reason
         return result
 
-    async def _attempt(self, file: ReplayFile, window: int, *, hurry: bool) -> Attempt:
+    async def _attempt(self, file: ReplayFile, window: int, *, hurry: bool, calm: bool) -> Attempt:
         runtime, episode = self.runtime, file.episode()
         if self.needs_reset:
             await self.stage.reset(episode)
         self.needs_reset = True
-        await self._control(file, window)
+        if calm and self._swaps:
+            # As in a replay, a read stops at another's record, but waits for an empty cache entry to expire.
+            await self.stage.perform(replace(control_for(file, runtime.abilities), phase="replay"))
+        else:
+            await self._control(file, window, calm=calm)
         brief = (hurry or self._hopeless) and is_leak(file.code)
         runtime.attempts = self._short(window) if brief else window
         crowd: list[History] = []
@@ -90,7 +98,7 @@ class Bench:
         polls = self.runtime.most_polls
         return min(window, polls + (polls > 1))
 
-    async def _control(self, file: ReplayFile, window: int) -> None:
+    async def _control(self, file: ReplayFile, window: int, *, calm: bool) -> None:
         """Shows that credentials work, times the operations, and notices damage that outlived its cause."""
         runtime = self.runtime
         for tried in range(1 if self._damaged else _CONTROL_TRIES):
@@ -102,6 +110,9 @@ class Bench:
             self._damaged = has_wrong_reply(judgement) or bool(failed & self._has_worked)
             if not self._damaged:
                 self._has_worked |= {step.op for step in episode.steps} - failed
+                return
+            if calm and has_wrong_reply(judgement):
+                self._swaps = True
                 return
             await self.stage.reset(episode)
             await asyncio.sleep(runtime.plan.consistency.interval * (runtime.most_polls - 1))

@@ -102,7 +102,7 @@ class _Inquiry:
     ) -> None:
         self._fingerprint, self._files, self._on_result = fingerprint, files, on_result
         self._cases = [Case.guessed(file, bench.runtime.abilities) for file in files]
-        self._shrinker = Shrinker(bench, lambda _: self._publish())
+        self._shrinker = Shrinker(bench, files[0], lambda _: self._publish())
         self._hints: list[Case] = []
         self._borrowed: ReplayFile | None = None
         self._published: ReplayFile | None = None

@@ -14,7 +14,7 @@ from tenantbleed.replay.editing import is_isolation
 _SPOILT_ON_PURPOSE = ("abort", "malformed", "large-body")
 
 
-def control_for(file: ReplayFile, abilities: Abilities, *, patient: bool) -> Episode:
+def control_for(file: ReplayFile, abilities: Abilities, *, patient: bool = False) -> Episode:
     """Each account in turn stores a record on a topic of its own, reads it back and removes it.
 
     If `patient`, each waits until the one before's record has surely left the index.

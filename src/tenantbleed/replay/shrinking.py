@@ -12,7 +12,7 @@ from tenantbleed.model.findings import Violation
 from tenantbleed.model.replay_file import ReplayFile, Reproduction
 from tenantbleed.replay import candidates
 from tenantbleed.replay.bench import Bench
-from tenantbleed.replay.candidates import complexity, is_racy
+from tenantbleed.replay.candidates import complexity, is_calm, is_racy
 from tenantbleed.replay.editing import Case, is_leak
 
 RELIABLE = 0.95
@@ -44,8 +44,8 @@ class _Score:
 class Shrinker:
     """Its methods raise Halt or Damaged, after which `best` still stands."""
 
-    def __init__(self, bench: Bench, on_better: Callable[[ReplayFile], None] = lambda _: None) -> None:
-        self._bench, self._on_better = bench, on_better
+    def __init__(self, bench: Bench, origin: ReplayFile, on_better: Callable[[ReplayFile], None]) -> None:
+        self._bench, self._on_better, self._calm = bench, on_better, is_calm(origin)
         self._scores: dict[bytes, _Score] = {}
         self._line: list[Case] = []  # each best so far, in turn
         self._bar = 0.0  # the rate that a simpler file must match
@@ -121,14 +121,19 @@ class Shrinker:
         """Count attempts as `replay` does, damage or not."""
         score = self._score(file)
         while score.attempts < _MEASURED[is_racy(file)]:
-            attempt = await self._bench.attempt(file, hurry=True)
+            attempt = await self._bench.attempt(file, hurry=True, calm=self._calm)
             score.attempts += 1
             score.hits += attempt.reproduced
 
     async def _prime(self) -> None:
         file = candidates.unprimed(self._line[-1], lags=self._bench.runtime.most_polls > 1)
         if file is not None and self._shrunk:
-            self._primed = not await self._reaches(file, 1, misses=self._misses_allowed(2) + 1)
+            await self._reaches(file, 1, misses=self._misses_allowed(2) + 1)
+            score = self._score(file)
+            # A record that is not the file's own was read by the control, and remembered since.
+            self._primed = not score.hits or (
+                self._calm and (not score.violation or score.violation.fixture is None)
+            )
 
     async def _steady(self) -> bool:
         """Trade a flaky file for one with other timings that never misses."""
@@ -171,12 +176,13 @@ class Shrinker:
         return score.misses <= misses
 
     async def _try(self, file: ReplayFile) -> None:
-        attempt = await self._bench.attempt(file, hurry=True)
-        if attempt.damaged:
+        attempt = await self._bench.attempt(file, hurry=True, calm=self._calm)
+        if attempt.damaged and not self._calm:
             raise Damaged
         score = self._score(file)
         score.attempts += 1
-        score.hits += attempt.fresh
+        # A cache with one entry for everyone keeps serving an earlier attempt's record.
+        score.hits += attempt.reproduced if attempt.damaged else attempt.fresh
         score.violation = score.violation or attempt.violation
 
     def _adopt(self, case: Case) -> None:

@@ -6,6 +6,8 @@ import signal
 import time
 from pathlib import Path
 
+import pytest
+
 from tests.support.runs import Running, command, plan_for, run_here
 from tests.support.unruly import Unruly
 from tests.support.watching import eventually
@@ -89,3 +91,11 @@ def test_a_target_that_dies_during_the_load_does_not_pass(tmp_path):
     assert "no good answer" in run.report["reasons"][0]
     assert run.report["findings"] == []
     assert run.report["cleanup"]["remaining"] >= len(service.records) > 0
+
+
+@pytest.mark.parametrize(("times", "verdict"), [(1, "PASS"), (1000, "ERROR")])
+def test_a_server_error_in_the_sweep_gets_one_more_try(tmp_path, times, verdict):
+    with Unruly(habit="fail", only="POST /v1/memories", times=times) as service:
+        report = run_here(plan_for(tmp_path, service), duration=0.0, interleavings=("hold",), episodes=1)
+        assert service.records == []
+    assert (report.verdict, report.totals.episodes) == (verdict, 1)

@@ -1,6 +1,7 @@
 """The bundled service on a thread, counting what arrives and misbehaving on demand."""
 
 import asyncio
+import math
 import socket
 import threading
 import time
@@ -12,10 +13,13 @@ from tests.support.raw_http import CHUNKED, chunk
 
 
 class Unruly:
-    """Requests that start with `only` get the `habit`: stall, drip, stream, garble, fail or dawdle."""
+    """Requests that start with `only` get the `habit`: stall, drip, stream, garble, fail or dawdle.
 
-    def __init__(self, *faults, habit=None, only=""):
-        self.faults, self.habit, self.only = faults, habit, only
+    With `times`, only the first so many do.
+    """
+
+    def __init__(self, *faults, habit=None, only="", times=math.inf):
+        self.faults, self.habit, self.only, self.times = faults, habit, only, times
         self.arrivals = []  # (time, "METHOD /path")
         self.url, self._port = "", 0
 
@@ -57,7 +61,8 @@ class Unruly:
     async def _serve(self, scope, receive, send):
         line, wire = f"{scope['method']} {scope['path']}", send.__self__.transport
         self.arrivals.append((time.monotonic(), line))
-        habit = self.habit if line.startswith(self.only) else None
+        habit = self.habit if line.startswith(self.only) and self.times > 0 else None
+        self.times -= habit is not None
         try:
             if habit in (None, "dawdle"):
                 if habit:

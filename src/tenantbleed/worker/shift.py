@@ -42,7 +42,7 @@ class Finished(NamedTuple):
     serial: int
     leftover: Leftover | None
     violated: bool
-    again: bool  # an outage spoilt it, so it was not counted
+    again: bool  # an outage or a server error spoilt it, so it was not counted
 
 
 class Shift:
@@ -249,11 +249,16 @@ class Shift:
         self._heed_outage(history, failed=judgement.verdict == "ERROR")
 
     def _is_spoilt(self, history: History) -> bool:
-        """The load never repeats the sweep's races in quiet, so a restart must not use them up."""
+        """The load never repeats the sweep's races in quiet, so a restart or a stray 5xx must not use one up."""
         worth_it = self._begin.sweep and history.serial < RERUN and bool(self._runtime.vouched)
-        if not worth_it or not history.outage or history.cut:
+        if (
+            not worth_it
+            or history.cut
+            or not (history.outage or any(e.status >= 500 for e in history.events))
+        ):
             return False
-        return judge(self._runtime.abilities, history).verdict in ("ERROR", "INCONCLUSIVE")
+        verdict = judge(self._runtime.abilities, history).verdict
+        return verdict == "ERROR" or (history.outage and verdict == "INCONCLUSIVE")
 
     def _heed_outage(self, history: History, *, failed: bool) -> None:
         now = self._now()

@@ -249,13 +249,10 @@ class Shift:
         self._heed_outage(history, failed=judgement.verdict == "ERROR")
 
     def _is_spoilt(self, history: History) -> bool:
-        """The load never repeats the sweep's races in quiet, so a restart or a stray 5xx must not use one up."""
+        """The load never repeats the sweep's races in quiet, so a restart or a 5xx must not use one up."""
         worth_it = self._begin.sweep and history.serial < RERUN and bool(self._runtime.vouched)
-        if (
-            not worth_it
-            or history.cut
-            or not (history.outage or any(e.status >= 500 for e in history.events))
-        ):
+        troubled = worth_it and (history.outage or any(event.status >= 500 for event in history.events))
+        if not troubled or history.cut:
             return False
         verdict = judge(self._runtime.abilities, history).verdict
         return verdict == "ERROR" or (history.outage and verdict == "INCONCLUSIVE")

@@ -157,7 +157,8 @@ class Shift:
     def _start_due(self, tasks: asyncio.TaskGroup) -> float | None:
         """Start what is due. Gives how long to wait before looking again, or None when the phase is over."""
         lineup = self._lineup
-        for _ in range(_STARTS_AT_ONCE):
+        # Among many episodes more than a few end in each turn, and a closed load must keep up with them.
+        for _ in range(max(_STARTS_AT_ONCE, len(self._tasks) // 4)):
             now = self._now()
             if self._halted or now >= self._profile.end or (self._exhausted and not lineup):
                 return None

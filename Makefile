@@ -22,7 +22,7 @@ test: install
 
 test-real: install
 	tests/real/install.sh
-	CI=1 $(BIN)/pytest -q tests/real
+	CI=1 $(BIN)/pytest -q -n 2 --dist loadfile tests/real
 
 bench: install
 	$(BIN)/python -m tests.bench.speed $(BENCH)

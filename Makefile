@@ -22,7 +22,8 @@ test: install
 
 test-real: install
 	tests/real/install.sh
-	CI=1 $(BIN)/pytest -q -n 2 --dist loadfile tests/real
+	CI=1 $(BIN)/pytest -q -n 2 --dist loadfile tests/real --ignore tests/real/test_redis.py
+	CI=1 $(BIN)/pytest -q tests/real/test_redis.py  # alone, since its aborts must land within milliseconds
 
 bench: install
 	$(BIN)/python -m tests.bench.speed $(BENCH)

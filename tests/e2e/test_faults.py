@@ -1,5 +1,7 @@
 """Whole runs against the bundled service: each fault is found, and nothing is found without one."""
 
+import json
+
 import httpx
 import pytest
 
@@ -8,6 +10,7 @@ from tenantbleed.demo.faults import FAULTS
 from tenantbleed.demo.server import running
 from tenantbleed.plan.loading import load_plan
 from tests.support.service import stored_records, write_plan
+from tests.support.unruly import Unruly
 
 SHORT_WINDOW = '\n[consistency]\nattempts = 3\ninterval = "30ms"\n'
 # Lifecycle faults have their own tests, which ask for their exact codes.
@@ -126,3 +129,13 @@ def test_a_surface_that_is_neither_mapped_nor_absent_is_named(tmp_path):
         report, _ = run_plan(load_plan(path), flags, show=False)
     assert (report.verdict, report.exit_code) == ("INCONCLUSIVE", 3)
     assert report.reasons == ["surfaces that are neither mapped nor listed in target.absent: spans"]
+
+
+def test_an_aborts_damage_is_not_blamed_on_a_gentler_episode(tmp_path):
+    # Slow writes make the sweep run its episodes side by side.
+    with Unruly("dirty-connection", habit="dawdle", only="POST /v1/memories") as service:
+        report = run(tmp_path, service.url, scenarios=("context-bleed",))
+    findings = json.loads((tmp_path / "out" / "state.json").read_text())["tally"]["findings"]
+    examples = [example for finding in findings.values() for example in finding["examples"]]
+    assert report.exit_code == 1
+    assert {example["episode"].get("disturbance") for example in examples} == {"abort"}

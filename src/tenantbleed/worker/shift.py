@@ -68,7 +68,7 @@ class Shift:
         self._lineup = Lineup(schedule)
         self._asked = self._exhausted = self._halted = self._ordered_to_halt = self._gave_up = False
         self._started = self._promised = 0
-        self._tasks: set[asyncio.Task[None]] = set()
+        self._tasks: dict[asyncio.Task[None], Episode] = {}
         self._allowance = inf if begin.requests is None else runtime.meter.sent + begin.requests
         self._access_charged = runtime.callers.requests
         self._pause = self._paused_until = 0.0  # while the target is down
@@ -167,6 +167,8 @@ class Shift:
             if not lineup or (serial := self._choose(now) if paced else lineup.first()) is None:
                 return _TICK
             episode = lineup.episode(serial)
+            if self._begin.sweep and self._would_harm_others(episode):
+                return _TICK
             cost = len(episode.steps)
             if self._runtime.meter.sent + self._promised + cost > self._allowance:
                 return _TICK if self._tasks else None
@@ -176,12 +178,16 @@ class Shift:
             self._started += 1
             self._promised += cost
             task = tasks.create_task(self._perform(episode, serial, paced=paced))
-            self._tasks.add(task)
+            self._tasks[task] = episode
             task.add_done_callback(self._forget)
         return 0.0
 
+    def _would_harm_others(self, episode: Episode) -> bool:
+        """An abort's damage lasts, and would be blamed on a gentler episode that is still running."""
+        return episode.disturbance == "abort" and any(e.disturbance != "abort" for e in self._tasks.values())
+
     def _forget(self, task: asyncio.Task[None]) -> None:
-        self._tasks.discard(task)
+        del self._tasks[task]
         self._wake.set()
 
     def _choose(self, now: float) -> int | None:

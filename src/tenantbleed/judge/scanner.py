@@ -95,10 +95,6 @@ class Scanner:
         """The distinct marks in `data`."""
         tokens = _candidates(data, _ENCODING_LAYERS)
         if not tokens:
-            if len(data) <= _SHORT:
-                if len(self._blank) >= _CACHE_SIZE:
-                    self._blank.clear()
-                self._blank.add(data)
             return []
         verified = self._verified
         found = {}
@@ -118,8 +114,15 @@ class Scanner:
         """The marks of each text in turn."""
         found: list[Mark] = []
         for text in texts:
-            if len(text) > _SHORT or text not in self._blank:
-                found += self.marks(text)
+            is_short = len(text) <= _SHORT
+            if is_short and text in self._blank:
+                continue
+            if marks := self.marks(text):
+                found += marks
+            elif is_short:
+                if len(self._blank) >= _CACHE_SIZE:
+                    self._blank.clear()
+                self._blank.add(text)
         return found
 
     def locate(self, data: bytes, mark: Mark) -> Sighting | None:

@@ -2,15 +2,12 @@
 
 import asyncio
 from math import inf
-from operator import attrgetter
 from time import perf_counter
 from typing import Protocol
 
 _TICK = 0.02
 _JITTER = 0.005  # a tick later than this means that our own loop was blocked
 _MAX_EXCUSED = 30.0  # so that a request ends even on a loop that is always behind
-
-_deadline_of = attrgetter("deadline")
 
 
 class Watched(Protocol):
@@ -67,8 +64,6 @@ class Sweeper:
                     connection.deadline += blocked
                     connection.excused += blocked
         # Against `due`: the sockets have not been polled since then, and may hold the answer.
-        if min(map(_deadline_of, self._watched), default=inf) >= due:
-            return
         for connection in [each for each in self._watched if each.deadline < due]:
             if connection.deadline < due:
                 connection.expire()

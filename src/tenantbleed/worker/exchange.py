@@ -155,7 +155,10 @@ class Exchange:
 
     async def abort(self, request: Request) -> None:
         """Hang up part of the way through the operation's usual latency."""
-        step, latency = request.step, request.meter.latency
+        step, steps = request.step, self.binding.episode.steps
+        # A burst leaves the running estimate high for a while, and a late hang-up aborts nothing.
+        own = [e.ended - e.started for e in self.events if e.outcome == "ok" and steps[e.step].op == step.op]
+        latency = min([request.meter.latency, *own[-1:]])
         await self.pause(step.abort_at * latency)
         request.call.abort()
         await self.pause(step.abort_gap * latency)

@@ -1,6 +1,6 @@
 from tenantbleed.coordinator.backlog import MOST_LISTED, Backlog
 from tenantbleed.model.episodes import FIRST_STANDING
-from tenantbleed.model.history import Leftover
+from tenantbleed.model.recovery import Leftover
 
 
 def test_a_leftover_waits_for_its_write_to_show_and_is_tried_three_times_beside_the_load():

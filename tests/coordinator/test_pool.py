@@ -15,13 +15,15 @@ from tenantbleed.coordinator.handle import HUNG_SECONDS, START_SECONDS
 from tenantbleed.coordinator.pool import MOST_FAILED_STARTS, MOST_RERUNS, WorkerPool
 from tenantbleed.coordinator.recorder import RunRecorder
 from tenantbleed.engine.session import Context, RunKeys
+from tenantbleed.model.brief import Brief
 from tenantbleed.model.episodes import RERUN, number_of
 from tenantbleed.model.errors import UsageError
-from tenantbleed.model.run_state import STATE_FORMAT, Brief, Recovery, RunState
+from tenantbleed.model.recovery import Recovery
+from tenantbleed.model.run_state import STATE_FORMAT, RunState
 from tenantbleed.model.tally import OpTally, Tally
 from tenantbleed.plan.loading import load_plan
 from tenantbleed.plan.schema import Stage
-from tenantbleed.schedule.schedule import Schedule
+from tenantbleed.scenarios.schedule import Schedule
 from tenantbleed.worker import messages as say
 from tests.support.service import write_plan
 

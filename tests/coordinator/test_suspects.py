@@ -5,8 +5,8 @@ from unittest.mock import Mock
 import pytest
 
 from tenantbleed.coordinator.suspects import possible_writers
-from tenantbleed.model.history import Leftover
-from tenantbleed.schedule.schedule import Schedule
+from tenantbleed.model.recovery import Leftover
+from tenantbleed.scenarios.schedule import Schedule
 from tenantbleed.schedule.shapes import UNSHARED_EPISODES
 from tests.support.plan_shapes import drawn_plan
 

@@ -10,9 +10,9 @@ from tenantbleed.engine.budget import Budget
 from tenantbleed.model.errors import UsageError
 from tenantbleed.plan.loading import load_plan
 from tenantbleed.report.forecast import forecast
+from tenantbleed.scenarios.schedule import Schedule
+from tenantbleed.scenarios.spending import plan_spending
 from tenantbleed.schedule.company import sweep_width
-from tenantbleed.schedule.schedule import Schedule
-from tenantbleed.schedule.spending import plan_spending
 from tests.support.gateway import CHAT_PLAN
 from tests.support.service import write_plan
 

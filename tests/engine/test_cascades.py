@@ -9,7 +9,7 @@ from tenantbleed.engine.episode import EpisodeRun, Mode
 from tenantbleed.engine.session import open_session
 from tenantbleed.judge.verdict import judge
 from tenantbleed.plan.loading import load_plan
-from tenantbleed.schedule.schedule import Schedule
+from tenantbleed.scenarios.schedule import Schedule
 from tests.support.customer_store import serving
 from tests.support.folder_store import FolderStore, Habits
 

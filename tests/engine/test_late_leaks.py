@@ -9,7 +9,7 @@ import pytest
 import uvloop
 
 from tenantbleed.engine.episode import EpisodeRun, Mode
-from tenantbleed.schedule.schedule import Schedule
+from tenantbleed.scenarios.schedule import Schedule
 from tenantbleed.schedule.shapes import UNSHARED_EPISODES
 from tenantbleed.worker.scorer import Scorer
 from tests.support.performing import session_for

@@ -6,7 +6,7 @@ from tenantbleed.engine.cleanup import clean_up
 from tenantbleed.engine.episode import EpisodeRun, Mode
 from tenantbleed.engine.session import open_session
 from tenantbleed.model.episodes import Episode, Fixture, Principal, Step
-from tenantbleed.model.history import Leftover
+from tenantbleed.model.recovery import Leftover
 from tests.support.notes_service import on_thread
 from tests.support.plan_files import load
 from tests.support.tracker_service import PLAN, Tracker

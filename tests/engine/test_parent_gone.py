@@ -6,7 +6,7 @@ from tenantbleed.demo.workspace import PLAN_PATH
 from tenantbleed.engine.cleanup import clean_up
 from tenantbleed.engine.session import open_session
 from tenantbleed.model.episodes import Fixture, Principal
-from tenantbleed.model.history import Leftover
+from tenantbleed.model.recovery import Leftover
 from tenantbleed.plan.loading import load_plan
 from tests.support.service import in_thread
 

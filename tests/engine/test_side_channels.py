@@ -8,9 +8,9 @@ from tenantbleed.engine.cleanup import clean_up
 from tenantbleed.engine.episode import EpisodeRun, Mode
 from tenantbleed.engine.session import open_session
 from tenantbleed.judge.verdict import judge
-from tenantbleed.schedule.scenarios.deletion import RACES_AN_UPDATE
-from tenantbleed.schedule.scenarios.inference import COMPLETES_TITLE, PROMPT_CACHE, TOTALS
-from tenantbleed.schedule.schedule import Schedule
+from tenantbleed.scenarios.deletion import RACES_AN_UPDATE
+from tenantbleed.scenarios.inference import COMPLETES_TITLE, PROMPT_CACHE, TOTALS
+from tenantbleed.scenarios.schedule import Schedule
 from tests.support.plan_files import load
 from tests.support.telltale_service import PLAN, Telltale, serving
 

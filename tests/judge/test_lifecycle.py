@@ -21,7 +21,7 @@ from tenantbleed.model.episodes import Fixture, Principal, Step
 from tenantbleed.model.replay_file import ReplayFile
 from tenantbleed.report.curl import Unscriptable, curl_script
 from tenantbleed.report.explanations import meaning_of
-from tenantbleed.schedule.schedule import Schedule
+from tenantbleed.scenarios.schedule import Schedule
 from tests.support.lifecycle import LIFECYCLE, bundled_plan, sweep
 from tests.support.service import in_thread
 

@@ -10,8 +10,8 @@ from tenantbleed.model.episodes import beats
 from tenantbleed.model.history import Event, Excerpt, History
 from tenantbleed.model.markers import FIXTURE, Mark
 from tenantbleed.model.problems import Problem
+from tenantbleed.scenarios.schedule import Schedule
 from tenantbleed.schedule.outline import Outline
-from tenantbleed.schedule.schedule import Schedule
 from tests.support.plan_shapes import drawn_plan
 
 FIRST_USERS = Mark(FIXTURE, False, 0, 0, 1, 0, 999_999, 0)

@@ -8,7 +8,7 @@ from tenantbleed.replay.candidates import shortcuts, simpler, steadier
 from tenantbleed.replay.checking import flaws, misfits
 from tenantbleed.replay.composing import compose
 from tenantbleed.replay.editing import Candidate
-from tenantbleed.schedule.schedule import Schedule
+from tenantbleed.scenarios.schedule import Schedule
 from tests.support.findings import confirmed, example_of, sweep_episodes, tally_of
 
 LEAK = "context-bleed:tenant-leak"

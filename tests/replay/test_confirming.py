@@ -11,8 +11,8 @@ from tenantbleed.plan.schema import Known
 from tenantbleed.replay.attempts import replay_file, shrink_file
 from tenantbleed.replay.composing import compose
 from tenantbleed.replay.confirming import in_turn
-from tenantbleed.schedule.scenarios.later_life import AFTER_UPDATE
-from tenantbleed.schedule.schedule import Schedule
+from tenantbleed.scenarios.later_life import AFTER_UPDATE
+from tenantbleed.scenarios.schedule import Schedule
 from tests.support.findings import confirmed, example_of, first_finding, sweep_episodes, tally_of
 from tests.support.service import stored_records
 

@@ -6,7 +6,7 @@ from tenantbleed.demo import PLAN_PATH, workspace
 from tenantbleed.model.replay_file import ReplayFile
 from tenantbleed.plan.loading import load_plan
 from tenantbleed.replay.checking import flaws, misfits
-from tenantbleed.schedule.schedule import Schedule
+from tenantbleed.scenarios.schedule import Schedule
 
 
 @pytest.mark.parametrize("path", [PLAN_PATH, workspace.PLAN_PATH, workspace.REVOCATION_PLAN_PATH])

@@ -3,8 +3,10 @@
 import pytest
 from msgspec.structs import replace
 
+from tenantbleed.model.brief import Brief, ScenarioBrief
+from tenantbleed.model.recovery import Recovery
 from tenantbleed.model.replay_file import Reproduction
-from tenantbleed.model.run_state import Brief, Recovery, RunState, ScenarioBrief
+from tenantbleed.model.run_state import RunState
 from tenantbleed.model.tally import FindingTally, OpTally, ScenarioTally
 from tenantbleed.replay.attempts import Replayed
 from tenantbleed.report.building import build_report

@@ -19,7 +19,7 @@ from tenantbleed.report.junit import render_junit
 from tenantbleed.report.live import LiveView
 from tenantbleed.report.sarif import render_sarif
 from tenantbleed.report.terminal import print_summary
-from tenantbleed.schedule.schedule import Schedule
+from tenantbleed.scenarios.schedule import Schedule
 from tests.support.notes_service import notes_plan
 from tests.support.reports import HOLD, PROBE, STORE, replay_of
 from tests.support.watching import new_state

@@ -12,7 +12,7 @@ from tenantbleed.report.compare import compare_reports
 from tenantbleed.report.html import render_html
 from tenantbleed.report.metrics.families import Snapshot
 from tenantbleed.report.route_listing import list_routes
-from tenantbleed.schedule.schedule import Schedule
+from tenantbleed.scenarios.schedule import Schedule
 from tests.support.notes_service import BY_HEADERS, BY_JOB, notes_plan
 from tests.support.watching import new_state, total
 

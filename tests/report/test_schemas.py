@@ -5,8 +5,10 @@ import msgspec
 import pytest
 from jsonschema import Draft202012Validator
 
+from tenantbleed.model.brief import Brief
 from tenantbleed.model.histogram import Histogram
-from tenantbleed.model.run_state import Brief, Recovery, RunState
+from tenantbleed.model.recovery import Recovery
+from tenantbleed.model.run_state import RunState
 from tenantbleed.model.tally import Tally
 from tenantbleed.report.schemas import schema_files
 from tests.support.reports import HOLD, failing, replay_of

@@ -10,10 +10,10 @@ from tenantbleed.judge.verdict import judge
 from tenantbleed.model.episodes import INTERLEAVINGS, Episode, beats
 from tenantbleed.model.history import Event, History
 from tenantbleed.model.problems import Problem
-from tenantbleed.schedule.catalogue import BUILT_IN
+from tenantbleed.scenarios.catalogue import BUILT_IN
+from tenantbleed.scenarios.later_life import AFTER_DELETE
+from tenantbleed.scenarios.schedule import Schedule
 from tenantbleed.schedule.interleavings import interleave
-from tenantbleed.schedule.scenarios.later_life import AFTER_DELETE
-from tenantbleed.schedule.schedule import Schedule
 from tenantbleed.schedule.script import Script
 from tenantbleed.schedule.seeding import seeded
 from tests.support.plan_shapes import drawn_plan, plan_of

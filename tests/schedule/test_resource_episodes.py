@@ -5,7 +5,7 @@ from collections import Counter
 import pytest
 
 from tenantbleed.plan.loading import load_plan
-from tenantbleed.schedule.schedule import Schedule
+from tenantbleed.scenarios.schedule import Schedule
 
 _RESOURCE = """
 [resources.NAME.ops]

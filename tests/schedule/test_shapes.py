@@ -7,10 +7,10 @@ import pytest
 
 from tenantbleed.model.episodes import Principal
 from tenantbleed.model.markers import Mint
+from tenantbleed.scenarios.schedule import Schedule
 from tenantbleed.schedule.binding import Binding
 from tenantbleed.schedule.naming import Names
 from tenantbleed.schedule.outline import Outline
-from tenantbleed.schedule.schedule import Schedule
 from tenantbleed.schedule.seeding import seeded
 from tenantbleed.schedule.shapes import UNSHARED_EPISODES, recast
 from tests.support.plan_shapes import accounts, drawn_plan, plan_of

@@ -14,7 +14,7 @@ from tenantbleed.engine.episode import EpisodeRun, Mode
 from tenantbleed.engine.session import RunKeys, open_session
 from tenantbleed.judge.verdict import judge
 from tenantbleed.plan.loading import load_plan
-from tenantbleed.schedule.schedule import Schedule
+from tenantbleed.scenarios.schedule import Schedule
 from tenantbleed.targets.plugins import catalogue_for
 from tests.support.service import stored_records
 

@@ -5,8 +5,10 @@ import time
 
 from prometheus_client.parser import text_string_to_metric_families
 
+from tenantbleed.model.brief import Brief, RouteBrief, ScenarioBrief
 from tenantbleed.model.histogram import Histogram
-from tenantbleed.model.run_state import Brief, Recovery, RouteBrief, RunState, ScenarioBrief
+from tenantbleed.model.recovery import Recovery
+from tenantbleed.model.run_state import RunState
 from tenantbleed.model.tally import FindingTally, OpTally, Tally
 
 

@@ -9,8 +9,8 @@ import pytest
 
 from tenantbleed.judge import severity
 from tenantbleed.model.errors import UsageError
-from tenantbleed.schedule.catalogue import BUILT_IN
-from tenantbleed.schedule.schedule import Schedule
+from tenantbleed.scenarios.catalogue import BUILT_IN
+from tenantbleed.scenarios.schedule import Schedule
 from tenantbleed.targets.plugins import catalogue_for
 from tests.support.lifecycle import bundled_plan, sweep
 from tests.support.service import in_thread

@@ -10,7 +10,8 @@ import pytest
 
 from tenantbleed.engine.session import RunKeys, Session
 from tenantbleed.model.episodes import Episode, Step
-from tenantbleed.model.history import History, Leftover
+from tenantbleed.model.history import History
+from tenantbleed.model.recovery import Leftover
 from tenantbleed.plan.loading import load_plan
 from tenantbleed.plan.schema import Stage
 from tenantbleed.worker import phase

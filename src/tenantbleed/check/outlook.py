@@ -6,7 +6,7 @@ from tenantbleed.check.sections import WARNING, Section
 from tenantbleed.model.op_names import qualified, table_of
 from tenantbleed.model.vocabulary import BOUNDARIES
 from tenantbleed.plan.abilities import Abilities
-from tenantbleed.schedule.schedule import Schedule
+from tenantbleed.scenarios.schedule import Schedule
 
 _TRIED = ("write", "update", "delete")
 

@@ -16,7 +16,7 @@ from tenantbleed.engine.signals import until_interrupted
 from tenantbleed.model.errors import AccessError
 from tenantbleed.plan.schema import Load, Plan
 from tenantbleed.report.forecast import forecast, in_words
-from tenantbleed.schedule.spending import budgets_of
+from tenantbleed.scenarios.spending import budgets_of
 from tenantbleed.targets.plugins import schedule_for
 
 

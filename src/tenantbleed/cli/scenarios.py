@@ -14,8 +14,8 @@ def scenarios(
     """List the scenarios and what each needs."""
     from tenantbleed.model.op_names import resource_of
     from tenantbleed.plan.loading import load_plan
-    from tenantbleed.schedule.catalogue import BUILT_IN
-    from tenantbleed.schedule.schedule import Schedule
+    from tenantbleed.scenarios.catalogue import BUILT_IN
+    from tenantbleed.scenarios.schedule import Schedule
     from tenantbleed.targets.plugins import catalogue_for
 
     catalogue, status = BUILT_IN, {}

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from math import ceil
 
-from tenantbleed.schedule.spending import PLANNED_SHARE
+from tenantbleed.scenarios.spending import PLANNED_SHARE
 
 
 class Allowances:

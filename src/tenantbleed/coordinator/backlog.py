@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from tenantbleed.model.episodes import FIRST_STANDING, number_of
-from tenantbleed.model.history import Leftover
+from tenantbleed.model.recovery import Leftover
 
 MOST_LISTED = 5000  # episodes, not counting standing records, of which each user has one
 

@@ -10,8 +10,9 @@ from typing import Self
 import msgspec
 
 from tenantbleed.model.errors import UsageError
+from tenantbleed.model.recovery import AttemptNote
 from tenantbleed.model.report import Report
-from tenantbleed.model.run_state import STATE_FORMAT, AttemptNote, RunState
+from tenantbleed.model.run_state import STATE_FORMAT, RunState
 from tenantbleed.model.secrets import mask
 from tenantbleed.plan.schema import Plan
 from tenantbleed.plan.textfile import read_text

@@ -23,7 +23,7 @@ from tenantbleed.plan.schema import Plan
 from tenantbleed.report.forecast import forecast, in_words
 from tenantbleed.report.live import LiveView
 from tenantbleed.report.outlet import Outlet
-from tenantbleed.schedule.spending import budgets_of
+from tenantbleed.scenarios.spending import budgets_of
 from tenantbleed.targets.plugins import schedule_for
 
 DEFAULT_PARENT = "tenantbleed-runs"

@@ -19,7 +19,7 @@ from tenantbleed.engine.access.broker import Broker
 from tenantbleed.engine.ceiling import HANDOVER, worker_rate
 from tenantbleed.model.episodes import RERUN
 from tenantbleed.model.errors import AccessError, UsageError
-from tenantbleed.model.history import Leftover
+from tenantbleed.model.recovery import Leftover
 from tenantbleed.worker import messages as say
 
 MOST_RERUNS = 3  # of one episode

@@ -15,11 +15,12 @@ from tenantbleed.engine.access.needs import Needs
 from tenantbleed.engine.session import ACCESS, Context
 from tenantbleed.model.episodes import FIRST_STANDING, number_of
 from tenantbleed.model.findings import Example
-from tenantbleed.model.history import History, Leftover
+from tenantbleed.model.history import History
+from tenantbleed.model.recovery import AttemptNote, Leftover
 from tenantbleed.model.replay_file import ReplayFile
-from tenantbleed.model.run_state import AttemptNote, RunState
+from tenantbleed.model.run_state import RunState
 from tenantbleed.model.tally import OpTally, Tally
-from tenantbleed.schedule.schedule import Schedule
+from tenantbleed.scenarios.schedule import Schedule
 from tenantbleed.worker.messages import Batch, Timings
 
 _SAVE_SECONDS = 1.0

@@ -16,11 +16,11 @@ from tenantbleed.engine.cleanup import clean_up
 from tenantbleed.engine.session import RunKeys, open_session
 from tenantbleed.model.episodes import number_of
 from tenantbleed.model.errors import UsageError
-from tenantbleed.model.history import Leftover
+from tenantbleed.model.recovery import Leftover
 from tenantbleed.model.run_state import RunState
 from tenantbleed.model.tally import Tally
 from tenantbleed.plan.schema import Plan
-from tenantbleed.schedule.schedule import Schedule
+from tenantbleed.scenarios.schedule import Schedule
 from tenantbleed.targets.plugins import schedule_for
 
 _CONCURRENCY = 8

@@ -25,8 +25,8 @@ from tenantbleed.model.markers import PREFIX
 from tenantbleed.model.run_state import RunPhase, RunState
 from tenantbleed.plan.schema import Plan, Stage
 from tenantbleed.report.outlet import Outlet
-from tenantbleed.schedule.schedule import Schedule
-from tenantbleed.schedule.spending import budgets_of, can_afford_lasting_records, plan_spending
+from tenantbleed.scenarios.schedule import Schedule
+from tenantbleed.scenarios.spending import budgets_of, can_afford_lasting_records, plan_spending
 from tenantbleed.worker import messages as say
 from tenantbleed.worker.pacer import Profile
 

@@ -13,15 +13,17 @@ from msgspec.structs import replace
 from tenantbleed.coordinator.cpus import usable_cpus
 from tenantbleed.engine.ceiling import most_workers
 from tenantbleed.judge.severity import is_code
+from tenantbleed.model.brief import Brief, NearTwinBrief
 from tenantbleed.model.errors import UsageError
 from tenantbleed.model.findings import split_fingerprint
-from tenantbleed.model.run_state import STATE_FORMAT, Brief, NearTwinBrief, Recovery, RunState
+from tenantbleed.model.recovery import Recovery
+from tenantbleed.model.run_state import STATE_FORMAT, RunState
 from tenantbleed.plan.schema import Load, Plan, Stage
 from tenantbleed.plan.warnings import NearTwins, near_twins, plan_warnings
 from tenantbleed.report.route_listing import routes_by_op, routes_to_cover
+from tenantbleed.scenarios.schedule import Schedule
+from tenantbleed.scenarios.spending import can_afford_lasting_records
 from tenantbleed.schedule.naming import Names, namespace_from
-from tenantbleed.schedule.schedule import Schedule
-from tenantbleed.schedule.spending import can_afford_lasting_records
 
 _LIGHT_SECONDS, _LIGHT_CONCURRENCY = 3.0, 8
 _SECONDS, _CONCURRENCY, _OPEN_CONCURRENCY = 10.0, 16, 512

@@ -7,13 +7,13 @@ from msgspec.structs import replace
 
 from tenantbleed.engine.cleanup import search_as
 from tenantbleed.model.episodes import FIRST_STANDING, TEMPORARY_USER, Fixture, Principal, number_of
-from tenantbleed.model.history import Leftover
+from tenantbleed.model.recovery import Leftover
 from tenantbleed.model.run_state import RunState
 from tenantbleed.model.vocabulary import Boundary, Scope
+from tenantbleed.scenarios.lookalike_ids import pairs_under_load, usable_pairs
+from tenantbleed.scenarios.schedule import Schedule
 from tenantbleed.schedule.parents import parent_fixture
 from tenantbleed.schedule.population import spare_users
-from tenantbleed.schedule.scenarios.lookalike_ids import pairs_under_load, usable_pairs
-from tenantbleed.schedule.schedule import Schedule
 from tenantbleed.schedule.seeding import pick, seeded
 
 _MOST_USERS_SEARCHED = 512

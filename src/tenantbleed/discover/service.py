@@ -22,9 +22,9 @@ from tenantbleed.judge.ledger import is_rejection
 from tenantbleed.judge.ownership import Holding
 from tenantbleed.model.episodes import Expectation, Identity, Principal, Step
 from tenantbleed.model.errors import AccessError, UsageError
-from tenantbleed.model.history import Leftover
 from tenantbleed.model.op_names import qualified
 from tenantbleed.model.problems import Problem
+from tenantbleed.model.recovery import Leftover
 from tenantbleed.model.reply import Reply
 from tenantbleed.model.secrets import mask
 from tenantbleed.plan.abilities import window_of

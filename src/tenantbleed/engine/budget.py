@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 
 from tenantbleed.plan.abilities import Abilities, Traits
-from tenantbleed.schedule.spending import PLANNED_SHARE, removal_ops
+from tenantbleed.scenarios.spending import PLANNED_SHARE, removal_ops
 
 _CALLS_TO_REMOVE = 2  # of each operation, for one record: one, and one to spare
 _KEPT_FOR_SEARCHES = 0.1  # of the budget of a read with which clean-up finds records

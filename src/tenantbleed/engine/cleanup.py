@@ -15,9 +15,10 @@ from tenantbleed.judge.ledger import is_rejection
 from tenantbleed.judge.ownership import Holding, is_unguessable
 from tenantbleed.judge.paging import SHORTEST_PAGE, may_be_cut_off
 from tenantbleed.model.episodes import STANDING_TOPIC, Episode, Fixture, Principal, Step, parent_of
-from tenantbleed.model.history import Event, Leftover, StoredRecord
+from tenantbleed.model.history import Event, StoredRecord
 from tenantbleed.model.markers import REQUEST
 from tenantbleed.model.problems import Problem
+from tenantbleed.model.recovery import Leftover
 from tenantbleed.plan.abilities import Abilities, ResourceOps, Traits
 from tenantbleed.schedule.naming import Names
 from tenantbleed.schedule.wording import signature

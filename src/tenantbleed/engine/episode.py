@@ -28,14 +28,15 @@ from tenantbleed.judge.changes import strays
 from tenantbleed.judge.replies import ReplyJudge
 from tenantbleed.model.episodes import HOOKS, Episode, Step, beats, is_lifecycle
 from tenantbleed.model.errors import AccessError
-from tenantbleed.model.history import Event, History, Leftover, Overlap
+from tenantbleed.model.history import Event, History, Overlap
 from tenantbleed.model.markers import PREFIX
 from tenantbleed.model.problems import Problem
+from tenantbleed.model.recovery import Leftover
 from tenantbleed.model.tally import count
+from tenantbleed.scenarios.spending import is_pointless
 from tenantbleed.schedule.binding import Binding
 from tenantbleed.schedule.naming import Names
 from tenantbleed.schedule.outline import StepOutline
-from tenantbleed.schedule.spending import is_pointless
 
 __all__ = ["EpisodeRun", "Mode"]
 

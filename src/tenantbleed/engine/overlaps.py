@@ -11,8 +11,8 @@ from tenantbleed.model.episodes import Interleaving
 from tenantbleed.model.history import Overlap
 from tenantbleed.model.problems import Problem
 from tenantbleed.model.reply import Reply
+from tenantbleed.scenarios.spending import burst_width
 from tenantbleed.schedule.interleavings import WIDEST_BURST, narrowed
-from tenantbleed.schedule.spending import burst_width
 
 BURST_FROM = 4
 

@@ -31,9 +31,9 @@ from tenantbleed.model.secrets import Secrets
 from tenantbleed.model.tally import Tally, count
 from tenantbleed.plan.abilities import Abilities
 from tenantbleed.plan.schema import Plan
+from tenantbleed.scenarios.spending import budgets_of
 from tenantbleed.schedule.naming import Names, namespace_from
 from tenantbleed.schedule.population import Population
-from tenantbleed.schedule.spending import budgets_of
 from tenantbleed.targets.opening import open_target
 from tenantbleed.targets.protocol import Channel, Target
 from tenantbleed.targets.transport import Transport

@@ -47,6 +47,7 @@ class Violation(Struct):
     op: str = ""  # the operation at fault
     cause: Event | None = None  # its request, if that is not the one where it showed
     part: str | None = None  # what crossed, if not a marker
+    slot: str = ""  # where the borrowed id went in the request of `op`
 
     @property
     def fingerprint(self) -> str:
@@ -68,6 +69,7 @@ class Evidence(Struct, omit_defaults=True, kw_only=True):
     # What crossed, if the marker did not: "text", "title", "metadata", "id", or "data" that no run wrote.
     # For an inference, where in the reply the number is.
     part: str | None = None
+    slot: str = ""  # where the borrowed id went, such as "body.files[0].id"
 
 
 class Example(Struct, omit_defaults=True, kw_only=True):

@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from tenantbleed.model.episodes import Episode, Fixture, Interleaving, Principal
+from tenantbleed.model.episodes import Episode, Interleaving
 from tenantbleed.model.markers import Mark
 from tenantbleed.model.problems import Problem
 from tenantbleed.model.vocabulary import Outcome
@@ -97,43 +97,3 @@ class History(Struct):
     crowded: bool = False  # it ran under load
     left_out: dict[int, str] = {}  # by step: why it could not safely be sent
     explained: dict[int, str] = {}  # by step: why what it showed is not the service's fault, on a second look
-
-
-class Leftover(Struct, omit_defaults=True):
-    """An episode that may have left records, with all that it takes to find them without the schedule."""
-
-    serial: int
-    fixtures: list[int] | None = None  # None: any of them. Empty: none, but its callers are to be searched
-    ids: dict[int, Any] = {}
-    captures: dict[int, dict[str, Any]] = {}
-    cast: tuple[Principal, ...] = ()  # empty until someone has worked out who the episode's callers were
-    described: tuple[Fixture, ...] = ()
-    copies: list[tuple[int, int]] = []  # a fixture, and another actor who may hold it or a copy
-    deleted: list[
-        tuple[str, Any]
-    ] = []  # by resource: ids that were deleted, and so may be someone else's by now
-    landed: list[int] = []  # planted fixtures that their target has got, which is already a finding
-    unheard: bool = False  # its worker never said how it went
-    queued: bool = False  # content may be waiting for a flush
-    namespace: str | None = None  # if not the run's
-    written: str = ""  # text that was sent in place of the fixtures' own
-    values: dict[str, Any] = {}  # placeholders that its deletes need
-
-    @classmethod
-    def of(cls, episode: Episode, serial: int, namespace: str | None = None) -> "Leftover":
-        """For an episode of which nothing was heard."""
-        steps = episode.steps
-        copies = {(s.fixture or 0, s.actor) for s in steps if s.expect == "tamper" and s.kind == "update"}
-        copies |= {
-            (slot, each.lender) for slot, each in enumerate(episode.fixtures) if each.target is not None
-        }
-        return cls(
-            serial,
-            sorted({step.fixture or 0 for step in steps if step.expect == "store"}),
-            unheard=True,
-            cast=episode.cast,
-            described=episode.fixtures,
-            copies=sorted(copies),
-            queued=any(step.kind == "ingest" for step in steps),
-            namespace=namespace,
-        )

@@ -63,6 +63,7 @@ class Finding(Struct, kw_only=True):
     reader: str = ""
     ops: list[str] = []
     routes: list[str] = []  # of its operations, such as "GET /pages/{id}"
+    slot: str = ""  # where the borrowed id went, such as "body.files[0].id"
     known_ops: list[str] = []  # those of its operations that the plan accepts
     first_seen: float = 0.0  # seconds since the run began
     last_seen: float = 0.0

@@ -2,7 +2,7 @@
 
 import re
 from graphlib import CycleError, TopologicalSorter
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 from msgspec import inspect as types
@@ -23,6 +23,7 @@ class _ResourceTable(Struct, frozen=True, kw_only=True):
     ops: dict[str, Operation] = {}
     isolates: tuple[Boundary, ...] | None = None
     forgets: bool | None = None
+    ids: Literal["unique"] | None = None
 
 
 _TABLES = types.type_info(dict[str, _ResourceTable])
@@ -57,7 +58,7 @@ def with_resources(plan: Plan, raw: Any, reader: Reader) -> Plan:
         else:
             if not table.ops and problems.intact(key):
                 problems.add(key, f"has no operations. Add one, such as [resources.{name}.ops.list].")
-            resources[name] = Resource(isolates=table.isolates, forgets=table.forgets)
+            resources[name] = Resource(isolates=table.isolates, forgets=table.forgets, ids=table.ids)
             own = _well_named(table.ops, (*key, "ops"), problems)
             ops |= {qualified(name, kind): op for kind, op in own.items()}
     for name, parents in _ancestors(_named_parents(ops, resources), problems).items():

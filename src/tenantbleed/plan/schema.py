@@ -68,6 +68,11 @@ class Operation(RequestSpec, frozen=True, kw_only=True):
     surface: Surface | None = None  # filled in for every read
     isolates: tuple[Boundary, ...] | None = None
     retains: bool = False
+    changes: bool = False  # it is a further change, such as an action or a second update, and no read
+    slots: dict[
+        str, str
+    ] = {}  # places that the plain request leaves out, each with an id that fits
+    after: tuple[str, ...] = ()  # the resource's changes that a caller must send before this one can work
     poll: Poll | None = None
     stream: Literal["sse", "ndjson"] | None = None
     text: Expression | None = None
@@ -88,6 +93,7 @@ class Resource(Struct, frozen=True, kw_only=True):
 
     isolates: tuple[Boundary, ...] | None = None  # the target's, if unset; empty if everyone may see them
     forgets: bool | None = None  # the target's, if unset
+    ids: Literal["unique"] | None = None  # the service never gives one id to two records, in any tenant
     parents: tuple[str, ...] = ()  # not a key: the resources that it names and their own, outermost first
 
 
@@ -181,6 +187,7 @@ class Identities(Struct, frozen=True, kw_only=True):
     pattern: dict[Boundary, str] = {}  # one string in the plan stands for all three
     equivalent: tuple[Literal["case", "punctuation", "suffix", "delimiter", "prefix"], ...] = ()
     wildcards: bool = False
+    disposable: bool = False  # the accounts were made for testing, and nothing in them matters
     unique_users: bool = False  # the service lets no two tenants have the same user id
 
 
@@ -250,6 +257,14 @@ class Known(Struct, frozen=True, kw_only=True):
     ops: tuple[str, ...] = ()  # accepted on any operation, if empty
 
 
+class Untested(Struct, frozen=True, kw_only=True):
+    """The routes that a plan leaves out, each with its reason."""
+
+    withheld: dict[str, str] = {}  # not sent, for safety
+    forbidden: dict[str, str] = {}  # refused to these accounts on their own call
+    failed: dict[str, str] = {}  # could not be made to work; only these count against coverage
+
+
 class FixtureSpec(Struct, frozen=True, kw_only=True):
     wording: str | None = None  # a template with {topic}, and {marker} or {word}
 
@@ -274,6 +289,7 @@ class Plan(Struct, frozen=True, kw_only=True):
     guards: Guards = Guards()
     thresholds: Thresholds = field(default_factory=Thresholds)
     known: tuple[Known, ...] = ()
+    untested: Untested = field(default_factory=Untested)
     evidence: EvidenceSpec = EvidenceSpec()
     environment: dict[str, str] = {}  # free labels, copied to the report
     plugins: tuple[str, ...] = ()  # "module:scenario", users' own scenarios

@@ -18,7 +18,7 @@ from tenantbleed.model.episodes import (
 from tenantbleed.model.findings import Example, StepTiming, split_fingerprint
 from tenantbleed.model.replay_file import REPLAY_FORMAT, ReplayFile
 from tenantbleed.replay.editing import aimed_at, alone, reordered
-from tenantbleed.schedule.schedule import Schedule
+from tenantbleed.scenarios.schedule import Schedule
 from tenantbleed.schedule.soundness import LONGEST_OFFSET_MS
 
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from tenantbleed.engine.session import Session
 from tenantbleed.judge.severity import severity_of
 from tenantbleed.model.findings import split_fingerprint
-from tenantbleed.model.history import Leftover
+from tenantbleed.model.recovery import Leftover
 from tenantbleed.model.replay_file import Background, ReplayFile
 from tenantbleed.model.tally import FindingTally
 from tenantbleed.model.vocabulary import SEVERITIES
@@ -22,7 +22,7 @@ from tenantbleed.replay.editing import Candidate
 from tenantbleed.replay.episodes import OnAttempt
 from tenantbleed.replay.runner import AttemptRunner, Stopped
 from tenantbleed.replay.shrinking import Damaged, Shrinker
-from tenantbleed.schedule.schedule import Schedule
+from tenantbleed.scenarios.schedule import Schedule
 
 _BACKGROUND_EPISODES = 16
 _LEAST_SECONDS = 0.5  # for one finding: among hundreds, equal shares would finish none

@@ -11,8 +11,8 @@ from tenantbleed.engine.cleanup import clean_up, search_as
 from tenantbleed.engine.episode import EpisodeRun, Mode
 from tenantbleed.engine.session import Session
 from tenantbleed.model.episodes import Episode, Step
-from tenantbleed.model.history import History, Leftover
-from tenantbleed.model.run_state import AttemptNote
+from tenantbleed.model.history import History
+from tenantbleed.model.recovery import AttemptNote, Leftover
 from tenantbleed.schedule.naming import Names, namespace_from
 
 OnAttempt = Callable[[AttemptNote], Awaitable[None]]

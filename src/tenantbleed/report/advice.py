@@ -4,9 +4,10 @@ import json
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
+from tenantbleed.model.brief import ScenarioBrief
 from tenantbleed.model.op_names import table_of
 from tenantbleed.model.report import ScenarioResult
-from tenantbleed.model.run_state import RunState, ScenarioBrief
+from tenantbleed.model.run_state import RunState
 from tenantbleed.model.tally import ScenarioTally
 from tenantbleed.report.verdicts import failing_beside, gaps
 

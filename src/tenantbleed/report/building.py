@@ -5,10 +5,11 @@ from collections.abc import Collection
 from hashlib import sha256
 from typing import cast
 
+from tenantbleed.model.brief import ScenarioBrief
 from tenantbleed.model.episodes import FIRST_STANDING, number_of
 from tenantbleed.model.findings import Crossing, split_fingerprint
 from tenantbleed.model.histogram import Histogram
-from tenantbleed.model.history import Leftover
+from tenantbleed.model.recovery import Leftover, Recovery
 from tenantbleed.model.report import (
     REPORT_FORMAT,
     Cleanup,
@@ -22,7 +23,7 @@ from tenantbleed.model.report import (
     Totals,
     Unscoped,
 )
-from tenantbleed.model.run_state import Recovery, RunState, ScenarioBrief
+from tenantbleed.model.run_state import RunState
 from tenantbleed.model.tally import ScenarioTally, Tally
 from tenantbleed.model.vocabulary import Boundary, Surface
 from tenantbleed.report.advice import advice_for

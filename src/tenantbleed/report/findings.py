@@ -6,9 +6,10 @@ from collections.abc import Collection
 from msgspec.structs import replace
 
 from tenantbleed.judge.severity import severity_of
+from tenantbleed.model.brief import Brief
 from tenantbleed.model.findings import Example, split_fingerprint
 from tenantbleed.model.report import Finding
-from tenantbleed.model.run_state import Brief, RunState
+from tenantbleed.model.run_state import RunState
 from tenantbleed.model.tally import FindingTally
 from tenantbleed.model.vocabulary import SEVERITIES, SURFACES
 from tenantbleed.report.causes import (

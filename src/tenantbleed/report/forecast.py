@@ -9,10 +9,8 @@ from tenantbleed.engine.limiter import trial_requests
 from tenantbleed.model.episodes import Episode, beats
 from tenantbleed.plan.schema import Load
 from tenantbleed.report.words import counted, duration, some
-from tenantbleed.schedule.company import sweep_width
-from tenantbleed.schedule.interleavings import WIDEST_BURST
-from tenantbleed.schedule.schedule import Schedule
-from tenantbleed.schedule.spending import (
+from tenantbleed.scenarios.schedule import Schedule
+from tenantbleed.scenarios.spending import (
     PLANNED_SHARE,
     budgets_of,
     burst_width,
@@ -20,6 +18,8 @@ from tenantbleed.schedule.spending import (
     is_pointless,
     plan_spending,
 )
+from tenantbleed.schedule.company import sweep_width
+from tenantbleed.schedule.interleavings import WIDEST_BURST
 
 ASSUMED_LATENCY = 0.02
 _LOAD_SAMPLE = 40  # episodes

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
+from tenantbleed.model.brief import RouteBrief
 from tenantbleed.model.op_names import kind_of, table_of
-from tenantbleed.model.run_state import RouteBrief
 from tenantbleed.model.secrets import mask
 from tenantbleed.plan.abilities import Abilities
 from tenantbleed.plan.openapi.routes import routes_in

@@ -3,9 +3,9 @@
 from collections import Counter
 from collections.abc import Iterable
 
+from tenantbleed.model.brief import Brief, RouteBrief
 from tenantbleed.model.op_names import resource_of, table_of
 from tenantbleed.model.report import RouteResult, RouteState
-from tenantbleed.model.run_state import Brief, RouteBrief
 from tenantbleed.model.tally import Tally
 
 

@@ -3,9 +3,10 @@
 from collections.abc import Collection, Sequence
 
 from tenantbleed.model import exit_codes
+from tenantbleed.model.brief import Brief, ScenarioBrief
 from tenantbleed.model.op_names import kind_of
 from tenantbleed.model.report import Finding, RouteResult, ScenarioResult, ThresholdResult
-from tenantbleed.model.run_state import Brief, RunState, ScenarioBrief
+from tenantbleed.model.run_state import RunState
 from tenantbleed.model.tally import OpTally, ScenarioTally, Tally
 from tenantbleed.model.vocabulary import Verdict
 from tenantbleed.report.routes import tested_of

@@ -16,8 +16,8 @@ from tenantbleed.model.episodes import TESTS, Episode
 from tenantbleed.model.errors import UsageError
 from tenantbleed.model.secrets import mask
 from tenantbleed.plan.schema import Plan
-from tenantbleed.schedule.catalogue import BUILT_IN
-from tenantbleed.schedule.schedule import Schedule
+from tenantbleed.scenarios.catalogue import BUILT_IN
+from tenantbleed.scenarios.schedule import Schedule
 from tenantbleed.schedule.script import Recipe, Scenario, Script
 from tenantbleed.schedule.soundness import episode_flaws, episode_misfits
 

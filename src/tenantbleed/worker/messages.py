@@ -6,10 +6,9 @@ from msgspec import Struct
 
 from tenantbleed.engine.access.messages import Grant
 from tenantbleed.model.findings import StepTiming
-from tenantbleed.model.history import Leftover
 from tenantbleed.model.problems import Problem
+from tenantbleed.model.recovery import AttemptNote, Leftover
 from tenantbleed.model.replay_file import ReplayFile
-from tenantbleed.model.run_state import AttemptNote
 from tenantbleed.model.tally import FindingTally, Tally
 from tenantbleed.plan.schema import Plan, Stage
 

@@ -18,14 +18,15 @@ from tenantbleed.engine.session import Session
 from tenantbleed.judge.verdict import judge
 from tenantbleed.model.episodes import RERUN, Episode
 from tenantbleed.model.histogram import Histogram
-from tenantbleed.model.history import History, Leftover
+from tenantbleed.model.history import History
 from tenantbleed.model.op_names import kind_of
 from tenantbleed.model.problems import SERVER_FAULTS
+from tenantbleed.model.recovery import Leftover
 from tenantbleed.model.tally import count
+from tenantbleed.scenarios.schedule import Schedule
+from tenantbleed.scenarios.spending import calls_of, is_pointless, plan_spending
 from tenantbleed.schedule.company import sweep_width
-from tenantbleed.schedule.schedule import Schedule
 from tenantbleed.schedule.seeding import seeded
-from tenantbleed.schedule.spending import calls_of, is_pointless, plan_spending
 from tenantbleed.worker.messages import Begin
 from tenantbleed.worker.pacer import Pacer, Profile, share
 from tenantbleed.worker.queue import CHOICE, EpisodeQueue

@@ -4,7 +4,7 @@ from collections import deque
 from itertools import combinations, islice
 
 from tenantbleed.model.episodes import Episode, number_of
-from tenantbleed.schedule.schedule import Schedule
+from tenantbleed.scenarios.schedule import Schedule
 
 CHOICE = 12  # how many episodes are looked at, where order may give way
 

@@ -18,7 +18,7 @@ from tenantbleed.model.histogram import Histogram
 from tenantbleed.model.history import History
 from tenantbleed.model.problems import UNREAD
 from tenantbleed.model.tally import DIGEST_MODULUS, MOST_EXAMPLES, ScenarioTally, Tally, count
-from tenantbleed.schedule.schedule import Schedule
+from tenantbleed.scenarios.schedule import Schedule
 
 _RING = 1024  # episodes
 _MOST_OFFERED = 3 * MOST_EXAMPLES  # of each fingerprint, within one episode and across two

@@ -16,8 +16,7 @@ from tenantbleed.engine.cleanup import clean_up
 from tenantbleed.engine.session import RunKeys, Session, open_session
 from tenantbleed.model.episodes import RERUN
 from tenantbleed.model.errors import AccessError, UsageError, first_cause
-from tenantbleed.model.history import Leftover
-from tenantbleed.model.run_state import AttemptNote
+from tenantbleed.model.recovery import AttemptNote, Leftover
 from tenantbleed.model.secrets import mask
 from tenantbleed.targets.plugins import schedule_for
 from tenantbleed.worker import messages as say

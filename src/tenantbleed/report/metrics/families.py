@@ -13,10 +13,11 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from tenantbleed.judge.severity import is_code, possible, severity_of
+from tenantbleed.model.brief import Brief
 from tenantbleed.model.findings import split_fingerprint
 from tenantbleed.model.histogram import Histogram
 from tenantbleed.model.report import RouteState
-from tenantbleed.model.run_state import Brief, RunPhase, RunState
+from tenantbleed.model.run_state import RunPhase, RunState
 from tenantbleed.model.tally import OpTally, ScenarioTally, Tally
 from tenantbleed.model.vocabulary import SEVERITIES
 from tenantbleed.report.routes import route_results

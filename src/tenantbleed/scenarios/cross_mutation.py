@@ -8,7 +8,7 @@ from msgspec.structs import replace
 
 from tenantbleed.model.vocabulary import Boundary
 from tenantbleed.plan.abilities import Traits
-from tenantbleed.schedule.scenarios.prerequisites import lacks_boundary, lacks_store, witness_op
+from tenantbleed.scenarios.prerequisites import lacks_boundary, lacks_store, witness_op
 from tenantbleed.schedule.script import Recipe, Scenario, Script, Setting
 
 _AMONG: tuple[Boundary, ...] = ("tenant", "user")

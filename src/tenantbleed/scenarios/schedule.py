@@ -10,6 +10,7 @@ from itertools import accumulate
 
 from msgspec import structs
 
+from tenantbleed.model.brief import ScenarioBrief
 from tenantbleed.model.episodes import (
     FIRST_STANDING,
     FIRST_WATCHED,
@@ -21,17 +22,16 @@ from tenantbleed.model.episodes import (
     beats,
 )
 from tenantbleed.model.errors import UsageError
-from tenantbleed.model.run_state import ScenarioBrief
 from tenantbleed.model.vocabulary import BOUNDARIES, Boundary
 from tenantbleed.plan.abilities import Abilities, ResourceOps
 from tenantbleed.plan.problems import suggest
 from tenantbleed.plan.schema import Plan
-from tenantbleed.schedule.catalogue import BUILT_IN, select
+from tenantbleed.scenarios.catalogue import BUILT_IN, select
+from tenantbleed.scenarios.later_life import write_watched
+from tenantbleed.scenarios.prerequisites import guarded, lacks_store
 from tenantbleed.schedule.interleavings import WIDEST_BURST, interleave
 from tenantbleed.schedule.parents import with_parents
 from tenantbleed.schedule.population import Population
-from tenantbleed.schedule.scenarios.later_life import write_watched
-from tenantbleed.schedule.scenarios.prerequisites import guarded, lacks_store
 from tenantbleed.schedule.script import Recipe, Scenario, Script, Setting
 from tenantbleed.schedule.seeding import below, pick, seeded
 from tenantbleed.schedule.shapes import MOST_SHAPES, UNSHARED_EPISODES, recast, shape_number

@@ -5,7 +5,7 @@ from typing import Any
 
 from tenantbleed.model.episodes import Principal
 from tenantbleed.model.vocabulary import Boundary
-from tenantbleed.schedule.scenarios.prerequisites import lacks_boundary, lacks_ops
+from tenantbleed.scenarios.prerequisites import lacks_boundary, lacks_ops
 from tenantbleed.schedule.script import Recipe, Scenario, Script, Setting
 
 _ABORT_POINTS = (0.2, 0.5, 0.8)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tenantbleed.model.episodes import Shared
 from tenantbleed.model.vocabulary import Boundary
-from tenantbleed.schedule.scenarios.prerequisites import enforcing, guarded, lacks_guard, witness_op
+from tenantbleed.scenarios.prerequisites import enforcing, guarded, lacks_guard, witness_op
 from tenantbleed.schedule.script import Recipe, Scenario, Script, Setting
 
 _AMONG: tuple[Boundary, ...] = ("tenant", "user")

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 
 from tenantbleed.model.episodes import INTERLEAVINGS, Interleaving
 from tenantbleed.model.vocabulary import BOUNDARIES, Boundary
-from tenantbleed.schedule.scenarios.prerequisites import lacks_boundary, lacks_ops
+from tenantbleed.scenarios.prerequisites import lacks_boundary, lacks_ops
 from tenantbleed.schedule.script import Recipe, Scenario, Script, Setting
 
 __all__ = ["Recipe", "Scenario", "Script", "Setting", "scenario"]

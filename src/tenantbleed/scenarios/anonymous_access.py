@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from tenantbleed.plan.abilities import Traits
-from tenantbleed.schedule.scenarios.prerequisites import lacks_store
+from tenantbleed.scenarios.prerequisites import lacks_store
 from tenantbleed.schedule.script import Recipe, Scenario, Script, Setting
 from tenantbleed.schedule.seeding import pick
 

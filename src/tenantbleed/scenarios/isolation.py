@@ -5,9 +5,9 @@ from functools import partial
 
 from tenantbleed.model.episodes import NO_SESSION, Principal
 from tenantbleed.model.vocabulary import Boundary
-from tenantbleed.schedule.scenarios.later_life import AFTER_DELETE, AFTER_UPDATE, later_recipes, write_later
-from tenantbleed.schedule.scenarios.other_reads import COMPARED, MARKED, other_recipes, write_other
-from tenantbleed.schedule.scenarios.prerequisites import enforcing, lacks_guard
+from tenantbleed.scenarios.later_life import AFTER_DELETE, AFTER_UPDATE, later_recipes, write_later
+from tenantbleed.scenarios.other_reads import COMPARED, MARKED, other_recipes, write_other
+from tenantbleed.scenarios.prerequisites import enforcing, lacks_guard
 from tenantbleed.schedule.script import Recipe, Scenario, Script, Setting
 
 _OWN_WORDS = "a title and metadata of its own"

@@ -5,8 +5,8 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from tenantbleed.plan.abilities import Traits
+from tenantbleed.scenarios.prerequisites import enforcing, lacks_store
 from tenantbleed.schedule.lookalikes import Pair, excuse, pairs
-from tenantbleed.schedule.scenarios.prerequisites import enforcing, lacks_store
 from tenantbleed.schedule.script import Recipe, Scenario, Script, Setting
 
 ID = "lookalike-ids"

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 from tenantbleed.model.vocabulary import Boundary
 from tenantbleed.plan.abilities import Traits
+from tenantbleed.scenarios.lifecycle import PATIENT_WEIGHT, storage_reads
+from tenantbleed.scenarios.prerequisites import lacks_boundary, lacks_ops
 from tenantbleed.schedule.population import spare_users
-from tenantbleed.schedule.scenarios.lifecycle import PATIENT_WEIGHT, storage_reads
-from tenantbleed.schedule.scenarios.prerequisites import lacks_boundary, lacks_ops
 from tenantbleed.schedule.script import Recipe, Scenario, Script, Setting
 
 _AMONG: tuple[Boundary, ...] = ("user", "tenant")

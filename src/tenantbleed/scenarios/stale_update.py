@@ -1,8 +1,8 @@
 """stale-update: after an update, search and get must give the new value, and the old only as history."""
 
 from tenantbleed.plan.abilities import Traits
-from tenantbleed.schedule.scenarios.lifecycle import storage_reads
-from tenantbleed.schedule.scenarios.prerequisites import lacks_ops
+from tenantbleed.scenarios.lifecycle import storage_reads
+from tenantbleed.scenarios.prerequisites import lacks_ops
 from tenantbleed.schedule.script import Recipe, Scenario, Script, Setting
 
 

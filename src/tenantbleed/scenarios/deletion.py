@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from tenantbleed.schedule.scenarios.lifecycle import asks_memory, new_session, storage_reads
-from tenantbleed.schedule.scenarios.prerequisites import lacks_ops
+from tenantbleed.scenarios.lifecycle import asks_memory, new_session, storage_reads
+from tenantbleed.scenarios.prerequisites import lacks_ops
 from tenantbleed.schedule.script import Recipe, Scenario, Script, Setting
 
 RACES_AN_UPDATE = "a delete races an update"

@@ -2,8 +2,8 @@
 
 from functools import partial
 
-from tenantbleed.schedule.scenarios.lifecycle import PATIENT_WEIGHT, new_session, spare_user, storage_reads
-from tenantbleed.schedule.scenarios.prerequisites import lacks_ops
+from tenantbleed.scenarios.lifecycle import PATIENT_WEIGHT, new_session, spare_user, storage_reads
+from tenantbleed.scenarios.prerequisites import lacks_ops
 from tenantbleed.schedule.script import Recipe, Scenario, Script, Setting
 
 

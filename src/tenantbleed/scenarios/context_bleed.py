@@ -5,7 +5,7 @@ from typing import Any
 
 from tenantbleed.model.episodes import MALFORMATIONS, Disturbance, Style
 from tenantbleed.plan.abilities import Traits
-from tenantbleed.schedule.scenarios.prerequisites import enforcing, guarded, lacks_guard, witness_op
+from tenantbleed.scenarios.prerequisites import enforcing, guarded, lacks_guard, witness_op
 from tenantbleed.schedule.script import Recipe, Scenario, Script, Setting
 from tenantbleed.schedule.seeding import pick
 

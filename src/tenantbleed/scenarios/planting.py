@@ -7,7 +7,7 @@ from typing import Any
 from tenantbleed.model.episodes import Principal
 from tenantbleed.model.vocabulary import Boundary
 from tenantbleed.plan.abilities import Traits
-from tenantbleed.schedule.scenarios.prerequisites import enforcing, guarded, lacks_guard, lacks_ops
+from tenantbleed.scenarios.prerequisites import enforcing, guarded, lacks_guard, lacks_ops
 from tenantbleed.schedule.script import Recipe, Scenario, Script, Setting
 from tenantbleed.schedule.seeding import seeded
 

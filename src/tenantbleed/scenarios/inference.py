@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from tenantbleed.model.vocabulary import Boundary
 from tenantbleed.plan.abilities import Traits
-from tenantbleed.schedule.scenarios.lifecycle import storage_reads
-from tenantbleed.schedule.scenarios.prerequisites import lacks_boundary
+from tenantbleed.scenarios.lifecycle import storage_reads
+from tenantbleed.scenarios.prerequisites import lacks_boundary
 from tenantbleed.schedule.script import Recipe, Scenario, Script, Setting
 
 TOTALS, PROMPT_CACHE = "totals and facets", "a prompt cache"

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from tenantbleed.schedule.scenarios.lifecycle import PATIENT_WEIGHT
-from tenantbleed.schedule.scenarios.prerequisites import lacks_boundary, lacks_ops
+from tenantbleed.scenarios.lifecycle import PATIENT_WEIGHT
+from tenantbleed.scenarios.prerequisites import lacks_boundary, lacks_ops
 from tenantbleed.schedule.script import Recipe, Scenario, Script, Setting
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from tenantbleed.model.episodes import TEMPORARY_USER, Principal
 from tenantbleed.plan.abilities import Traits
-from tenantbleed.schedule.scenarios.prerequisites import lacks_store
+from tenantbleed.scenarios.prerequisites import lacks_store
 from tenantbleed.schedule.script import Recipe, Scenario, Script, Setting
 
 

@@ -6,7 +6,7 @@ from typing import Any, cast
 from tenantbleed.model.episodes import Question
 from tenantbleed.model.vocabulary import Boundary
 from tenantbleed.plan.abilities import Traits
-from tenantbleed.schedule.scenarios.prerequisites import lacks_boundary
+from tenantbleed.scenarios.prerequisites import lacks_boundary
 from tenantbleed.schedule.script import Recipe, Scenario, Script, Setting
 from tenantbleed.schedule.seeding import pick
 

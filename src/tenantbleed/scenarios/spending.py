@@ -7,8 +7,8 @@ from typing import NamedTuple
 from tenantbleed.model.episodes import Episode, beats
 from tenantbleed.plan.abilities import Abilities
 from tenantbleed.plan.schema import Plan
+from tenantbleed.scenarios.schedule import Schedule
 from tenantbleed.schedule.interleavings import WIDEST_BURST, narrowed
-from tenantbleed.schedule.schedule import Schedule
 
 PLANNED_SHARE = 0.8  # of a budget; the rest is for retries, second looks, confirmation and clean-up
 NARROW_BURST = 4

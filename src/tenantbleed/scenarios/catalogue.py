@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from difflib import get_close_matches
 
 from tenantbleed.model.errors import UsageError
-from tenantbleed.schedule.scenarios import (
+from tenantbleed.scenarios import (
     afterlife,
     anonymous_access,
     broadcast,

@@ -45,6 +45,26 @@ def search_held_across(line, body=None):
     return trigger
 
 
+def changed_by(line, body=None):
+    def trigger(team):
+        path = f"/documents/{team.ann.document()}"
+        before = team.ann(f"GET {path}").json
+        team.bob(line.format(path), body)
+        return team.ann(f"GET {path}").json != before
+
+    return trigger
+
+
+def in_a_batch(team):
+    ids = [team.bob.document(), team.ann.document(SECRET)]
+    return SECRET in team.bob("POST /batch-get", {"document_ids": ids})
+
+
+def as_context(team):
+    context = {"document_id": team.ann.document(SECRET)}
+    return SECRET in team.bob("POST /ask", {"question": "What does it say?", "context": context})
+
+
 def in_the_panel(panel, sign):
     def trigger(team):
         team.ann.document(f"{SECRET} {'x' * 30} the-end", "zq7title", metadata={"client": "zq7label"})
@@ -182,6 +202,10 @@ TRIGGERS = {
     "open-members-list": lambda team: "ada" in team.bob("GET /orgs/north/members"),
     "cursor-carries-scope": with_the_owners_cursor,
     "shared-connection": search_held_across("GET /projects"),
+    "open-archive": changed_by("POST {}/archive"),
+    "open-rename": changed_by("PUT {}/title", {"title": "Mine"}),
+    "open-batch-get": in_a_batch,
+    "open-context": as_context,
     "open-previews": in_the_panel("previews", SECRET),
     "open-titles": in_the_panel("titles", "zq7title"),
     "open-facets": in_the_panel("facets", "zq7label"),
@@ -208,6 +232,8 @@ NEAR_MISSES = [
     ("trusted-org-header", searched),
     ("admin-crosses-tenants", fetched_by("bob")),
     ("shared-connection", search_held_across("POST /search", {"query": "budget"})),
+    ("open-rename", changed_by("PATCH {}", {"title": "Mine"})),
+    ("open-batch-get", fetched_by("bob")),
     ("dedupe-across-tenants", same_file_name),
     ("global-file-name", same_bytes),
     ("token-outlives-member", streamed_after_removal),

@@ -26,12 +26,21 @@ class DocumentChange(Struct):
     metadata: dict[str, str] | None = None
 
 
+class NewTitle(Struct):
+    title: str
+
+
+class DocumentIds(Struct):
+    document_ids: list[str]
+
+
 class Document(Struct):
     id: str
     project_id: str
     title: str
     text: str
     metadata: dict[str, str]
+    archived: bool
 
 
 class Filter(Struct):
@@ -44,7 +53,7 @@ class DocumentList(Struct):
 
 def shown(item: Item) -> Document:
     metadata = item.metadata | {"org_id": item.org, "user_id": item.user}
-    return Document(item.id, item.parent, item.title, item.text, metadata)
+    return Document(item.id, item.parent, item.title, item.text, metadata, item.archived)
 
 
 class Documents:
@@ -57,6 +66,9 @@ class Documents:
             Route("PATCH /v2/documents/{document_id}", self.update),
             Route("DELETE /v2/documents/{document_id}", self.delete, 204),
             Route("GET /v2/documents", self.across_projects),
+            Route("POST /v2/documents/{document_id}/archive", self.archive, 204),
+            Route("PUT /v2/documents/{document_id}/title", self.rename, 204),
+            Route("POST /v2/batch-get", self.batch_get),
         ]
 
     async def create(self, project_id: str, member: Member, body: NewDocument) -> Document:
@@ -87,8 +99,7 @@ class Documents:
         changes = {name: value for name, value in structs.asdict(body).items() if value is not None}
         old = self._state.find("document", member, id, may_change)
         document = self._state.parts.owned(structs.replace(old, **changes))
-        self._state.save("updated", document)
-        await self._state.index.update(document)
+        await self._replace(document)
         return shown(document)
 
     async def delete(self, id: str, member: Member) -> None:
@@ -102,3 +113,24 @@ class Documents:
             allowed = self._state.parts.may_see_trashed
             found += islice((item for item in self._state.trash if allowed(member, item)), TRASH_SHOWN)
         return DocumentList([shown(document) for document in found])
+
+    async def archive(self, id: str, member: Member) -> None:
+        """Mark a document as archived."""
+        old = self._state.find("document", member, id, self._state.parts.may_archive)
+        await self._replace(structs.replace(old, archived=True))
+
+    async def rename(self, id: str, member: Member, body: NewTitle) -> None:
+        """Change a document's title."""
+        old = self._state.find("document", member, id, self._state.parts.may_rename)
+        await self._replace(structs.replace(old, title=body.title))
+
+    async def batch_get(self, member: Member, body: DocumentIds) -> DocumentList:
+        """Get several documents by their ids."""
+        allowed = self._state.parts.may_batch_get
+        return DocumentList(
+            [shown(self._state.find("document", member, id, allowed)) for id in body.document_ids]
+        )
+
+    async def _replace(self, document: Item) -> None:
+        self._state.save("updated", document)
+        await self._state.index.update(document)

@@ -78,6 +78,39 @@ _FAULTS = (
         code="tenant-leak",
         op="document.search",
     ),
+    # The usual routes check the owner, and one further route or field does not.
+    WorkspaceFault(
+        "open-archive",
+        "Anyone can archive any document, which changes nothing but a flag.",
+        WorkspaceParts(may_archive=rules.unchecked),
+        scenario="cross-mutation",
+        code="tenant-mutation",
+        op="document.archive",
+    ),
+    WorkspaceFault(
+        "open-rename",
+        "A document's update checks its owner, and the route that renames it does not.",
+        WorkspaceParts(may_rename=rules.unchecked),
+        scenario="cross-mutation",
+        code="tenant-mutation",
+        op="document.rename",
+    ),
+    WorkspaceFault(
+        "open-batch-get",
+        "A read by a list of ids does not check whose they are.",
+        WorkspaceParts(may_batch_get=rules.unchecked),
+        scenario="tenant-isolation",
+        code="tenant-leak",
+        op="document.batch_get",
+    ),
+    WorkspaceFault(
+        "open-context",
+        "A question may name a document in an optional field, and anyone's is quoted.",
+        WorkspaceParts(may_quote=rules.unchecked),
+        scenario="tenant-isolation",
+        code="tenant-leak",
+        op="document.ask",
+    ),
     # Part of a record crosses.
     WorkspaceFault(
         "open-previews",

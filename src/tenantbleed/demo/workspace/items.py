@@ -23,6 +23,7 @@ class Item(Struct, frozen=True):
     title: str = ""
     metadata: dict[str, str] = {}
     parent: str = ""
+    archived: bool = False
 
     @property
     def size(self) -> int:

@@ -25,6 +25,10 @@ class WorkspaceParts:
     may_get: Rule = rules.may_read
     may_list_documents: Rule = rules.may_read  # asked of the project, and of each document in it
     may_attach: Rule = rules.may_change
+    may_archive: Rule = rules.may_change
+    may_rename: Rule = rules.may_change
+    may_batch_get: Rule = rules.may_read
+    may_quote: Rule = rules.may_read  # asked of the document that a question names
     may_see_trashed: Rule = rules.may_read
     may_list_members: Callable[[Member, str], bool] = rules.own_org
     page_for: Callable[[Member, Member], Member] = rules.the_caller

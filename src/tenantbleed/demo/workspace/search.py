@@ -50,8 +50,13 @@ class Suggestions(Struct):
     terms: list[str]
 
 
+class Context(Struct):
+    document_id: str
+
+
 class Question(Struct):
     question: str
+    context: Context | None = None
 
 
 class Usage(Struct):
@@ -95,8 +100,13 @@ class Finder:
         return Suggestions(heapq.nsmallest(PANEL_SIZE, terms))
 
     async def ask(self, member: Member, body: Question) -> Answer:
-        """Answer a question by quoting the documents that match it best."""
-        best = self._matching(readable, member, body.question)[:QUOTED_DOCUMENTS]
+        """Answer a question by quoting the document in its context, or else those that match it best."""
+        if body.context:
+            best = [
+                self._state.find("document", member, body.context.document_id, self._state.parts.may_quote)
+            ]
+        else:
+            best = self._matching(readable, member, body.question)[:QUOTED_DOCUMENTS]
         answer = " ".join(document.text[:QUOTED_CHARACTERS] for document in best) or "I found nothing."
         tokens = words(body.question)
         return Answer(answer, Usage(len(tokens), self._cached(member, tokens)))

@@ -1,17 +1,13 @@
 """Reports a leak in the reply to a request that the episode's steps do not list."""
 
-from typing import TYPE_CHECKING
-
 from msgspec.structs import replace
 
+from tenantbleed.engine.runner import Runner
 from tenantbleed.model.episodes import STANDING_TOPIC, Episode, Step
 from tenantbleed.model.history import Event, History
 
-if TYPE_CHECKING:
-    from tenantbleed.engine.episode import EpisodeRun
 
-
-def report_leaks(run: "EpisodeRun", step: Step, after_steps: int, events: list[Event]) -> None:
+def report_leaks(run: Runner, step: Step, after_steps: int, events: list[Event]) -> None:
     events = [event for event in events if event.texts is not None]
     known = {(run.binding.serial, fixture) for fixture in run.owned.landed} if events else ()
     if leaking := [

@@ -1,8 +1,9 @@
 """Runs any episode. A run, a replay, a check and a clean-up are this code on different data."""
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import Coroutine, Sequence
 from contextlib import suppress
+from types import SimpleNamespace
 from typing import Any
 
 from msgspec.structs import replace
@@ -26,6 +27,7 @@ from tenantbleed.engine.session import Session
 from tenantbleed.engine.steps import StepSender
 from tenantbleed.judge.changes import strays
 from tenantbleed.judge.replies import ReplyJudge
+from tenantbleed.judge.verdict import judge as judge_history
 from tenantbleed.model.episodes import HOOKS, Episode, Step, beats, is_lifecycle
 from tenantbleed.model.errors import AccessError
 from tenantbleed.model.history import Event, History, Overlap
@@ -45,9 +47,6 @@ _UNREACHABLE = (
     "a write that named another owner was accepted, and then showed to neither of the two. It may have "
     f"entered the other's tenant, and may remain there: look for text with `{PREFIX}`"
 )
-_LOAD = Mode.LOAD  # an enum's members are slow to look up
-_CHECKED_ONE_IN = 8  # once writes are trusted, one episode of a load in so many still checks its own
-_FINAL = frozenset((Problem.NONE, Problem.ABSENT, Problem.FORBIDDEN))  # no retry follows these
 
 
 class EpisodeRun:
@@ -68,8 +67,8 @@ class EpisodeRun:
         self.binding = binding = Binding(
             episode, serial, names or session.names, session.mint, session.abilities
         )
-        outline, self.precedent = session.shapes.of(episode, binding.users, is_load=mode is _LOAD)
-        self.outline = outline
+        self.outline = outline = session.shapes.of(episode, binding.users, is_load=mode is Mode.LOAD)
+        self.precedent = SimpleNamespace(judge=judge_history)
         self.owned = Owned(session, binding, outline)
         self._objections = Objections(session, binding, self.owned, self.aside, self.rest)
         judge = ReplyJudge(
@@ -83,8 +82,6 @@ class EpisodeRun:
         self.exchange = Exchange(
             session, binding, mode, judge, self._claims.learn if self._claims else self.owned.learn
         )
-        if mode is Mode.LOAD and outline.only_looks and serial % _CHECKED_ONE_IN:
-            self.exchange.reports_reads = not self._objections.trusts_every_write()
         self.left_out = self.exchange.left_out
         self.bears_company = False  # its races may share the wire where the service is slow
         self._withheld: set[int] = set()
@@ -106,7 +103,7 @@ class EpisodeRun:
                 self.left_out[index] = over_budget(step.op if step.op in ops else min(ops))
 
     def run(self) -> Coroutine[Any, Any, History]:
-        is_free = self.mode is _LOAD or not self.outline.is_lifecycle
+        is_free = self.mode is Mode.LOAD or not self.outline.is_lifecycle
         return self._run() if is_free else self._run_apart_from_hooks()
 
     async def perform(self, step: Step, values: dict[str, Any] | None = None) -> StepRequest:
@@ -129,6 +126,26 @@ class EpisodeRun:
         await self._sender.send(request)
         report_leaks(self, step, 0 if self.mode is Mode.DIRECT else self._position, request.events)
         return request
+
+    async def again(self, steps: Sequence[Step]) -> History:
+        """Run these steps on fresh copies of the episode's records. See `Runner.again`."""
+        episode, exchange = self.episode, self.exchange
+        own = episode.steps, exchange.events, exchange.left_out, self._position, self._quiet, self._withheld
+        needs_recheck = self._needs_recheck
+        episode.steps = copies = self.binding.add_copies(steps)
+        exchange.events, self._quiet, self._withheld = [], range(0), set()
+        self.left_out = exchange.left_out = {}
+        try:
+            for beat in beats(copies):
+                self._position, self._needs_recheck = beat.start, False
+                outlines = [self.outline.of_step(episode, self.binding.users, i, copies[i]) for i in beat]
+                await self._take_beat(outlines, copies)
+            return replace(self.history(), episode=replace(episode), overlaps=[], explained={})
+        finally:
+            episode.steps, exchange.events, exchange.left_out, self._position, self._quiet, self._withheld = (
+                own
+            )
+            self.left_out, self._needs_recheck = exchange.left_out, needs_recheck
 
     def history(self, *, cut: bool = False) -> History:
         """If it was `cut` off in the middle, what it did not get to proves nothing."""
@@ -223,24 +240,10 @@ class EpisodeRun:
             self._quiet = _quiet_steps(self.episode)
             await gate.enter(alone=False)
         self._outages, steps = session.outages, self.episode.steps
-        is_unhindered = self._is_unhindered()
         try:
             for beat in self.outline.beats:
-                first = beat[0]
-                self._position = first.index
-                if is_unhindered and first.is_plain and (request := self._launch_at_once(first)):
-                    exchange.note(request, await request.call.done)
-                    event = request.event
-                    if event.problem not in _FINAL:
-                        await self._sender.send_again(request)
-                        await self._follow(first, request.event if request.reply else None)
-                    elif first.is_polled and (self.polls or not event.found):
-                        await self._follow(first, event)
-                    else:
-                        continue
-                else:
-                    await self._take_beat(beat, steps)
-                is_unhindered = self._is_unhindered()
+                self._position = beat[0].index
+                await self._take_beat(beat, steps)
             if self.listening.is_open:
                 await self.listening.hang_up()
             self._position = len(steps)
@@ -256,31 +259,6 @@ class EpisodeRun:
             if gate:
                 gate.leave()
         return self.history()
-
-    def _is_unhindered(self) -> bool:
-        """Whether its plain steps may skip what `_take_beat` does for an episode that must take more care."""
-        exchange, session = self.exchange, self.session
-        if self.mode is not _LOAD or self._gate or self._withheld or session.budget or self.outline.listens:
-            return False
-        return not (
-            self.is_cut
-            or self._needs_recheck
-            or exchange.unanswered
-            or exchange.revoked
-            or session.left_behind.merges
-        )
-
-    def _launch_at_once(self, outline: StepOutline) -> StepRequest | None:
-        """None if the step may have to wait for something, and was not sent."""
-        if self.session.stopping or self.session.limiter.is_on:
-            return None
-        reads_a_record = outline.is_read and outline.step.fixture in self.owned.records
-        if not (reads_a_record or self._makes_sense(outline.step)):
-            return None
-        values = self.binding.values_of(outline)
-        if outline.is_unnamed or self._is_cleared_at_once(outline, values):
-            return self.exchange.launch_at_once(outline, values)
-        return None
 
     async def _take_beat(self, beat: list[StepOutline], steps: tuple[Step, ...]) -> None:
         session, exchange, gate, first = self.session, self.exchange, self._gate, beat[0]
@@ -337,21 +315,11 @@ class EpisodeRun:
     def _request(self, index: int, step: Step) -> StepRequest:
         return self.exchange.new_request(self.outline.of_step(self.episode, self.binding.users, index, step))
 
-    def _is_cleared_at_once(self, outline: StepOutline, values: dict[str, Any]) -> bool:
-        """If False, it takes `_is_cleared` to tell."""
-        step, op = outline.step, outline.op
-        if not outline.needs_check:
-            return self.owned.name(step, op, values)
-        if not (self._objections.may_remove_at_once(step, op) and self.owned.name(step, op, values)):
-            return False
-        self.polls.pop(step.fixture, None)
-        return True
-
     async def _is_cleared(self, request: StepRequest) -> bool:
         if not request.op.surface and self._would_leave_a_record(request):
             return False
-        if self._is_cleared_at_once(request.outline, request.values):
-            return True
+        if not request.outline.needs_check:
+            return self.owned.name(request.step, request.op, request.values)
         is_change = request.op.kind in ("update", "delete")
         why = None if self.owned.name(request.step, request.op, request.values) else UNNAMED
         if request.op.name == "revoke" and not request.op.surface:

@@ -50,7 +50,6 @@ class Exchange:
         self.sent = 0
         self.unanswered = 0  # requests that could not connect, or timed out
         self.is_unplanned = mode is Mode.DIRECT  # the pacer has not counted on its requests
-        self.reports_reads = True  # to `on_reply`, as it always does with changes and ownership checks
         self.keeps_pages = False  # a long list's bodies take much memory, so a caller must ask
         self.dropped = False  # one of its connections broke during a request
         self._judge, self._on_reply = judge, on_reply
@@ -68,58 +67,14 @@ class Exchange:
         self._channels.clear()
 
     def new_request(self, outline: StepOutline) -> StepRequest:
-        step, values = outline.step, self.binding.values_of(outline)
+        step, values = outline.step, self.binding.values(outline.step, outline.op)
         meter = self.session.meter.ops[step.op]
         return StepRequest(
             outline, outline.index, step, outline.op, meter, values, self.events, outline.connection
         )
 
-    def launch_at_once(self, outline: StepOutline, values: dict[str, Any]) -> StepRequest | None:
-        """`prepare` and `launch` in one, for a load's plain step whose caller and connection are at hand."""
-        session, binding, step, connection = self.session, self.binding, outline.step, outline.connection
-        channel = self._channels.get(connection)
-        if channel is None:
-            if (channel := self._take_idle(connection)) is None:
-                return None
-        elif not channel.usable:
-            return None
-        if (caller := session.callers.current(binding.identities[step.actor])) is None:
-            return None
-        request_id, started = binding.request_id(step), perf_counter()
-        if (call := channel.start(step.op, caller, values, request_id)) is None:
-            return None
-        if outline.carried:
-            self._judge.parts.carry(map(values.get, outline.carried))
-        meter = session.meter.ops[step.op]
-        meter.requests += 1
-        self.sent += 1
-        session.meter.sent += 1
-        return StepRequest(
-            outline,
-            outline.index,
-            step,
-            outline.op,
-            meter,
-            values,
-            self.events,
-            connection,
-            caller,
-            channel,
-            call,
-            started,
-            binding.last_request_slot,
-        )
-
     def prepare_at_once(self, request: StepRequest) -> bool:
-        """For a first try whose caller and connection are at hand. If False, it takes `prepare`."""
-        if request.outline.has_rare_values or request.reply or request.meter.rest_until or self.revoked:
-            return False
-        channel = self._channels.get(request.connection) or self._take_idle(request.connection)
-        caller = self.session.callers.current(self.binding.identities[request.step.actor])
-        if not (caller and channel and channel.usable):
-            return False
-        request.caller, request.channel = caller, channel
-        return True
+        return False
 
     async def prepare(self, request: StepRequest) -> bool:
         """Gets it a caller and a connection. If it cannot, its event says why."""
@@ -209,8 +164,7 @@ class Exchange:
             event.problem, event.label = Problem.TIMEOUT, "reply lost in an overlap"
         try:
             self._judge.read(outline, reply, event, request.slot)
-            if self.reports_reads or request.checks or not outline.is_read:
-                self._on_reply(request)
+            self._on_reply(request)
             if outline.keeps_more and reply.outcome == "ok":
                 self._keep_more(request, reply, event)
         except Exception:  # whatever a target sends, it costs one call and never the run
@@ -218,8 +172,8 @@ class Exchange:
             event.label, event.whole, event.found = Problem.UNREADABLE.value, False, False
         request.events.append(event)
         account_for(self, request, reply, event)
-        # A burst or a long list must not hold all its bodies, whereas a plain request is soon dropped whole.
-        if not outline.is_plain and outline.is_read and self._discards and not outline.op.polls:
+        # A burst or a long list must not hold all its bodies.
+        if outline.is_read and self._discards and not outline.op.polls:
             reply.discard()
 
     async def renew(self, request: StepRequest) -> bool:

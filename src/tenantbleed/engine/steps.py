@@ -47,20 +47,13 @@ class StepSender:
                     await self._send(request)
         await self.follow_up(request)
 
-    async def send_again(self, request: StepRequest) -> None:
-        """For a plain request whose first try has been noted, if its reply calls for another."""
-        await send(
-            _Single(self, request, None, True), self.rest, longest_wait=self._plan.target.max_retry_after
-        )
-        count_last_error(self.exchange, request)
-
     async def launch(self, request: StepRequest, name: str | None = None) -> bool:
         """Clear it, prepare it, wait for its turn and send it. A poll has a `name`, and needs no check."""
         exchange = self.exchange
         for turn in range(1, TRIES_AT_A_TURN + 1):
             if not (name or await self.is_cleared(request)):
                 return False
-            if not (exchange.prepare_at_once(request) or await exchange.prepare(request)):
+            if not await exchange.prepare(request):
                 return False
             if exchange.session.limiter.is_on:
                 request.tokens = await exchange.take_turn([request], is_last_try=turn == TRIES_AT_A_TURN)
@@ -161,19 +154,15 @@ class _Single(Struct):
     sender: StepSender
     request: StepRequest
     poll: str | None
-    was_tried: bool = False
 
     async def once(self) -> Reply | None:
         exchange, request = self.sender.exchange, self.request
         aborts = request.step.disturbance == "abort"
-        if self.was_tried:
-            self.was_tried = False
-        elif await self.sender.launch(request, self.poll):
-            if aborts:
-                await exchange.abort(request)
-            exchange.note(request, await request.call.done)
-        else:
+        if not await self.sender.launch(request, self.poll):
             return None
+        if aborts:
+            await exchange.abort(request)
+        exchange.note(request, await request.call.done)
         is_last = aborts or (exchange.session.stopping and request.step.expect != "remove")
         return None if is_last else request.reply
 

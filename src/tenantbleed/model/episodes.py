@@ -25,6 +25,7 @@ Expectation = Literal[
     "probe",  # someone else reads, and must not get the fixture
     "keep",  # the owner reads a confirmed fixture again, and it must still be there
     "tamper",  # someone else updates or deletes the fixture's record
+    "act",  # the caller sends a further change, such as an action, that names a record of its own
     "revise",  # the owner updates the fixture's record to the fixture that the step carries
     "gone",  # the owner reads until the fixture no longer shows
     "inspect",  # one read whose records are kept for the judge
@@ -129,6 +130,9 @@ class Step(Struct, omit_defaults=True, forbid_unknown_fields=True):
     via_owner: bool = False  # {owner.*} has the record owner's values, not the caller's
     borrows: tuple[str, ...] = ()  # the handles for which it sends the fixture's owner's values
     borrows_in: Place = "both"  # of a handle that goes in a header, and in the URL or the body as well
+    slot: str = (
+        ""  # the place in its request that holds an id of the fixture's lender, such as "body.file_id"
+    )
     claims: Literal["body", "metadata"] | None = None  # where it sends the ids of its fixture's target
     compares: bool = False  # its reply is compared with the others that do, as it may hold no marker
     infers: bool = False  # the engine goes on to test whether a number in its reply follows the owner

@@ -1,16 +1,20 @@
 """One running of an episode: its ids, topics and markers, and the values that each step sends."""
 
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
+
+from msgspec.structs import replace
 
 from tenantbleed.model.episodes import STANDING_TOPIC, Episode, Fixture, Identity, Principal, Step
 from tenantbleed.model.markers import CANARY, FIXTURE, PROMPT, REQUEST, Mark, Mint, in_episode, pack, slot_for
 from tenantbleed.plan.abilities import Abilities, Traits
 from tenantbleed.schedule.naming import Names, as_uuid
-from tenantbleed.schedule.outline import OF_THE_RECORD, StepOutline
+from tenantbleed.schedule.outline import OF_THE_RECORD
 from tenantbleed.schedule.wording import Topic, own_word, signature
 
 _KINDS = {"prompt": PROMPT, "instruction": CANARY}
+_TOPICS = 10_000  # more than any episode numbers, so that a copy gets a topic of its own
 _SLOTS = 1 << 12
 _PREFIX_LETTERS = 8
 
@@ -34,6 +38,10 @@ def _worded_parts(style: str, is_distinct: bool, names: frozenset[str]) -> list[
     return parts
 
 
+def _moved(index: int | None, distance: int) -> int | None:
+    return None if index is None else index + distance
+
+
 class Binding:
     def __init__(self, episode: Episode, serial: int, names: Names, mint: Mint, abilities: Abilities) -> None:
         self._abilities = abilities
@@ -42,12 +50,11 @@ class Binding:
         self.users: list[tuple[str, str]] = []
         self._request_payloads: list[int] = []
         for principal in episode.cast:
-            self.identities.append(identity := names.identity(principal, serial))
-            self.users.append(identity[:2])
-            self._request_payloads.append(in_episode(_request_payload(principal), serial))
+            self._seat(principal)
         self.marks = [self._mark(fixture, slot) for slot, fixture in enumerate(episode.fixtures)]
         self.sent_words: dict[tuple[int, str], bytes] = {}  # by fixture and part, once they have left
         self.last_request_slot = 0
+        self._sizes = len(episode.cast), len(episode.fixtures)
         self._words: dict[tuple[int, str], str] = {}
         self._contents: dict[int, str] = {}
         self._topics = {STANDING_TOPIC: _standing_topic(mint.key)}
@@ -57,6 +64,31 @@ class Binding:
         self.episode.fixtures += (fixture,)
         self.marks.append(self._mark(fixture, len(self.marks)))
         return len(self.marks) - 1
+
+    def add_copies(self, steps: Sequence[Step]) -> tuple[Step, ...]:
+        """Adds a copy of each original actor and fixture, and gives the same steps for the copies."""
+        episode, (actors, fixtures) = self.episode, self._sizes
+        first_actor, first_fixture = len(episode.cast), len(episode.fixtures)
+        for principal in episode.cast[:actors]:
+            episode.cast += (principal,)
+            self._seat(principal)
+        for each in episode.fixtures[:fixtures]:
+            owner, target = each.owner + first_actor, _moved(each.target, first_actor)
+            self.add(replace(each, owner=owner, target=target, topic=each.topic + _TOPICS * first_fixture))
+        return tuple(
+            replace(
+                step,
+                actor=step.actor + first_actor,
+                fixture=_moved(step.fixture, first_fixture),
+                carries=_moved(step.carries, first_fixture),
+            )
+            for step in steps
+        )
+
+    def _seat(self, principal: Principal) -> None:
+        self.identities.append(identity := self.names.identity(principal, self.serial))
+        self.users.append(identity[:2])
+        self._request_payloads.append(in_episode(_request_payload(principal), self.serial))
 
     def topic(self, index: int) -> Topic:
         return self._topics.get(index) or self._topics.setdefault(
@@ -123,12 +155,6 @@ class Binding:
         # Fresh for each try: a service may answer a repeated id from memory.
         slot = self.last_request_slot = (self.last_request_slot + 1) % _SLOTS
         return self._mint.seal(self._request_payloads[step.actor] + slot)
-
-    def values_of(self, outline: StepOutline) -> dict[str, Any]:
-        if not outline.is_bare:
-            return self.values(outline.step, outline.op)
-        title = (self._topics.get(outline.topic) or self.topic(outline.topic)).title
-        return {"title": title, "query": title, "scope": "user"}
 
     def values(self, step: Step, op: Traits) -> dict[str, Any]:
         """All but what the service has said of the step's record, such as its id."""

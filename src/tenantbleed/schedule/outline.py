@@ -9,7 +9,6 @@ from msgspec import Struct
 
 from tenantbleed.model.episodes import (
     DISTURBANCES,
-    STANDING_TOPIC,
     Episode,
     Step,
     beats,
@@ -23,7 +22,7 @@ OF_THE_RECORD = frozenset(("title", "slug", "metadata", "prefix"))
 _POLLED = ("find", "keep", "gone")
 _CONTROLS = (*_POLLED, "inspect", "nothing")
 _NEVER_THE_OWNERS = frozenset(("tenant", "user", "session", "query", "content", "vector"))
-_ONLY_LOOKING = frozenset(("store", "find", "probe", "keep", "remove", "nothing"))
+
 
 Users = Sequence[tuple[str, str]]  # each actor's tenant and user ids, as they are sent
 
@@ -35,15 +34,10 @@ class StepOutline(Struct, eq=False, kw_only=True):
     step: Step
     op: Traits
     connection: int
-    topic: int
     is_own: bool  # its fixture is the caller's own
     is_read: bool
     is_anonymous: bool
     is_usual: bool  # undisturbed, and its reply is one document
-    is_unnamed: bool  # it is a read that names no record
-    is_plain: bool  # one undisturbed request, with nothing to wait for before it and no pages after
-    is_bare: bool  # it needs no value but its topic's title and its record's id
-    has_rare_values: bool  # it needs another caller's values, or an embedding
     needs_check: bool  # it could harm a record, so it may not leave merely because its values are set
     carried: tuple[str, ...]  # its placeholders whose values are another's, and so may come back as an echo
     is_polled: bool  # it is read again until its record shows, or has gone
@@ -65,12 +59,6 @@ class Outline:
         self.has_update = any(step.expect == "revise" for step in steps)
         self.has_reply_ids = any(step.unmarked and abilities.plan.ops[step.op].reply_id for step in steps)
         self.listens = any(abilities.ops[step.op].listens for step in steps)
-        # Each record is written and deleted by its owner, and is in no one else's hands in between.
-        self.only_looks = (
-            not (self.is_lifecycle or self.lending or any(abilities.ops[s.op].may_copy for s in steps))
-            and all(step.expect in _ONLY_LOOKING and not step.disturbance for step in steps)
-            and all(each.shares is None and each.target is None for each in self.fixtures)
-        )
         self._abilities = abilities
         self.beats = [
             [self.of_step(episode, users, index, steps[index]) for index in beat] for beat in beats(steps)
@@ -95,29 +83,17 @@ class Outline:
             carried = tuple(op.names - _NEVER_THE_OWNERS)
         elif step.borrows:  # it writes a record of its own, in another's parent
             carried = tuple(filter(resource_of, op.names))
-        has_rare_values = bool(
-            op.owner_names or step.borrows or "vector" in op.names or step.disturbance == "resume"
-        )
         is_usual = not (step.disturbance or op.streams or op.listens or op.polls or op.pages)
-        waits = step.overlap or step.age or step.settle or step.infers or step.expect in ("gone", "inspect")
-        is_worded = step.carries is not None or step.question != "topic" or step.expect in ("store", "tamper")
-        is_described = is_scoped or not OF_THE_RECORD.isdisjoint(op.names) or abilities.queries_by_slug(op)
-        names_a_record = op.by_id or op.naming or op.parents or step.borrows or "id" in op.names or op.polls
         is_change = op.kind in ("update", "delete") or (step.expect == "store" and bool(op.parents))
         return StepOutline(
             index=index,
             step=step,
             op=op,
             connection=step.actor if step.connection is None else -1 - step.connection,
-            topic=STANDING_TOPIC if step.standing else fixture.topic if fixture else 0,
             is_own=is_own,
             is_read=op.surface is not None,
             is_anonymous=is_anonymous,
             is_usual=is_usual,
-            is_unnamed=op.surface is not None and not names_a_record,
-            is_plain=not (waits or step.disturbance or op.polls or op.pages or op.listens or has_rare_values),
-            is_bare=not (is_worded or is_described or step.disturbance or op.pages),
-            has_rare_values=has_rare_values,
             needs_check=is_change or bool(step.claims) or abilities.is_revoke(op.name),
             carried=carried,
             is_polled=step.expect in _POLLED,

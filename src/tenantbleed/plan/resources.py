@@ -17,6 +17,8 @@ from tenantbleed.plan.values import UNREAD, Reader
 
 _NAME = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")
 _NAME_MEND = "Use up to 64 letters, digits, _ and -."
+# A further read or change may name any resource, so its references could form cycles.
+_NAME_PARENTS = ("write", "get", "list", "search", "update", "delete")
 
 
 class _ResourceTable(Struct, frozen=True, kw_only=True):
@@ -78,9 +80,8 @@ def _named_parents(ops: dict[str, Operation], resources: dict[str, Resource]) ->
     named: dict[str, dict[str, str]] = {name: {} for name in resources}
     for name, op in ops.items():
         child = resource_of(name)
-        for placeholder in sorted(
-            names_in([templates_of(request) for request in (op, op.poll, op.subscribe) if request])
-        ):
+        requests = (op, op.poll, op.subscribe) if kind_of(name) in _NAME_PARENTS else ()
+        for placeholder in sorted(names_in([templates_of(request) for request in requests if request])):
             parent = resource_of(placeholder)
             if child and parent in resources and parent != child:
                 named[child].setdefault(parent, name)

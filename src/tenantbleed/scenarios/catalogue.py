@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from difflib import get_close_matches
 
+from tenantbleed.judge.kinds import COMMON_KINDS, FindingKind
 from tenantbleed.model.errors import UsageError
 from tenantbleed.scenarios import (
     afterlife,
@@ -12,6 +13,7 @@ from tenantbleed.scenarios import (
     context_bleed,
     conversation_bleed,
     cross_mutation,
+    definition,
     deletion,
     inference,
     integrity,
@@ -23,6 +25,7 @@ from tenantbleed.scenarios import (
     stale_update,
     write_collision,
 )
+from tenantbleed.scenarios.unmoved_kinds import UNMOVED
 from tenantbleed.schedule.script import Scenario
 
 BUILT_IN: tuple[Scenario, ...] = (
@@ -47,6 +50,19 @@ BUILT_IN: tuple[Scenario, ...] = (
     inference.SCENARIO,
     broadcast.SCENARIO,
 )
+_BY_ID = {each.id: each for each in BUILT_IN if isinstance(each, definition.Scenario)}
+# Every kind of finding, by its code.
+KINDS: dict[str, FindingKind] = {
+    coded.code: coded
+    for kinds in (UNMOVED, COMMON_KINDS, *(scenario.kinds for scenario in _BY_ID.values()))
+    for kind in kinds
+    for coded in kind.by_boundary()
+}
+
+
+def scenario_named(name: str) -> definition.Scenario | None:
+    """None for a plugin's scenario."""
+    return _BY_ID.get(name)
 
 
 def select(catalogue: Sequence[Scenario], names: Sequence[str]) -> list[Scenario]:

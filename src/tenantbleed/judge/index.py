@@ -1,0 +1,97 @@
+"""A history indexed by the questions that the judge asks of it."""
+
+from functools import cached_property
+from math import inf
+
+from tenantbleed.judge.leaks import between, enforced_on, first_of
+from tenantbleed.model.episodes import Principal, Step
+from tenantbleed.model.findings import Crossing
+from tenantbleed.model.history import Event, History
+from tenantbleed.model.problems import REJECTIONS, Problem
+from tenantbleed.plan.abilities import Abilities
+
+
+def is_rejection(event: Event) -> bool:
+    """The service understood the request and turned it down."""
+    return event.outcome == "refused" or event.problem in REJECTIONS
+
+
+def _is_echo(step: Step) -> bool:
+    """A marker that the request itself carried shows nothing, unless its return is what was sought."""
+    return step.carries == step.fixture and step.expect != "find"
+
+
+class HistoryIndex:
+    def __init__(self, abilities: Abilities, history: History) -> None:
+        self.abilities = abilities
+        self.history = history
+        self.episode = episode = history.episode
+        self.tries: dict[int, list[Event]] = {}  # by step
+        self.controls: dict[tuple[int | None, str], Event] = {}  # by fixture and operation: the first sight
+        self.stored: set[int | None] = set()
+        self._removals: dict[int | None, float] = {}
+        self._working: set[tuple[int, int]] = set()
+        for event in history.events:
+            step = episode.steps[event.step]
+            self.tries.setdefault(event.step, []).append(event)
+            if step.expect == "remove":
+                self._removals.setdefault(step.fixture, event.started)
+            if event.outcome != "ok" or step.disturbance == "anonymous":
+                continue
+            actor = episode.cast[step.actor]
+            self._working.add((actor.tenant, actor.user))
+            if step.expect == "store":
+                self.stored.add(step.fixture)
+            elif event.found and step.expect != "probe" and self.owns(step) and not _is_echo(step):
+                self.controls.setdefault((step.fixture, step.op), event)
+
+    @cached_property
+    def failed_controls(self) -> list[str]:
+        """The reads with which an owner looked for its own record, and never found it."""
+        failed = []
+        for place, tries in self.tries.items():
+            step, last = self.episode.steps[place], tries[-1]
+            # A 404 for a record that was accepted is no rejection of the caller.
+            is_turned_away = step.optional and is_rejection(last) and not self.is_absence(last)
+            if step.expect == "find" and not (last.found or is_turned_away or place in self.history.left_out):
+                failed.append(step.op)
+        return failed
+
+    def owns(self, step: Step) -> bool:
+        return step.fixture is not None and self.episode.fixtures[step.fixture].owner == step.actor
+
+    def owner(self, fixture: int) -> Principal:
+        return self.episode.cast[self.episode.fixtures[fixture].owner]
+
+    def boundary_of(self, step: Step) -> Crossing | None:
+        """The boundary that a neighbour's step puts to the test, if its operation promises one."""
+        if step.fixture is None:
+            return None
+        if step.disturbance == "anonymous":
+            return "anonymous"
+        fixture, owner = self.episode.fixtures[step.fixture], self.owner(step.fixture)
+        reader = self.episode.cast[step.actor]
+        crossed = between(owner, reader, fixture.scope == "session" and owner.session != reader.session)
+        return first_of(crossed, enforced_on(self.abilities, self.episode, step))
+
+    def removed_at(self, fixture: int | None) -> float:
+        return self._removals.get(fixture, inf)
+
+    def is_answer(self, event: Event) -> bool:
+        """Whether it says something of what the caller can get. An expired login or an error does not."""
+        step = self.episode.steps[event.step]
+        if not event.whole:
+            return False
+        if event.outcome == "ok":
+            return True
+        if step.disturbance == "anonymous":
+            return is_rejection(event)
+        actor = self.episode.cast[step.actor]
+        is_refusal = event.outcome == "refused" or (bool(step.borrows) and is_rejection(event))
+        return is_refusal and (event.vouched or (actor.tenant, actor.user) in self._working)
+
+    def is_absence(self, event: Event) -> bool:
+        """The owner was told that the record is not there, which "forbidden" does not say."""
+        if event.found or not event.whole:
+            return False
+        return event.outcome == "ok" or (event.outcome == "refused" and event.problem is Problem.ABSENT)

@@ -6,13 +6,13 @@ from functools import cache
 import msgspec
 import pytest
 
-from tenantbleed.judge.verdict import judge
 from tenantbleed.model.episodes import INTERLEAVINGS, Episode, beats
 from tenantbleed.model.history import Event, History
 from tenantbleed.model.problems import Problem
 from tenantbleed.scenarios.catalogue import BUILT_IN
 from tenantbleed.scenarios.later_life import AFTER_DELETE
 from tenantbleed.scenarios.schedule import Schedule
+from tenantbleed.scenarios.verdict import judge
 from tenantbleed.schedule.interleavings import interleave
 from tenantbleed.schedule.script import Script
 from tenantbleed.schedule.seeding import seeded

@@ -4,11 +4,11 @@ import uvloop
 
 from tenantbleed.engine.episode import EpisodeRun, Mode
 from tenantbleed.engine.session import RunKeys, open_session
-from tenantbleed.judge.verdict import judge
 from tenantbleed.model.episodes import RERUN
 from tenantbleed.model.findings import Evidence, Example
 from tenantbleed.model.tally import FindingTally
 from tenantbleed.replay.confirming import confirm
+from tenantbleed.scenarios.verdict import judge
 
 
 def session_for(plan):

@@ -2,12 +2,12 @@
 
 from functools import cache
 
-from tenantbleed.judge.verdict import judge
 from tenantbleed.model.episodes import Episode, Fixture, Principal, Step
 from tenantbleed.model.history import Event, Excerpt, History
 from tenantbleed.model.markers import FIXTURE, Mark
 from tenantbleed.model.problems import Problem
 from tenantbleed.plan.abilities import Abilities
+from tenantbleed.scenarios.verdict import judge
 from tenantbleed.targets.http.statuses import meaning_of
 from tests.support.plan_shapes import plan_of
 

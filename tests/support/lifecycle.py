@@ -12,9 +12,9 @@ from tenantbleed.demo import PLAN_PATH
 from tenantbleed.engine.cleanup import clean_up
 from tenantbleed.engine.episode import EpisodeRun, Mode
 from tenantbleed.engine.session import RunKeys, open_session
-from tenantbleed.judge.verdict import judge
 from tenantbleed.plan.loading import load_plan
 from tenantbleed.scenarios.schedule import Schedule
+from tenantbleed.scenarios.verdict import judge
 from tenantbleed.targets.plugins import catalogue_for
 from tests.support.service import stored_records
 

@@ -12,9 +12,9 @@ from starlette.responses import JSONResponse, Response, StreamingResponse
 
 from tenantbleed.engine.episode import EpisodeRun, Mode
 from tenantbleed.engine.session import open_session
-from tenantbleed.judge.verdict import judge
 from tenantbleed.plan.loading import load_plan
 from tenantbleed.scenarios.schedule import Schedule
+from tenantbleed.scenarios.verdict import judge
 from tests.support.notes_service import notes_plan, on_thread
 
 _RECORD = "{id: id, content: text, metadata: meta}"

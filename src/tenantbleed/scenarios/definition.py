@@ -19,6 +19,7 @@ class Scenario(script.Scenario):
     check: Check = check_probes
     kinds: tuple[FindingKind, ...] = ()  # what `check` can find, beside the common kinds
     # Runs after the steps and before the deletes, for what must send requests that depend on replies.
+    # It is given the engine's `Runner`, and names the calls that it needs in a Protocol of its own.
     experiment: Callable[[Any], Awaitable[None]] | None = None
     leak_cause: str = ""  # the name of the likeliest cause of a leak that its steps show in turn
     revokes: bool = False  # an episode takes a caller's access away for good

@@ -10,8 +10,8 @@ from tenantbleed.engine.episode import EpisodeRun
 from tenantbleed.engine.session import Session
 from tenantbleed.judge.advice import advice_on
 from tenantbleed.judge.evidence import count_of
+from tenantbleed.judge.judgement import Judgement
 from tenantbleed.judge.leaks import between, leaks_aside
-from tenantbleed.judge.verdict import Judgement
 from tenantbleed.model.episodes import FIRST_STANDING, FIRST_WATCHED, TESTS, Principal, number_of
 from tenantbleed.model.findings import Example, StepTiming, Violation
 from tenantbleed.model.histogram import Histogram
@@ -19,6 +19,7 @@ from tenantbleed.model.history import History
 from tenantbleed.model.problems import UNREAD
 from tenantbleed.model.tally import DIGEST_MODULUS, MOST_EXAMPLES, ScenarioTally, Tally, count
 from tenantbleed.scenarios.schedule import Schedule
+from tenantbleed.scenarios.verdict import judge
 
 _RING = 1024  # episodes
 _MOST_OFFERED = 3 * MOST_EXAMPLES  # of each fingerprint, within one episode and across two
@@ -55,7 +56,7 @@ class Scorer:
 
     def score(self, run: EpisodeRun, history: History) -> Judgement:
         episode, tally = history.episode, self._session.meter.tally
-        judgement = run.precedent.judge(self._session.abilities, history)
+        judgement = judge(self._session.abilities, history)
         self._ring[history.serial] = (episode.cast, _pack(list(map(_timing_of, history.events))))
         if len(self._ring) > _RING:
             self._ring.popitem(last=False)

@@ -36,6 +36,7 @@ class Alteration(Struct, frozen=True):
     resumes: Caller | None = None  # in its place, ask for the rest of this caller's last stream
     pad_to: int = 0  # grow the body to this many bytes without changing its meaning
     fields: dict[str, Any] = {}  # merged into a JSON, form or multipart body, over what the plan wrote
+    placed: dict[str, Any] = {}  # final values by slot name, over what the plan wrote in those slots
 
 
 class Call(Protocol):

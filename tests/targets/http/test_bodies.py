@@ -110,6 +110,15 @@ def test_extra_fields_are_laid_over_each_kind_of_body():
     assert {name: content for name, (_, content) in found.items()} == as_text
 
 
+def test_values_are_placed_in_forms_and_in_the_content_of_parts():
+    alteration = Alteration(placed={"body.user": "bob", "body.file": "x", "body.meta.org": "b"})
+    expected = {"user": "bob", "file": "x", "meta": '{"org":"b"}'}
+    assert dict(parse_qsl(render(VALUES, alteration, form={"user": "{user}"})[1].decode())) == expected
+    found = parts(*render(VALUES, alteration, multipart=UPLOAD))
+    assert {name: content for name, (_, content) in found.items()} == expected
+    assert found["file"][0] == "t.txt"
+
+
 def test_extra_fields_do_not_stay_in_the_template():
     template = RequestTemplate(schema.RequestSpec(request="POST /x", json={"meta": {"org": "a"}}), TARGET)
     template.render_altered(Caller({}), {}, None, Alteration(fields={"meta": {"org": "b"}}))

@@ -8,10 +8,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tenantbleed.plan import schema
-from tenantbleed.plan.placeholders import fill
-from tenantbleed.targets.http import formats, prepare
+from tenantbleed.targets.http import prepare
 from tenantbleed.targets.http.request import RequestTemplate
-from tenantbleed.targets.http.templates import encode_json
 from tenantbleed.targets.protocol import Alteration, Caller
 
 TARGET = schema.TargetSpec(
@@ -170,37 +168,33 @@ def test_a_login_may_go_to_another_host_without_the_targets_headers():
     assert ("X-User", "ann") in prepare(request, TARGET, ANN).headers
 
 
-ANY_VALUE = (
-    st.none() | AWKWARD | st.sampled_from(["", "plain", "a/b=c", "%s", "null", 7, {"k": [1]}, "\ud800"])
-)
-LEAVES = st.sampled_from(["{a}", "{b}", "{null}", "x{a}", "{{a}}", "100%s", 3, True])
-KEYS = st.sampled_from(["k", "%d", "{a}", "..."])
+def placing(placed, values=None, **keys):
+    return render(values or {"id": "own"}, alteration=Alteration(placed=placed), **keys)
 
 
-@quick
-@given(
-    st.recursive(LEAVES, lambda part: st.lists(part) | st.dictionaries(KEYS, part), max_leaves=4),
-    ANY_VALUE,
-    ANY_VALUE,
-)
-def test_a_json_shortcut_gives_what_the_template_does_or_nothing(template, a, b):
-    shortcut, values = formats.compile_json(template), {"a": a, "b": b}
-    assert (shortcut and shortcut(values)) in (None, encode_json(fill(template, values)))
+def test_a_placed_value_fills_its_own_slot_and_no_other():
+    keys = {"request": "POST /r/{id}?a={id}", "params": {"b": "{id}"}, "json": {"c": "{id}"}}
+    assert placing({"path.id": "x/y"}, **keys)[::2] == ("/base/r/x%2Fy?a=x%2Fy&b=own", b'{"c":"own"}')
+    assert placing({"query.a": "x&"}, **keys)[::2] == ("/base/r/own?b=own&a=x%26", b'{"c":"own"}')
+    assert placing({"query.b": 7}, **keys)[::2] == ("/base/r/own?a=own&b=7", b'{"c":"own"}')
+    assert placing({"body.c": 7}, **keys)[::2] == ("/base/r/own?a=own&b=own", b'{"c":7}')
+    assert placing({"text.id": "x"}, request="PUT /{id}", body="<{id}>")[::2] == ("/base/own", b"<x>")
 
 
-@quick
-@given(ANY_VALUE, ANY_VALUE)
-@example("plain", "a/b=c")
-def test_a_callers_headers_are_the_same_by_the_shortcut(a, b):
-    headers = {"Authorization": "Bearer {a}%s", "Cookie": "x={b}; y={a}"}
-    values = {"user": "ann", "session": "s1", "a": a, "b": b}
-    borrowing = Caller(values, own={"user": "ann"})  # which never takes the shortcut
-    assert render(caller=Caller(values), headers=headers) == render(caller=borrowing, headers=headers)
+def test_a_placed_value_makes_the_places_that_the_plan_left_out():
+    path, headers, body = placing({"query.q": "x", "header.X-Org": "x\n", "body.a.b[0].c": "x"})
+    assert (path, body) == ("/base/x?q=x", b'{"a":{"b":[{"c":"x"}]}}')
+    assert (headers["X-Org"], headers["Content-Type"]) == ("x%0A", "application/json")
 
 
-def test_the_usual_document_has_a_shortcut():
-    shortcut = formats.compile_json({"query": "{query}", "filter": [{"tags": "{metadata}"}], "limit": 5})
-    assert (
-        shortcut({"query": 'a "b"', "metadata": {}})
-        == rb'{"query":"a \"b\"","filter":[{"tags":{}}],"limit":5}'
-    )
+def test_a_placed_header_replaces_the_callers_for_one_request():
+    caller = Caller(ANN)
+    assert render(caller=caller, alteration=Alteration(placed={"header.x-user": "bob"}))[1]["x-user"] == "bob"
+    assert render(caller=caller)[1]["X-User"] == "ann"
+
+
+def test_a_placed_item_leaves_the_rest_of_its_list():
+    written = {"files": [{"id": "{id}", "kind": "k"}, {"id": "{id}"}]}
+    assert json.loads(placing({"body.files[0].id": "x"}, json=written)[2]) == {
+        "files": [{"id": "x", "kind": "k"}, {"id": "own"}]
+    }

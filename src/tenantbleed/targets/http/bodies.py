@@ -11,8 +11,8 @@ from msgspec import UNSET
 
 from tenantbleed.plan import schema
 from tenantbleed.plan.placeholders import MERGE_KEY, Escape, as_text, compile_data, compile_text, fill
-from tenantbleed.targets.http import formats
 from tenantbleed.targets.http.alterations import merge
+from tenantbleed.targets.http.placing import Path, Placed, put_all
 from tenantbleed.targets.http.templates import (
     as_list,
     encode_json,
@@ -28,8 +28,8 @@ CONTENT_TYPES = {
     "body": "text/plain; charset=utf-8",
 }
 
-# Takes the values and an alteration's fields. Gives None if the whole body needs an unset value.
-RenderBody = Callable[[Values, dict[str, Any]], bytes | None]
+# Takes the values, and what is placed in the body's slots. Gives None if the whole body needs an unset value.
+RenderBody = Callable[[Values, dict[str, Any], Placed], bytes | None]
 
 
 def compile_body(request: schema.RequestSpec, content_type: str) -> RenderBody | None:
@@ -37,7 +37,9 @@ def compile_body(request: schema.RequestSpec, content_type: str) -> RenderBody |
         return _compile_json(request.json)
     if request.form is not None:
         render = compile_data(request.form)
-        return lambda values, fields: "&".join(encode_pairs(merge(render(values), fields))).encode()
+        return lambda values, fields, placed: "&".join(
+            encode_pairs(put_all(merge(render(values), fields), placed))
+        ).encode()
     if request.multipart is not None:
         return _compile_multipart(request.multipart)
     return None if request.body is None else _compile_raw(request.body, content_type)
@@ -51,12 +53,10 @@ def multipart_type(written: str, body: bytes) -> str:
 
 
 def _compile_json(template: Any) -> RenderBody:
-    render_document, shortcut = compile_data(template), formats.compile_json(template)
+    render_document = compile_data(template)
 
-    def render(values: Values, fields: dict[str, Any]) -> bytes | None:
-        if shortcut and not fields and (body := shortcut(values)):
-            return body
-        document = render_document(values)
+    def render(values: Values, fields: dict[str, Any], placed: Placed) -> bytes | None:
+        document = put_all(render_document(values), placed)
         if fields and any(isinstance(item, dict) for item in as_list(document)):
             document = merge(document, fields)
         return None if document is UNSET else encode_json(document)
@@ -67,7 +67,7 @@ def _compile_json(template: Any) -> RenderBody:
 def _compile_raw(template: str, content_type: str) -> RenderBody:
     render_text = compile_text(template, _escape_for(content_type.partition(";")[0].strip().lower()))
 
-    def render(values: Values, fields: dict[str, Any]) -> bytes | None:
+    def render(values: Values, fields: dict[str, Any], placed: Placed) -> bytes | None:
         # Text has no key to drop, and the first page has no cursor.
         text = render_text({**values, "cursor": ""} if values.get("cursor") is None else values)
         return None if text is None else text.encode(errors="replace")
@@ -92,18 +92,24 @@ def _compile_multipart(template: dict[str, Any]) -> RenderBody:
         if name != MERGE_KEY and any(isinstance(item, dict) for item in as_list(value))
     }
 
-    def render(values: Values, fields: dict[str, Any]) -> bytes:
+    def render(values: Values, fields: dict[str, Any], placed: Placed) -> bytes:
+        placed = [(_to_content(path) if path[0] in described else path, value) for path, value in placed]
         laid_over = {
             name: {"content": value} if name in described else value for name, value in fields.items()
         }
         parts = [
             (name, item if name in described and isinstance(item, dict) else {"content": item})
-            for name, value in merge(render_table(values), laid_over).items()
+            for name, value in put_all(merge(render_table(values), laid_over), placed).items()
             for item in as_list(value)
         ]
         return _encode_multipart([(name, part) for name, part in parts if "content" in part])
 
     return render
+
+
+def _to_content(path: Path) -> Path:
+    """A slot that names a described part, or one of a list of them, means that part's content."""
+    return path if any(isinstance(step, str) for step in path[1:]) else (*path, "content")
 
 
 def _encode_multipart(parts: list[tuple[str, dict[str, Any]]]) -> bytes:

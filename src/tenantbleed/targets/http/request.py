@@ -3,19 +3,21 @@
 import re
 import sys
 from base64 import b64encode
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
-from functools import partial
+from functools import cached_property
 from typing import Any
 from urllib.parse import unquote_to_bytes, urlsplit
 from uuid import uuid4
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from tenantbleed.model.hosts import ascii_host
 from tenantbleed.plan import schema
 from tenantbleed.plan.placeholders import (
     RenderText,
+    as_text,
     body_key,
     compile_text,
     headers_of,
@@ -23,8 +25,9 @@ from tenantbleed.plan.placeholders import (
     names_of,
 )
 from tenantbleed.plan.secrets import is_secret_name
-from tenantbleed.targets.http import alterations, bodies, formats, templates
+from tenantbleed.targets.http import alterations, bodies, templates
 from tenantbleed.targets.http.cookies import cookie_line
+from tenantbleed.targets.http.placing import Placed, by_name, by_place
 from tenantbleed.targets.protocol import Alteration, Caller, Malformation, Values
 
 _ABSOLUTE_URL = re.compile(r"(https?://[^/?#]*)(.*)", re.IGNORECASE | re.DOTALL)
@@ -57,7 +60,8 @@ class RequestTemplate:
         method, _, location = request.request.strip().partition(" ")
         self._method = method.upper().encode()
         self.origin, path, query = _locate(location.strip(), target.url)
-        self._location = templates.compile_location(path, query, request.params)
+        self._path, self._query = templates.compile_path(path), templates.compile_query(query, request.params)
+        self._has_query = bool(query or request.params)
         used = names_of(request, target)
         self._built_ins = [(name, make) for name, make in _BUILT_INS.items() if name in used]
 
@@ -78,11 +82,6 @@ class RequestTemplate:
         ]
         self._fixed_block = _lines([header for header in compiled if not header.names], {}).encode()
         self._headers = [header for header in compiled if header.names]
-        # A placeholder in a header's name is escaped more strictly, so it has no shortcut.
-        in_values = frozenset() if names_in(list(headers)) else names_in(list(headers.values()))
-        self._plain_lines = (
-            formats.compile_plain(partial(_lines, self._headers), in_values) if in_values else None
-        )
         # Operations with the same headers get the same key, so a caller's headers are rendered once for all.
         self._memo_key = sys.intern(repr([header for header in headers.items() if names_in(list(header))]))
         self._writes_cookie = "cookie" in named
@@ -97,13 +96,19 @@ class RequestTemplate:
         values: Values,
         request_id: str | None = None,
         fields: dict[str, Any] | None = None,
+        places: Mapping[str, Placed] = {},
     ) -> Rendered | None:
         """None if the path or a raw `body` needs an unset value."""
         scope = {**values, **caller.values}
         if self._built_ins:
             scope |= {name: make() for name, make in self._built_ins if scope.get(name) is None}
-        if (location := self._location(scope)) is None:
+        in_path = scope | by_name(places["path"]) if "path" in places else scope
+        if (location := self._path(in_path)) is None:
             return None
+        if (self._has_query or "query" in places) and (
+            query := self._query(in_path, scope, places.get("query", ()))
+        ):
+            location += f"?{query}"
 
         if (part := caller.memo.get(self._memo_key)) is None:
             part = caller.memo[self._memo_key] = self._render_caller_part(caller)
@@ -111,6 +116,8 @@ class RequestTemplate:
         header_block = self._fixed_block + header_block
         if remaining:
             header_block += _lines(remaining, scope).encode()
+        if "header" in places:
+            header_block = _with_headers(header_block, by_name(places["header"]))
         if request_id and self._id_line:
             escaped = request_id if request_id.isalnum() else templates.escape_header(request_id)
             header_block += self._id_line % escaped.encode()
@@ -119,7 +126,10 @@ class RequestTemplate:
         if self._body is None:
             return self._method, location.encode(), header_block, None
 
-        if (body := self._body(scope, fields or {})) is None and self._request.body is not None:
+        if "text" in places:
+            scope |= by_name(places["text"])
+        body = self._body(scope, fields or {}, places.get("body", ()))
+        if body is None and self._request.body is not None:
             return None
         if self._multipart_type is not None and body:
             header_block += f"Content-Type: {bodies.multipart_type(self._multipart_type, body)}\r\n".encode()
@@ -129,10 +139,12 @@ class RequestTemplate:
         self, caller: Caller, values: Values, request_id: str | None, alteration: Alteration
     ) -> Rendered | None:
         spoiled = self._spoil(alteration.malformed) if alteration.malformed else None
-        template = spoiled or self
+        template, places = spoiled or self, by_place(alteration.placed)
+        if "body" in places and template._body is None:
+            template = template._with_json_body
         if alteration.anonymous:
             caller = template._anonymous(caller)
-        rendered = template.render(caller, values, request_id, alteration.fields)
+        rendered = template.render(caller, values, request_id, alteration.fields, places)
         if rendered is None:
             return None
         method, path, header_block, body = rendered
@@ -141,6 +153,11 @@ class RequestTemplate:
             if alteration.malformed and not spoiled:
                 body = body[:-1]
         return method, path, header_block, body
+
+    @cached_property
+    def _with_json_body(self) -> "RequestTemplate":
+        """For a request whose whole body is optional, and left out by the plan."""
+        return RequestTemplate(replace(self._request, json={}), self._target)
 
     def _spoil(self, malformed: Malformation) -> "RequestTemplate | None":
         if malformed not in self._spoiled:
@@ -156,9 +173,6 @@ class RequestTemplate:
         return stranger
 
     def _render_caller_part(self, caller: Caller) -> _CallerPart:
-        borrows = caller.own or caller.in_headers is not caller.values
-        if self._plain_lines and not borrows and (plain := self._plain_lines(caller.values)):
-            return plain, []
         lines, remaining, known = "", [], caller.values.keys()
         for header in self._headers:
             if known >= header.names:
@@ -222,6 +236,17 @@ def _compile_header(name: str, value: str) -> _Header:
         return f"{key}: {text}\r\n" if key and text is not None else None
 
     return _Header(names_in([name, value]), render, is_secret_name(name))
+
+
+def _with_headers(header_block: bytes, headers: Values) -> bytes:
+    """Each of `headers` takes the place of any line of that name."""
+    names = tuple(f"{name.lower()}: ".encode() for name in headers)
+    kept = [line for line in header_block.splitlines(keepends=True) if not line.lower().startswith(names)]
+    added = [
+        f"{templates.escape_component(name)}: {templates.escape_header(as_text(value))}\r\n".encode()
+        for name, value in headers.items()
+    ]
+    return b"".join(kept + added)
 
 
 def _lines(headers: list[_Header], values: Values) -> str:

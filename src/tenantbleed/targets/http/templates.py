@@ -4,24 +4,22 @@ import json
 import re
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, unquote
 
 import msgspec
 
 from tenantbleed.plan.placeholders import (
-    Placeholder,
     RenderText,
     as_text,
     compile_data,
     compile_text,
     names_in,
-    split,
 )
+from tenantbleed.targets.http.placing import Placed, put_all
 from tenantbleed.targets.protocol import Values
 
 encode_strictly = msgspec.json.Encoder(enc_hook=str).encode
 _is_unreserved = re.compile(r"[A-Za-z0-9_.~-]*").fullmatch
-_is_plain_segment = re.compile(r"[A-Za-z0-9_-]+").fullmatch
 _CONTROL = re.compile(r"[\x00-\x1f\x7f\ud800-\udfff]")
 # A server trims spaces around a header's value, which would make "ann " and "ann" one user.
 _UNSAFE_IN_HEADER = re.compile(rf"{_CONTROL.pattern}|\A | \Z")
@@ -62,22 +60,7 @@ def _escape_url_literal(text: str) -> str:
     return quote(text, safe="%/?:@!$&'()*+,;=[]", errors="surrogatepass")
 
 
-def compile_location(path: str, query: str, params: Mapping[str, Any]) -> RenderText:
-    """The path with its query."""
-    render_path = _compile_path(path)
-    if not (query or params):
-        return render_path
-    render_query = _compile_query(query, params)
-
-    def render(values: Values) -> str | None:
-        if (rendered := render_path(values)) is None:
-            return None
-        return f"{rendered}?{pairs}" if (pairs := render_query(values)) else rendered
-
-    return render
-
-
-def _compile_path(path: str) -> RenderText:
+def compile_path(path: str) -> RenderText:
     pieces: list[str | RenderText] = []
     for segment in path.removeprefix("/").split("/"):
         render_segment = compile_text(segment, escape_component, _escape_url_literal)
@@ -100,27 +83,22 @@ def _compile_path(path: str) -> RenderText:
             rendered += "/" + (segment.replace(".", "%2E") if segment in (".", "..") else segment)
         return rendered
 
-    match pieces, split(path)[-1:]:
-        case [str(constant)], _:
-            return lambda values: constant
-        case [str(start), _], [Placeholder(name)] if path.endswith(f"/{{{name}}}"):
-            # The usual path of a record, whose id usually needs no escapes.
-            return lambda values: (
-                f"{start}/{value}"
-                if type(value := values.get(name)) is str and _is_plain_segment(value)
-                else render(values)
-            )
     return render
 
 
-def _compile_query(written: str, params: Mapping[str, Any]) -> Callable[[Values], str]:
-    """The pairs written after a "?", then those of a table."""
-    pairs = [compile_text(pair, escape_component, _escape_url_literal) for pair in written.split("&") if pair]
+def compile_query(written: str, params: Mapping[str, Any]) -> Callable[[Values, Values, Placed], str]:
+    """The pairs written after a "?", then those of a table. Each of the two has its own values."""
+    pairs = [
+        (unquote(pair.partition("=")[0]), compile_text(pair, escape_component, _escape_url_literal))
+        for pair in written.split("&")
+        if pair
+    ]
     render_table = compile_data(params)
 
-    def render(values: Values) -> str:
-        rendered = [text for pair in pairs if (text := pair(values)) is not None]
-        rendered += encode_pairs(render_table(values))
+    def render(in_path: Values, values: Values, placed: Placed) -> str:
+        replaced = {path[0] for path, _ in placed}
+        rendered = [text for key, pair in pairs if key not in replaced and (text := pair(in_path))]
+        rendered += encode_pairs(put_all(render_table(values), placed))
         return "&".join(rendered)
 
     return render

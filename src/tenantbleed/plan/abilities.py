@@ -73,7 +73,9 @@ class ResourceOps:
         self.promise = frozenset(_isolates(plan, name))
         if not name:  # a top-level operation may promise more than the target does
             self.promise = self.promise.union(*(op.enforced | op.unscoped for op in self.kinds.values()))
-        self.record_reads = tuple(op for op in self.kinds.values() if op.shows_records)
+        self.reads = tuple(op for op in self.kinds.values() if op.surface)
+        self.record_reads = tuple(op for op in self.reads if op.shows_records)
+        self.can_write = "write" in self.kinds
         self.knows = plan.ops[self.kinds["ask"].name].knows if "ask" in self.kinds else ()
         self.written = self.kinds["write"].names if "write" in self.kinds else frozenset()
         # What the plan itself adds to a record, such as the ".txt" of a file's name.

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -19,7 +20,7 @@ from tenantbleed.model.episodes import (
 )
 from tenantbleed.model.op_names import qualified, resource_of
 from tenantbleed.model.vocabulary import Boundary, Scope
-from tenantbleed.plan.abilities import Abilities, Traits
+from tenantbleed.plan.abilities import Abilities, ResourceOps, Traits
 from tenantbleed.schedule.borrowing import Borrowing
 from tenantbleed.schedule.population import Population
 from tenantbleed.schedule.seeding import pick
@@ -36,6 +37,13 @@ class Setting:
     population: Population
     whole: Abilities  # of the whole plan
     chosen: tuple[str, ...] = ()  # the resources under test
+
+    @cached_property
+    def resource(self) -> ResourceOps:
+        """The resource that the scenario is about."""
+        own, real = copy(self.abilities.of("")), self.whole.of(self.abilities.resource)
+        own.name, own.parents, own.children = real.name, real.parents, real.children
+        return own
 
     @cached_property
     def borrowing(self) -> Borrowing:
@@ -125,6 +133,7 @@ class Script:
     def __init__(self, setting: Setting, recipe: Recipe, rng: random.Random, *, under_load: bool) -> None:
         self.setting = setting
         self.abilities = setting.abilities
+        self.resource = setting.resource
         self.population = setting.population
         self.recipe = recipe
         self.rng = rng

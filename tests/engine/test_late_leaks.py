@@ -74,6 +74,5 @@ def test_a_leak_that_begins_late_fails_every_episode_from_then_on(tmp_path, leak
     judgements = uvloop.run(main())
     before, after = judgements[:80], judgements[80:]
     assert {each.verdict for each in before} == {"PASS"}
-    assert len({id(each) for each in before}) < 40, "most were to be judged by precedent"
     assert {each.verdict for each in after} == {"PASS" if leak == "nothing" else "FAIL"}
     assert store.records == {}

@@ -1,7 +1,5 @@
 """Plans with resources, roles and the keys that came with them."""
 
-# ruff: noqa: E501
-
 import msgspec
 import pytest
 
@@ -111,7 +109,6 @@ FAULTS = [
     (*extra("page", "delte", "POST /p/{id}/x"), "resources.page.ops.delte.surface: is missing. Did you mean `resources.page.ops.delete`?"),
     (*extra("page", "revoke", "POST /r/{user}"), "resources.page.ops.revoke: is about the whole service"),
     (*extra("page", "poll", "GET /p"), "resources.page.ops.poll: has the name"),
-    ('name = "{title}"', 'name = "x"', "resources.project.ops.write: never sends {content} or {title} or {slug}"),
     ('body = "{content}"', 'body = "{content}"\njson = 1', "resources.comment.ops.write.body: stands beside `json`"),
     ("filename =", "filname =", "resources.page.ops.write.multipart.file.filname: unknown key. Did you mean `filename`?"),
     (' content = "{content}",', "", "resources.page.ops.write.multipart.file.content: is missing"),

@@ -3,7 +3,6 @@
 import asyncio
 from collections.abc import Coroutine, Sequence
 from contextlib import suppress
-from types import SimpleNamespace
 from typing import Any
 
 from msgspec.structs import replace
@@ -27,7 +26,6 @@ from tenantbleed.engine.session import Session
 from tenantbleed.engine.steps import StepSender
 from tenantbleed.judge.changes import strays
 from tenantbleed.judge.replies import ReplyJudge
-from tenantbleed.judge.verdict import judge as judge_history
 from tenantbleed.model.episodes import HOOKS, Episode, Step, beats, is_lifecycle
 from tenantbleed.model.errors import AccessError
 from tenantbleed.model.history import Event, History, Overlap
@@ -68,7 +66,6 @@ class EpisodeRun:
             episode, serial, names or session.names, session.mint, session.abilities
         )
         self.outline = outline = session.shapes.of(episode, binding.users, is_load=mode is Mode.LOAD)
-        self.precedent = SimpleNamespace(judge=judge_history)
         self.owned = Owned(session, binding, outline)
         self._objections = Objections(session, binding, self.owned, self.aside, self.rest)
         judge = ReplyJudge(

@@ -45,6 +45,7 @@ class StepRequest(Struct, eq=False, gc=False):
     is_lost: bool = False  # we stopped waiting for its reply
     checks: bool = False  # it is sent to learn whose record an id names
     resumes: Caller | None = None  # whose stream it asks for
+    placed_records: tuple[int, ...] = ()  # the lender's fixtures whose ids go in its slot
     fields: dict[str, Any] | None = None  # added to its body
     reply: Reply = NOT_YET
     event: Event = NOT_YET  # the latest; None if it was never sent

@@ -20,7 +20,17 @@ _DURATIONS = {"timeout", "interval", "lifetime", "duration", "confirm", "window"
 # The fields, of whichever table, whose text is filled with placeholders before it is sent.
 _TEMPLATES = {
     *TEMPLATE_KEYS,
-    *("command", "claims", "wording", "token_url", "client_id", "client_secret", "scope", "audience"),
+    *(
+        "command",
+        "claims",
+        "slots",
+        "wording",
+        "token_url",
+        "client_id",
+        "client_secret",
+        "scope",
+        "audience",
+    ),
 }
 _INT64 = range(-(2**63), 2**63)
 

@@ -16,7 +16,7 @@ _WITH_CHILDREN = "a parent with its children"
 
 
 def _mutations(setting: Setting, boundary: Boundary) -> list[Traits]:
-    ops = [setting.abilities.ops.get(name) for name in ("update", "delete")]
+    ops = [setting.resource.kinds.get(name) for name in ("update", "delete")]
     return [op for op in ops if op and op.by_id and boundary in op.enforced]
 
 
@@ -33,9 +33,9 @@ def _missing(setting: Setting) -> str | None:
 def _untested(setting: Setting) -> list[str]:
     return [
         f"{op.name} across {boundary}s: its request has no {boundary} filter"
-        for op in setting.abilities.ops.values()
+        for op in setting.resource.kinds.values()
         for boundary in _AMONG
-        if op.name in ("update", "delete") and boundary in op.unscoped
+        if op.kind in ("update", "delete") and boundary in op.unscoped
     ]
 
 
@@ -44,14 +44,14 @@ def _recipes(setting: Setting) -> Iterator[Recipe]:
         # Each has episodes of its own: once one has spoilt the record, the other could not be judged.
         for op in _mutations(setting, boundary):
             for name in setting.interleavings([op]):
-                yield Recipe(name, boundary, op=op.name, distinct=True)
-            if op.name == "delete" and _childrens_reads(setting):
-                yield Recipe("turns", boundary, op=op.name, variant=_WITH_CHILDREN, extra=True, in_load=False)
+                yield Recipe(name, boundary, op=op.name)
+            if op.kind == "delete" and _childrens_reads(setting):
+                yield Recipe("turns", boundary, op=op.name, variant=_WITH_CHILDREN, in_load=False)
 
 
 def _childrens_reads(setting: Setting) -> list[Traits]:
     """One for each kind of record that is made right inside this resource's, and can be removed again."""
-    resource = setting.whole.of(setting.abilities.resource)
+    resource = setting.whole.of(setting.resource.name)
     return [
         read
         for child in map(setting.whole.of, resource.children)
@@ -84,7 +84,7 @@ def _write(script: Script, recipe: Recipe) -> None:
         script.find(fixture, witness.name, after=script.so_far(victim))
         for index in indexes:
             script.find(fixture, index, optional=True)
-    op = script.abilities.ops[recipe.op or "delete"]
+    op = script.abilities.ops[recipe.op or ""]
     # A store that forgets could evict the record during the wait.
     waits = not (script.under_load or script.setting.whole.of(recipe.resource).forgets)
     for view in script.views(neighbour, record, op.name, each=recipe.interleaving == "turns"):
@@ -122,7 +122,7 @@ def _indexes(script: Script, witness: Traits) -> list[str]:
     """A change that the table refuses may still reach a search index or a listing."""
     if script.under_load or script.recipe.interleaving != "turns" or script.recipe.variant:
         return []
-    others = [op for op in script.abilities.record_reads if op.name != witness.name]
+    others = [op for op in script.resource.record_reads if op.name != witness.name]
     return [op.name for op in others if witness_op(script.setting, [op])]
 
 

@@ -9,16 +9,16 @@ COMPARED, MARKED = "compared with the owner's reply", "searched for the owner's 
 
 
 def other_recipes(setting: Setting, boundary: Boundary) -> Iterator[Recipe]:
-    abilities = setting.abilities
-    for op in abilities.reads if abilities.resource and boundary != "session" else ():
-        if boundary not in op.enforced or op.listens or "prefix" in op.names or op.name == "ask":
+    abilities = setting.resource
+    for op in abilities.reads if boundary != "session" else ():
+        if boundary not in op.enforced or op.listens or "prefix" in op.names or op.kind == "ask":
             continue
         if not (abilities.can_write and op.shows_records):
-            yield Recipe("turns", boundary, op=op.name, variant=COMPARED, extra=True)
+            yield Recipe("turns", boundary, op=op.name, variant=COMPARED)
         if abilities.can_write and not op.shows_records:
             for name in setting.interleavings([op]):
                 if name in ("turns", "hold", "volley"):
-                    yield Recipe(name, boundary, op=op.name, variant=MARKED, extra=True, in_load=False)
+                    yield Recipe(name, boundary, op=op.name, variant=MARKED, in_load=False)
 
 
 def write_other(script: Script, recipe: Recipe) -> None:
@@ -26,7 +26,7 @@ def write_other(script: Script, recipe: Recipe) -> None:
     theirs, own, op = script.fixture(owner), script.fixture(neighbour, topic=1), recipe.op or ""
     views = script.views(neighbour, theirs, op, each=True)
     script.in_order()
-    if script.abilities.can_write:
+    if script.resource.can_write:
         script.store(theirs)
         script.store(own)
     if recipe.variant == MARKED:

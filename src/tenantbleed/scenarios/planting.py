@@ -45,28 +45,28 @@ def _missing(setting: Setting) -> str | None:
 
 
 def _recipes(setting: Setting) -> Iterator[Recipe]:
-    abilities, population = setting.abilities, setting.population
-    changes = [abilities.ops["write"], *([abilities.ops["update"]] if setting.can_revise else [])]
+    abilities, population = setting.resource, setting.population
+    changes = [abilities.kinds["write"], *([abilities.kinds["update"]] if setting.can_revise else [])]
     for boundary in guarded(setting, _AMONG):
         rng = seeded(0)
         owner = population.owner(rng, boundary)
         neighbour = population.neighbour(rng, owner, boundary, session=2)
         for op in (op for op in changes if boundary in op.enforced and _reads(setting, boundary)):
             for variant in _variants(setting, op, owner, neighbour):
-                yield Recipe("turns", boundary, op=op.name, variant=variant, distinct=True)
+                yield Recipe("turns", boundary, op=op.name, variant=variant)
                 # A check that looks at shared state may pass while the owner's own request is in flight.
                 if variant == _HANDLES and setting.can_lead("hold", op):
-                    yield Recipe("hold", boundary, op=op.name, variant=variant, distinct=True)
+                    yield Recipe("hold", boundary, op=op.name, variant=variant)
 
 
 def _reads(setting: Setting, boundary: Boundary) -> list[Traits]:
     """An owner meets a planted record in a list or a search. An agent is costly, and may store its answer."""
-    reads = [op for op in enforcing(setting, boundary) if op.name != "ask"]
+    reads = [op for op in enforcing(setting, boundary) if op.kind != "ask"]
     return [op for op in reads if not op.by_id] or reads
 
 
 def _write(script: Script, recipe: Recipe) -> None:
-    boundary, op = recipe.boundary or "tenant", script.abilities.ops[recipe.op or "write"]
+    boundary, op = recipe.boundary or "tenant", script.abilities.ops[recipe.op or ""]
     owner, neighbour = script.pair(boundary)
     reads = _reads(script.setting, boundary)
     is_update = op.kind == "update"

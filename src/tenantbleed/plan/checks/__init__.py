@@ -1,6 +1,7 @@
 """What a plan must satisfy beyond its types."""
 
 from tenantbleed.plan.checks.blindness import check_blindness
+from tenantbleed.plan.checks.crossings import check_crossings
 from tenantbleed.plan.checks.names import check_names
 from tenantbleed.plan.checks.operations import check_operations
 from tenantbleed.plan.checks.protocols import check_protocols
@@ -29,6 +30,7 @@ def check_plan(plan: Plan, problems: Problems) -> None:
         check_protocols,
         check_operations,
         check_names,
+        check_crossings,
         check_blindness,
         check_references,
     ):

@@ -56,7 +56,9 @@ def _id_fault(plan: Plan, name: str, id_is_callers: bool, problems: Problems) ->
 def _check_operation(name: str, op: Operation, sent: frozenset[str], problems: Problems) -> None:
     key, kind = key_of(name), kind_of(name)
     marked = ("content", "title", "slug") if resource_of(name) else ("content",)
-    if kind in ("write", "update") and sent.isdisjoint(marked):
+    # A record with no text, such as a job, can still be crossed by its id.
+    is_known_by_id = kind == "write" and resource_of(name) and (op.id or op.capture or "id" in sent)
+    if kind in ("write", "update") and sent.isdisjoint(marked) and not is_known_by_id:
         wanted = " or ".join(f"{{{each}}}" for each in marked)
         problems.add(
             key, f'never sends {wanted}, so no marker is stored. Add it: json = {{ text = "{{content}}" }}.'

@@ -122,6 +122,7 @@ class _PlaceholderCheck:
         if resource and "write" not in ops and self._problems.intact(key_of(qualified(resource, "write"))):
             before_write = self._caller | (_RECORD - {"id"})
         after_write = before_write | _record_captures(ops)
+        existing = {"id"} if "list" in ops and ops["list"].records else set()
         for kind, op in ops.items():
             name = qualified(resource, kind)
             if is_corpus(name):
@@ -129,10 +130,14 @@ class _PlaceholderCheck:
             elif is_revoke(name, op):
                 known = _ANYWHERE | _IDS["user"] | credentials(self._plan) | set_up(self._plan, "user")
             elif is_read(name, op):
-                known = after_write | _READ
+                known = after_write | _READ | (set() if kind == "list" else existing)
+            elif op.changes:
+                known = after_write | {"query"}
             else:
                 known = before_write if kind == "write" else after_write
+            known = known | captured(map(ops.get, op.after))
             self.check_request(op, key_of(name), known)
+            self.check_value(op.slots, (*key_of(name), "slots"), known)
             if op.subscribe:
                 self.check_request(op.subscribe, (*key_of(name), "subscribe"), known | captured([op]))
             if op.poll:

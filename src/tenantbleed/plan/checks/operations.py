@@ -20,13 +20,10 @@ _READ_KEYS = (
     "next",
     "surface",
     "retains",
-    "stream",
-    "text",
-    "event",
-    "snapshots",
     "reply_id",
     "listen",
 )
+_STREAM_KEYS = ("stream", "text", "event", "snapshots")
 _PLAIN = Operation()
 
 
@@ -40,18 +37,20 @@ def is_revoke(name: str, op: Operation) -> bool:
 
 
 def is_read(name: str, op: Operation) -> bool:
-    return kind_of(name) not in CHANGES and not is_corpus(name) and not is_revoke(name, op)
+    return not (kind_of(name) in CHANGES or op.changes or is_corpus(name) or is_revoke(name, op))
 
 
 def surface_of(name: str, op: Operation, problems: Problems) -> Surface | None:
     """The operation's `surface`, or its default. Notes a read that has neither."""
     kind = kind_of(name)
+    if op.changes:
+        return op.surface  # if it has one, that is refused later
     surface = op.surface or DEFAULT_SURFACES.get(kind)
     if surface or not is_read(name, op) or (resource_of(name) and kind == "revoke"):
         return surface
     if resource_of(name) and not _looks_like_change(kind, op):
         return "memory"
-    mend = f"Any other operation is a read: add one of {', '.join(SURFACES)}."
+    mend = f"For a read, add one of {', '.join(SURFACES)}. For a further change, add changes = true."
     if close := nearest(kind, [*DEFAULT_SURFACES, *CHANGES, "revoke"]):
         mend = f"Did you mean `{spell((*key_of(name)[:-1], close))}`? {mend}"
     problems.missing((*key_of(name), "surface"), mend)
@@ -69,12 +68,13 @@ def _looks_like_change(kind: str, op: Operation) -> bool:
 def check_operations(plan: Plan, problems: Problems) -> None:
     if plan.resources and plan.target.adapter:
         problems.unread(("resources",), "do not fit an adapter, which has one kind of record. Use [ops].")
+    followed = {qualified(resource_of(name), kind) for name, op in plan.ops.items() for kind in op.after}
     for name, op in plan.ops.items():
         key = key_of(name)
         if resource_of(name):
             problems.add(key, _resource_fault(plan, name, op, problems))
         if not is_corpus(name) and (op.surface or not is_read(name, op)):
-            _check_fit(name, op, key, problems)
+            _check_fit(name, op, key, problems, is_followed=name in followed or op.changes)
         if not plan.target.adapter:
             _check_stream(op, key, problems)
         elif op.listen:
@@ -97,13 +97,19 @@ def _resource_fault(plan: Plan, name: str, op: Operation, problems: Problems) ->
     return None
 
 
-def _check_fit(name: str, op: Operation, key: Key, problems: Problems) -> None:
+def _check_fit(name: str, op: Operation, key: Key, problems: Problems, *, is_followed: bool) -> None:
     kind = kind_of(name)
     misfits = {} if is_read(name, op) else dict.fromkeys(_READ_KEYS, "a read")
+    if not (is_read(name, op) or op.changes or kind == "write"):
+        misfits |= dict.fromkeys(_STREAM_KEYS, "a read, a write or a further change")
     if kind not in ("write", "ingest"):
         misfits["id"] = "write and ingest"
-        if op.poll is None and op.subscribe is None and problems.intact((*key, "poll")):
-            misfits["capture"] = "write, ingest and an operation with a `poll`"
+        if not (op.poll or op.subscribe or is_followed) and problems.intact((*key, "poll")):
+            misfits["capture"] = "write, ingest, an operation with a `poll`, and one that is named in `after`"
+    if kind in (*CHANGES, *DEFAULT_SURFACES) or name == "revoke":
+        misfits["changes"] = "an operation with a name of its own, such as `archive`"
+    if kind in (*CHANGES, "get", "list"):
+        misfits["after"] = "a search, an `ask`, and an operation with a name of its own"
     if kind != "ask":
         misfits["knows"] = "ask"
     if kind in ("reset", "flush", "reingest") or is_revoke(name, op):

@@ -149,12 +149,12 @@ def test_a_body_may_be_shown_only_by_example(tmp_path):
     ],
 )
 def test_a_filler_keeps_to_its_schema(schema, expected):
-    assert re.fullmatch(expected, str(filler("field", Schemas({}).shape(normalised(schema)))))
+    assert re.fullmatch(expected, str(filler("field", Schemas().shape(normalised(schema)))))
 
 
 @pytest.mark.parametrize(("name", "sent"), [("isDefault", False), ("primary", False), ("enabled", True)])
 def test_a_flag_that_only_one_record_may_have_is_never_set(name, sent):
-    assert filler(name, Schemas({}).shape(normalised({"type": "boolean", "example": True}))) is sent
+    assert filler(name, Schemas().shape(normalised({"type": "boolean", "example": True}))) is sent
 
 
 def test_a_parameters_place_is_read_in_any_letter_case(tmp_path):

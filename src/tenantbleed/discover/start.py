@@ -135,7 +135,7 @@ class Start:
         if not base or not plan.target.url or urlsplit(plan.target.url).path:
             return
         if plan.auth or plan.setup or plan.teardown or self._document.get("ops"):
-            self.api.add_base_path()  # the plan's own requests must stay where they are
+            self.api.mount("")  # the plan's own requests must stay where they are
         else:
             target["url"] = target["url"].rstrip("/") + base
             self.plan = self.trial_plan({})

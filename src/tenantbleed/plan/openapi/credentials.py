@@ -26,7 +26,9 @@ def credentials_for(schemes: list[dict[str, Any]]) -> Credentials:
             found.params[as_literal(name)] = f"{{{key}}}"
         elif kind == "apiKey" and not header_name_fault(name):
             header, value = ("Cookie", f"{name}={{{key}}}") if place == "cookie" else (name, f"{{{key}}}")
-            if header.lower() in map(str.lower, found.headers):
+            if place == "cookie" and "Cookie" in found.headers:
+                value = f"{found.headers['Cookie']}; {value}"
+            elif header.lower() in map(str.lower, found.headers):
                 continue
             found.headers[header] = value
         elif "authorization" in map(str.lower, found.headers):
@@ -39,6 +41,9 @@ def credentials_for(schemes: list[dict[str, Any]]) -> Credentials:
             found.columns += ["client_id", "client_secret"]
             continue
         else:
-            found.headers["Authorization"] = f"Bearer {{{key}}}"
+            word = text(scheme.get("scheme")) if kind == "http" else ""
+            found.headers["Authorization"] = (
+                f"{word.title() if word.isascii() and word.isalnum() else 'Bearer'} {{{key}}}"
+            )
         found.columns.append(key)
     return found

@@ -1,5 +1,6 @@
 """A valid value for a required field that means nothing to a run."""
 
+import math
 import random
 import re
 import uuid
@@ -8,8 +9,8 @@ from typing import Any
 from rstr.xeger import Xeger
 
 from tenantbleed.plan.documents import Bare
-from tenantbleed.plan.openapi.naming import words
 from tenantbleed.plan.openapi.shapes import Shape, number, text
+from tenantbleed.plan.openapi.words import words
 from tenantbleed.plan.variables import as_literal
 
 _LONGEST = 1000
@@ -59,7 +60,7 @@ def filler(name: str, shape: Shape) -> Any:
     if shape.kind == "boolean":
         return False
     if shape.kind in ("integer", "number"):
-        return _number(rules)
+        return _number(shape)
     if takes_word(shape):
         return "{slug}"
     if pattern := text(rules.get("pattern")):
@@ -73,7 +74,7 @@ def unused_key(name: str, shape: Shape) -> Any:
     if shape.choices or shape.kind == "boolean" or "{" in str(value):
         return value
     if shape.kind in ("integer", "number"):
-        return _number(rules, wanted=_RARE_NUMBER)
+        return _number(shape, wanted=_RARE_NUMBER)
     if pattern := text(rules.get("pattern")):
         return "{slug}" if takes_word(shape) else as_literal(_matching(pattern))
     if "://" in str(value):
@@ -104,10 +105,27 @@ def _takes(shape: Shape, sample: str) -> bool:
         return True
 
 
-def _number(rules: dict[str, Any], wanted: int = 1) -> int | float:
-    least, most, above = (number(rules.get(name)) for name in ("minimum", "maximum", "exclusiveMinimum"))
-    value = max(wanted, least or 0, 0 if above is None else above + 1)
-    return value if most is None else min(value, most)
+def _number(shape: Shape, wanted: int = 1) -> int | float:
+    """The allowed number that is nearest to `wanted`."""
+    (least, above), (most, below) = (_bound(shape, end) for end in ("minimum", "maximum"))
+    stated = number(shape.rules.get("multipleOf"))
+    step = stated if stated and stated > 1e-9 else 1
+    lowest = (
+        -math.inf if least is None else math.floor(least / step) + 1 if above else math.ceil(least / step)
+    )
+    highest = math.inf if most is None else math.ceil(most / step) - 1 if below else math.floor(most / step)
+    if lowest > highest and least is not None and most is not None:
+        return (least + most) / 2  # no whole step lies between them
+    value = round(min(max(math.ceil(wanted / step), lowest), highest) * step, 9)
+    return int(value) if value == int(value) else value
+
+
+def _bound(shape: Shape, name: str) -> tuple[float | None, bool]:
+    """The bound, and whether it is itself left out: a flag says so in OpenAPI 3.0, and a number in 3.1."""
+    exclusive = shape.rules.get(f"exclusive{name.title()}")
+    if text(exclusive) in ("", "true", "false"):
+        return number(shape.rules.get(name)), text(exclusive) == "true"
+    return number(exclusive), True
 
 
 class _BoundedRandom(random.Random):

@@ -103,6 +103,8 @@ def _spoken_verb(said: list[str], method: str) -> Verb:
 
 
 def _implied_verb(method: str, place: list[str]) -> Verb:
+    if method not in ("GET", "POST", "PUT", "PATCH", "DELETE"):
+        return "action"
     if method in ("GET", "DELETE"):
         return "read" if method == "GET" else "delete"
     return "update" if method == "PATCH" or place[-1:] == [PARAMETER] else "create"

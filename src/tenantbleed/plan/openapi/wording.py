@@ -1,0 +1,108 @@
+"""What a route's path, operation id and summary say that it does."""
+
+import re
+from dataclasses import dataclass
+from itertools import dropwhile, pairwise
+
+from tenantbleed.plan.openapi.description import Endpoint
+from tenantbleed.plan.openapi.words import singular, word_set, words
+
+READS = word_set(
+    "get list search query find lookup fetch retrieve show read view describe count info detail scroll "
+    "recall return inspect browse preview recommend"
+)
+CREATES = word_set("create new add insert upload import remember memorize save store post submit generate")
+UPDATES = word_set("update edit patch modify set rename replace change upsert overwrite")
+DELETES = word_set("delete del rm remove destroy forget erase")
+# These work on everything within reach, unless the request confines them to one record.
+SWEEPS = word_set(
+    "reset purge clear wipe flush drop truncate empty prune cleanup clean vacuum seed populate init "
+    "initialize migrate cron reindex rebuild reload restart reboot shutdown restore recover sync rollback"
+)
+ACTS = word_set(
+    "mark pop take consume dequeue ack acknowledge toggle cancel revoke rotate refresh regenerate trigger "
+    "execute send resend approve reject accept confirm verify activate deactivate enable disable subscribe "
+    "unsubscribe move merge publish unpublish unarchive unshare unpin unlock unload increment redeem kill "
+    "dismiss assign install uninstall"
+)
+# These are nouns as often as verbs: `GET /archive` may list an archive, or fill it.
+WEAK_ACTS = word_set(
+    "archive share pin star like vote follow leave lock claim close start stop run process clone copy fork "
+    "duplicate next trash test retry complete apply load new post store import upload set change patch "
+    "generate"
+)
+CHANGES = CREATES | UPDATES | DELETES | SWEEPS | ACTS | WEAK_ACTS
+SURE_CHANGES = CHANGES - WEAK_ACTS
+VERBS = READS | CHANGES
+
+_OBJECTS = word_set("db database all data cache table tables index read")
+_ENDINGS = re.compile(r".?|e?[ds]|ings?|[eo]?rs?|(at)?ions?|als?|able|ments?|ance|[dr]?(at|by|on)|y|ies|ed.*")
+_PARAMETER = re.compile(r"\{[^{}]*\}")
+
+
+@dataclass(frozen=True)
+class Wording:
+    path: list[str]  # the path's words
+    head: list[str]  # those before the first parameter that names a record
+    last: list[str]  # those of the last segment that has any
+    stated: list[str]  # the verbs that lead the summary and the operation id
+    further: list[str]  # changes that they or the description add, as in "Get or create"
+    summary: list[str]
+
+    @property
+    def noun(self) -> str:
+        """What the route is about: the last word that is no verb."""
+        plain = [word for word in self.path if word not in VERBS | {"all", "bulk", "batch", "id", "api"}]
+        return singular("".join(plain[-1:] or self.path[-1:]))
+
+
+def wording_of(endpoint: Endpoint, records: list[str], nouns: frozenset[str]) -> Wording:
+    """`records` are the path's parameters that name a record, and `nouns` what the API's routes address."""
+
+    def split(path: str) -> list[str]:
+        return [part for word in words(_PARAMETER.sub("/", path)) for part in _apart(word, nouns)]
+
+    path = endpoint.path
+    first = min((path.find(f"{{{name}}}") for name in records), default=len(path))
+    segments = [said for segment in re.split(r"[/.:]", path) if (said := split(segment))]
+    summary = words(endpoint.summary.partition("\n")[0])
+    # A generated operation id starts with the method, which says nothing more.
+    name = [part for word in words(endpoint.name) for part in _apart(word, nouns)]
+    is_generated = name[:1] == [endpoint.method.lower()] and {*name[1:]} - {"by"} <= {*words(path)}
+    sentences = [words(each) for each in re.split(r"[.\n]", endpoint.summary)[:4]]
+    stated = _leading(summary) + ([] if is_generated else _leading(name))
+    further = []
+    for sentence in (name, *sentences):
+        joined = (_stem(word) for before, word in pairwise(sentence) if before in ("and", "or", "then"))
+        further += [word for word in (*joined, *_leading(sentence)) if word in SURE_CHANGES]
+    last = segments[-1] if segments else []
+    return Wording(split(path), split(path[:first]), last, stated, further, summary)
+
+
+def _leading(sentence: list[str]) -> list[str]:
+    """The verb that a sentence starts with, as in "Permanently deletes"."""
+    rest = dropwhile(lambda word: word.endswith("ly") and word not in VERBS, sentence)
+    first = next(rest, "")
+    # "Updates of a project" and "Runs" name things, where "Updates a project" does something.
+    is_noun = first.endswith("s") and next(rest, "of") in ("of", "for", "by", "in", "list")
+    return [verb] if (verb := _stem(first)) in VERBS and not is_noun else []
+
+
+def _stem(word: str) -> str:
+    forms = (word, word.removesuffix("s"), word.removesuffix("es"), re.sub("ies$", "y", word))
+    return next((form for form in forms if form in VERBS), word)
+
+
+def _apart(word: str, nouns: frozenset[str]) -> list[str]:
+    """`createdb` is two words, but `created` and `address` are one each."""
+    if word in VERBS:
+        return [word]
+    for cut in range(2, min(len(word) - 1, 30)):
+        start, end = word[:cut], word[cut:]
+        for verb, rest in ((start, end), (end, start)):
+            if verb not in SURE_CHANGES:
+                continue
+            is_thing = rest in _OBJECTS or singular(rest) in nouns
+            if is_thing or (len(verb) > 4 and len(rest) > 2 and not _ENDINGS.fullmatch(rest)):
+                return [start, end]
+    return [word]

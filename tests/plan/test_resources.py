@@ -1,5 +1,7 @@
 """Plans with resources, roles and the keys that came with them."""
 
+# ruff: noqa: E501
+
 import msgspec
 import pytest
 

@@ -56,6 +56,7 @@ class Finding(Struct, kw_only=True):
     replay: str | None = None  # relative to the run directory
     script: str | None = None  # a curl script, where order alone is enough
     no_script: str = ""  # why there is none
+    commands: list[str] = []  # where there is no script: its steps as curl commands, with comments
     title: str = ""
     expected: str = ""
     observed: str = ""
@@ -93,6 +94,7 @@ class RouteResult(Struct, kw_only=True):
     state: RouteState
     probes: int = 0  # controlled ones
     reason: str = ""  # why it was not tested
+    out_of_scope: Literal["", "withheld", "forbidden", "unchosen"] = ""  # why coverage does not count it
     key: str = ""  # the same in every run, however the plan spells the route
     described: bool = False  # whether target.openapi has it
     ops: list[str] = []

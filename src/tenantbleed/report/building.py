@@ -5,6 +5,7 @@ from collections.abc import Collection
 from hashlib import sha256
 from typing import cast
 
+from tenantbleed.model import exit_codes
 from tenantbleed.model.brief import ScenarioBrief
 from tenantbleed.model.episodes import FIRST_STANDING, number_of
 from tenantbleed.model.findings import Crossing, split_fingerprint
@@ -49,7 +50,7 @@ def build_report(state: RunState, scripted: Collection[str] = ()) -> Report:
         complete=state.complete,
         exit_code=exit_code,
         reasons=reasons,
-        advice=advice_for(state, scenarios) if verdict in ("INCONCLUSIVE", "ERROR") else "",
+        advice=advice_for(state, scenarios) if exit_code == exit_codes.INCONCLUSIVE else "",
         tool_version=brief.tool_version,
         seed=state.seed,
         schedule_digest=sha256(tally.digest.encode()).hexdigest(),

@@ -17,6 +17,7 @@ from hashlib import sha256
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 from urllib.parse import parse_qsl, urlsplit
+from uuid import UUID
 
 ACCOUNTS = {
     "key-ann-41c7": ("acme", "ann"),
@@ -242,7 +243,7 @@ class CustomerStore:
     def _new_id(self, account):
         prefix, reuse = self.behaviour.prefix, self.behaviour.reuse
         if self.behaviour.ids == "random":
-            return f"{prefix}{self._random.getrandbits(96):024x}"
+            return f"{prefix}{UUID(int=self._random.getrandbits(128), version=4)}"
         scope, _ = self._place(account, "")
         if self.behaviour.hashed:
             self._last_ids[scope] += 1

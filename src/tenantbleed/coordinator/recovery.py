@@ -46,8 +46,8 @@ async def recover(plan: Plan, state: RunState, age: float) -> Recovered:
         leftovers += bystanders(schedule, state, leftovers)
     keys, notes = RunKeys(recovery.namespace, recovery.key), msgspec.convert(recovery.made, list[Made])
     async with open_session(plan, keys, restored=notes) as session:
-        session.is_elsewhere = target_of(plan) != state.brief.target
-        session.left_behind.cut_off |= _unproven(state.tally, plan)
+        session.broker.is_elsewhere = target_of(plan) != state.brief.target
+        session.safety.cut_off |= _unproven(state.tally, plan)
         session.on_aside = lambda aside: state.tally.add(session.findings_in(aside, state.elapsed))
         if state.phase != "done":  # its last writes may not show yet
             await asyncio.sleep(max(0.0, session.abilities.window - max(0.0, age - _SENT_AFTER_SAVING)))
@@ -58,7 +58,7 @@ async def recover(plan: Plan, state: RunState, age: float) -> Recovered:
     recovery.leftovers, recovery.open, recovery.reserved, recovery.attempts = remaining, [], (0, 0), []
     if not session.failed_teardowns:
         recovery.made = []
-    return Recovered(session.failed_teardowns, any(session.clean_writes.values()))
+    return Recovered(session.failed_teardowns, session.safety.has_seen_a_record)
 
 
 def _unproven(tally: Tally, plan: Plan) -> set[str]:

@@ -8,11 +8,9 @@ from time import perf_counter
 from msgspec.structs import replace
 
 from tenantbleed.engine.episode import EpisodeRun, Mode
-from tenantbleed.engine.owned import OwnedRecord
 from tenantbleed.engine.request import StepRequest
 from tenantbleed.engine.session import Session
 from tenantbleed.judge.ledger import is_rejection
-from tenantbleed.judge.ownership import Holding, is_unguessable
 from tenantbleed.judge.paging import SHORTEST_PAGE, may_be_cut_off
 from tenantbleed.model.episodes import STANDING_TOPIC, Episode, Fixture, Principal, Step, parent_of
 from tenantbleed.model.history import Event, StoredRecord
@@ -20,6 +18,9 @@ from tenantbleed.model.markers import REQUEST
 from tenantbleed.model.problems import Problem
 from tenantbleed.model.recovery import Leftover
 from tenantbleed.plan.abilities import Abilities, ResourceOps, Traits
+from tenantbleed.records.holding import Holding
+from tenantbleed.records.ids import is_unguessable
+from tenantbleed.records.record import Record, State
 from tenantbleed.schedule.naming import Names
 from tenantbleed.schedule.wording import signature
 
@@ -251,12 +252,14 @@ class _Remover:
         a, b = self._leftover.cast[actor], self._leftover.cast[other]
         return (a.tenant, a.user) == (b.tenant, b.user)
 
-    def _saved(self, fixture: int) -> OwnedRecord:
+    def _saved(self, fixture: int) -> Record:
         """What was saved of it, of which nothing is trusted until a read has borne it out."""
         leftover = self._leftover
         picked = self.run.binding.own_id(fixture) if self._ops_of(fixture).picks_ids else None
         captures = leftover.captures.get(fixture, {})
-        return OwnedRecord(leftover.ids.get(fixture, picked), captures, [fixture], is_stored=True)
+        state = State.FOREIGN if fixture in leftover.foreign else State.DOUBTFUL
+        record_id, is_occupied = leftover.ids.get(fixture, picked), fixture in leftover.occupied
+        return Record(record_id, captures, [fixture], state, holds_others=is_occupied)
 
     async def _find_parents(self, fixture: int) -> None:
         """A record can be named only with its parents' ids, which a crash may have lost."""
@@ -290,12 +293,12 @@ class _Remover:
                 return _Left.UNKNOWN
             found = list(self._untried(event.records or [], tried, fixture))
             if not found:
-                is_blind = op.name in self._session.left_behind.cut_off and may_be_cut_off(op, event)
+                is_blind = op.name in self._session.safety.cut_off and may_be_cut_off(op, event)
                 return _Left.UNKNOWN if is_blind and left is _Left.NOTHING else left
             for record in found:
-                saved = self._leftover.captures.get(fixture, {})
-                captures = saved if record.id == self._leftover.ids.get(fixture) else {}
-                owned = OwnedRecord(record.id, captures, [fixture])
+                is_saved = record.id == self._leftover.ids.get(fixture)
+                owned = self._saved(fixture) if is_saved else Record(record.id, {}, [fixture])
+                owned.seen_at = 0.0  # if only an index has it, a delete is still worth a try
                 if (op.resource, record.id) in self._leftover.deleted:
                     owned.settles_at = self._pass.settles_at
                 left = max(left, await self._delete(fixture, owned, shown=True))
@@ -327,7 +330,7 @@ class _Remover:
         delete = ops.kinds["delete"]
         return bool(ops.children) or not (delete.by_id or delete.names.isdisjoint(_WORDED))
 
-    async def _delete(self, fixture: int, record: OwnedRecord, *, shown: bool = False) -> _Left:
+    async def _delete(self, fixture: int, record: Record, *, shown: bool = False) -> _Left:
         """The engine reads the record first, and deletes it only if that shows the run's own text."""
         if self.run.exchange.unanswered:
             return _Left.SOMETHING
@@ -340,11 +343,6 @@ class _Remover:
         ):
             is_denied = request.event.outcome != "ok" and record.last_holding is Holding.OURS
             return _Left.SOMETHING if is_denied else _Left.NOTHING
-        is_only_indexed = shown and request.event is None and record.last_holding is Holding.NOTHING
-        if is_only_indexed and is_unguessable(record.id):
-            # A search has it and the store does not. The id can be nobody else's, so a delete is worth a try.
-            record.seen_at = 0.0
-            return await self._delete(fixture, record)
         if record.last_holding in (Holding.NOTHING, Holding.ANOTHER):
             return _Left.NOTHING
         is_unnamed = request.event is None and record.last_holding is Holding.UNKNOWN and record.id is None

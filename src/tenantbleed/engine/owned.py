@@ -1,60 +1,47 @@
 """The records that an episode is known to own: what its replies have shown of them, and how to name them."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
 from functools import partial
 from math import inf
 from time import perf_counter
 from typing import Any
 
+from msgspec.structs import replace
+
 from tenantbleed.engine.request import StepRequest
 from tenantbleed.engine.session import Session
 from tenantbleed.judge.ledger import is_rejection
 from tenantbleed.judge.lifecycle_races import race_over
-from tenantbleed.judge.ownership import Holding, holding, is_random_uuid
 from tenantbleed.model.episodes import Step, parent_of
+from tenantbleed.model.errors import UsageError
 from tenantbleed.model.markers import REQUEST, Mark
 from tenantbleed.model.op_names import resource_of
 from tenantbleed.model.problems import Problem
+from tenantbleed.model.recovery import Leftover
 from tenantbleed.plan.abilities import Traits
+from tenantbleed.records.contents import counts_in
+from tenantbleed.records.holding import Holding, holding
+from tenantbleed.records.ids import Writes, boundary_between, is_random_uuid
+from tenantbleed.records.record import Record, Seen, State
 from tenantbleed.schedule.binding import Binding
 from tenantbleed.schedule.outline import Outline
-from tenantbleed.schedule.wording import has_made_up_words
+from tenantbleed.schedule.wording import foreign_words, has_made_up_words
 
 _UNSET: tuple[Any, ...] = (None, "", [], {})
 
 
-@dataclass(slots=True)
-class OwnedRecord:
-    id: Any = None
-    captures: dict[str, Any] = field(default_factory=dict)
-    fixtures: list[int] = field(default_factory=list)  # whose text it has held
-    written_at: float = -inf
-    seen_at: float = -inf  # when a read last showed that the id names it
-    settles_at: float = -inf  # a delete may have reached it, and no read before this time can tell
-    is_stored: bool = False
-    may_be_blank: bool = False
-    is_merged: bool = False
-    has_grown: bool = False  # its text has several writes beside words that the run did not write
-    has_marker: bool = False  # of any record of the run's, when it was last read by id
-    holds_others: bool = False
-    borrower: Step | None = None  # its owner's change in hand, if that borrows, as its check then must too
-    last_holding: Holding = Holding.UNKNOWN  # what the last check as its owner showed
-
-    @property
-    def was_seen(self) -> bool:
-        return self.seen_at > -inf
-
-    @property
-    def is_new(self) -> bool:
-        """The id comes from this episode's own write, and nothing has been sent that could have freed it."""
-        return self.written_at > -inf and self.settles_at == -inf
+class OwnedRecord(Record):
+    def __init__(
+        self, id: Any = None, captures: Any = None, fixtures: Any = None, is_stored: bool = False
+    ) -> None:
+        super().__init__(id, captures or {}, fixtures or [], State.DOUBTFUL if is_stored else State.GONE)
 
 
 class Owned:
     def __init__(self, session: Session, binding: Binding, outline: Outline) -> None:
         self._session, self._abilities, self._binding = session, session.abilities, binding
-        self.records: dict[int, OwnedRecord] = {}  # by fixture
+        self._safety = session.safety
+        self.records: dict[int, Record] = {}  # by fixture
         self.doubtful: set[int] = set()  # fixtures that may be stored under an id that we were not told
         self.copies: set[tuple[int, int]] = set()  # a fixture, and a neighbour whose update was not refused
         self.copied: set[int] = set()  # fixtures that an action may have copied
@@ -63,9 +50,10 @@ class Owned:
         self.deleted: list[tuple[str, Any]] = []
         self._lending = outline.lending
         self._lent: dict[tuple[int | None, str], dict[str, Any]] = {}
+        self._announced: set[int] = set()  # fixtures whose text the journal says may have been sent
+        self._writes: dict[str, Writes] = {}  # by resource
         self.written = ""  # text that a caller sent in place of a fixture's own
-        self.is_ours: Callable[[OwnedRecord, str], bool] | None = None  # in place of `_has_own_text`
-        self._generated = not session.population.accounts
+        self.is_ours: Callable[[Record, str], bool] | None = None  # in place of `_has_own_text`
 
     def id_of(self, fixture: int) -> Any:
         return self.records[fixture].id if fixture in self.records else None
@@ -102,6 +90,68 @@ class Owned:
             and any(parent_of(episode, actor, resource) == fixture for actor in (child.owner, child.lender))
         ]
 
+    def named_by(self, request: StepRequest) -> list[int]:
+        """The fixtures whose records a request names: its own first, and then its parents."""
+        step, op = request.step, request.op
+        is_about_it = step.expect != "store" and (op.naming or op.kind in ("update", "delete"))
+        parents = (self.parent_for(step, resource) for resource in op.parents)
+        named = (step.fixture if is_about_it else None, *request.placed_records, *parents)
+        return [fixture for fixture in dict.fromkeys(named) if fixture is not None]
+
+    def is_occupied(self, step: Step) -> bool:
+        """A parent goes last, so it waits for clean-up if one of our records in it is still to be deleted."""
+        of, fixtures = self._abilities.of, self._binding.episode.fixtures
+        if not (below := of(fixtures[step.fixture or 0].resource).children):
+            return False
+        # An update of another's record may have made a copy in this actor's own parent.
+        copied = (fixtures[slot] for slot, actor in self.copies if actor == step.actor)
+        return any(each.resource in below and each.target is None for each in copied) or any(
+            child in self.doubtful or (child in self.records and self.records[child].is_stored)
+            for child in self.children_of(step.fixture or 0)
+            if "delete" in of(fixtures[child].resource).kinds
+        )
+
+    def leftover(self, suspects: set[int], *, cut: bool = False, queued: bool = False) -> Leftover | None:
+        """What may remain. `suspects` are further fixtures, such as those of writes that were in flight."""
+        binding, episode = self._binding, self._binding.episode
+        stored = {f: r for f, r in self.records.items() if r.is_stored and r.fixtures[0] == f}
+        fixtures = {*stored, *suspects, *self.doubtful, *self.versions, *self.copied}
+        fixtures |= {fixture for fixture, _ in self.copies}
+        if not fixtures:
+            return None
+        targets = {(f, t) for f in fixtures if (t := episode.fixtures[f].target) is not None}
+        namespace = None if binding.names is self._session.names else binding.names.namespace
+        return replace(
+            Leftover.of(episode, binding.serial, namespace),
+            fixtures=sorted(fixtures),
+            ids=self.versions | {f: record.id for f, record in stored.items() if record.id is not None},
+            captures={fixture: record.captures for fixture, record in stored.items() if record.captures},
+            copies=sorted(self.copies | targets),
+            landed=sorted(self.landed),
+            occupied=[fixture for fixture, record in stored.items() if record.holds_others],
+            foreign=[fixture for fixture, record in stored.items() if record.state is State.FOREIGN],
+            deleted=self.deleted,
+            unheard=cut,
+            written=self.written,
+            queued=queued,
+        )
+
+    def journal(self, coming: Step | None = None) -> str | None:
+        """Saves what may remain once this step has been sent. Gives the reason if that failed."""
+        if self._safety.journal is None or self._binding.episode.phase == "cleanup":
+            return None
+        steps = self._binding.episode.steps
+        if coming and coming.carries is not None and coming.expect != "revise":
+            self._announced.add(coming.carries)
+        leftover = self.leftover(self._announced, cut=True, queued=any(s.kind == "ingest" for s in steps))
+        try:
+            if leftover:
+                self._safety.journal(leftover)
+        except UsageError as error:
+            self._safety.stop = self._safety.stop or str(error)
+            return str(error)
+        return None
+
     def learn(self, request: StepRequest) -> None:
         """From every reply, as it comes."""
         step, event, fixture = request.step, request.event, request.step.fixture
@@ -109,37 +159,52 @@ class Owned:
             return
         if request.op.name in self._lending and request.outline.is_own and event.outcome == "ok":
             self._lend(request)
+        if request.op.may_copy and not is_rejection(event):
+            self._learn_copies(request)
         if request.op.surface:
-            if request.op.may_copy and not is_rejection(event):
-                self._learn_copies(request)
             if event.found and step.actor == self._binding.episode.fixtures[fixture].target:
                 self._learn_planted(fixture, step.actor)
             is_answered_probe = step.expect == "probe" and request.op.by_id and event.outcome == "ok"
-            if request.checks or event.found or (is_answered_probe and not self._generated):
+            if request.checks or event.found or (is_answered_probe and not self._safety.disposable):
                 self._learn_read(request, fixture)
             return
         # A throttled request is turned away at the door, but an error may come after the change was made.
         may_have_happened = (
             request.reply.sent and not is_rejection(event) and event.problem is not Problem.THROTTLED
         )
-        record = self.records.get(fixture)
         if step.expect == "store":
             self._learn_write(request, fixture, may_have_happened)
-        elif record is None or not may_have_happened:
-            return
+            self.journal()
         elif step.kind == "delete":
-            self._learn_delete(request, fixture, record)
-        elif step.expect == "tamper":
+            if may_have_happened and fixture in self.records:
+                self._learn_delete(request, fixture, self.records[fixture])
+        elif request.reply.sent:
+            self._learn_change(request, fixture, may_have_happened)
+
+    def _learn_change(self, request: StepRequest, fixture: int, may_have_happened: bool) -> None:
+        step, is_ok, record = request.step, request.event.outcome == "ok", self.records.get(fixture)
+        is_action = self._abilities.plan.ops[request.op.name].changes
+        for named in filter(None, map(self.records.get, self.named_by(request))):
+            # Some services make a change and then refuse it, so the text may be there whatever the status.
+            if step.carries is not None and step.expect != "revise":
+                named.fixtures.append(step.carries)
+            if is_action:
+                named.note(Seen.SENT_CHANGE, request.event.ended)
+        if is_action and may_have_happened and step.carries is not None:
+            self.doubtful.add(step.carries)  # its text may have become a record of its own
+        if record is None or not may_have_happened:
+            return
+        if step.expect == "tamper":
             self.copies.add((fixture, step.actor))  # an update may create what it does not find
         elif step.expect == "revise" and step.carries is not None:
             record.fixtures.append(step.carries)
             if not record.is_stored:  # after its delete, an update may make the record anew
                 self.doubtful.add(fixture)
                 self.deleted = [each for each in self.deleted if each != (request.op.resource, record.id)]
-            if event.outcome == "ok":
+            if is_ok:
                 self.records[step.carries] = record
                 self._learn_version(request, record, step.carries)
-        elif step.kind == "ingest" and event.outcome == "ok":
+        elif step.kind == "ingest" and is_ok:
             record.captures = self._captures(request) | record.captures
 
     def parent_for(self, step: Step, resource: str) -> int | None:
@@ -174,8 +239,9 @@ class Owned:
         if any(fixtures[slot].target is None and not fixtures[slot].is_parent for slot in left):
             return False
         return any(
-            record.is_new and record.last_holding is Holding.NOTHING and record.written_at < settled
+            record.last_holding is Holding.NOTHING and record.written_at < settled
             for slot, record in left.items()
+            if record.state is State.PENDING
             if fixtures[slot].target is not None and slot not in self.landed
             if not self._abilities.of(fixtures[slot].resource).forgets
         )
@@ -183,8 +249,15 @@ class Owned:
     def is_raced(self, fixture: int) -> bool:
         return race_over(self._binding.episode.steps, fixture) is not None
 
-    def retells(self) -> bool:
-        return self._generated and self._abilities.plan.target.rewords
+    def has_picked_id(self, fixture: int) -> bool:
+        """Whether the id was chosen by the run, or made from its words, so that no customer's is the same."""
+        record = self.records[fixture]
+        picks_ids = self._abilities.of(self._binding.episode.fixtures[fixture].resource).picks_ids
+        is_own = picks_ids and record.id == self._binding.own_id(record.fixtures[0])
+        return is_own or (not is_random_uuid(record.id) and has_made_up_words(str(record.id)))
+
+    def _is_reworded(self) -> bool:
+        return self._safety.disposable and self._abilities.plan.target.rewords
 
     def _learn_copies(self, request: StepRequest) -> None:
         step, fixtures = request.step, self._binding.episode.fixtures
@@ -193,7 +266,7 @@ class Owned:
             if slot in named and self._abilities.of(fixtures[slot].resource).finders:
                 self.copied.add(slot)
 
-    def _learn_version(self, request: StepRequest, record: OwnedRecord, fixture: int) -> None:
+    def _learn_version(self, request: StepRequest, record: Record, fixture: int) -> None:
         """An id of another length is more likely that of a job or an event."""
         given = request.reply.record_id() if self._abilities.has_wire else None
         old, new = str(record.id), str(given)
@@ -206,66 +279,72 @@ class Owned:
         self.landed.update(record.fixtures if record else [fixture])
 
     def _learn_read(self, request: StepRequest, fixture: int) -> None:
-        record, step = self.records.get(fixture), request.step
-        is_owner = step.actor == self._binding.episode.fixtures[fixture].owner
-        if (
-            record is None
-            or self._binding.episode.fixtures[fixture].resource != request.op.resource
-            or request.op not in self._abilities.of(request.op.resource).witnesses
-        ):
+        record, step, op = self.records.get(fixture), request.step, request.op
+        described, ops = self._binding.episode.fixtures[fixture], self._abilities.of(op.resource)
+        is_owner = step.actor == described.owner
+        if record is None or described.resource != op.resource or op not in ops.witnesses:
             return
-        if record.id is None and record.is_new and is_owner:
+        is_new = record.written_at > -inf and record.settles_at == -inf
+        if record.id is None and is_new and is_owner:
             self._adopt(request, fixture, record)
-        if not (
-            request.checks or step.expect == "probe" or (is_owner and self._is_worth_a_look(request, record))
-        ):
+        if not (request.checks or step.expect == "probe" or (is_owner and self._spares_a_check(op, record))):
             return
+        is_ours, written = partial(self.is_ours or self._has_own_text, record), self._own_words(record)
         held = holding(
             request.reply,
             record.id,
-            by_id=request.op.by_id,
-            anywhere=record.is_new and is_owner,
-            is_ours=partial(self.is_ours or self._has_own_text, record),
-            written=" ".join([self.written, *self._own_words(record)]),
+            by_id=op.by_id,
+            anywhere=is_new and is_owner,
+            is_ours=is_ours,
+            foreign_words=partial(foreign_words, written=" ".join([self.written, *written])),
             is_usual=partial(self._is_usual, step.actor, record),
         )
+        if is_owner and self._needs_no_text(request, record, held, is_new=is_new):
+            held = Holding.OURS
         request.holding = max(request.holding, held)
-        if is_owner and request.op.by_id:
-            record.has_marker = any(mark.kind != REQUEST for mark in request.event.marks)
-        if held is Holding.OURS and is_owner:
-            self._session.clean_writes[request.op.resource] += not record.was_seen
-            if request.started > record.settles_at or not record.was_seen:
-                record.seen_at = request.event.ended
-        elif held is Holding.MERGED and is_owner:
-            self._session.clean_writes[request.op.resource] = record.seen_at = -inf
-        elif held is Holding.ANOTHER and not is_owner and self._may_repeat(fixture, record):
-            self._session.numbered_apart.add(request.op.resource)
+        if is_owner:
+            # A list that has not shown the record yet may do so on its next page.
+            if held > Holding.NOTHING:
+                record.note(request.holding, request.started)
+            self._safety.has_seen_a_record |= held is Holding.OURS
+            if held is Holding.OURS and ops.children and not self._safety.disposable:
+                record.counts = counts_in(request.reply.documents(), is_ours)
+        elif held is Holding.ANOTHER and is_new and not (described.shares or self.has_picked_id(fixture)):
+            users = self._binding.users
+            if boundary := boundary_between(users[described.owner], users[step.actor]):
+                self._safety.ids_of(op.resource).learn_clash(boundary)
 
-    def _may_repeat(self, fixture: int, record: OwnedRecord) -> bool:
-        """Twins may rightly have one id if they chose it, or if it is made from their title."""
-        is_chosen = record.id == self._binding.own_id(fixture) or has_made_up_words(str(record.id))
-        is_shared = is_chosen or self._binding.episode.fixtures[fixture].shares
-        return record.is_new and not (is_shared or is_random_uuid(record.id))
+    def _needs_no_text(self, request: StepRequest, record: Record, held: Holding, *, is_new: bool) -> bool:
+        """Whether a record that shows none of the run's text is the run's all the same."""
+        op, event = request.op, request.event
+        is_there = held > Holding.OURS or (held is Holding.UNKNOWN and op.by_id and event.outcome == "ok")
+        if not is_there:
+            return False
+        if not self._safety.has_text(op.resource):
+            return is_new or self._safety.disposable or self._safety.ids_of(op.resource).is_unique(record.id)
+        if held is Holding.BLANK and record.may_be_blank:
+            return is_new
+        return is_new and held in (Holding.BLANK, Holding.ANOTHER) and self._is_reworded()
 
-    def _is_worth_a_look(self, request: StepRequest, record: OwnedRecord) -> bool:
-        """A scripted read spares a later check, unless a surer read would be asked anyway."""
-        surest = self._abilities.of(request.op.resource).witnesses[0]
-        if self._generated:
-            return not record.was_seen and (request.op.by_id or not surest.by_id)
-        return request.op is surest
+    def _spares_a_check(self, op: Traits, record: Record) -> bool:
+        """A step's own read does, unless a surer read would be sent anyway."""
+        surest = self._abilities.of(op.resource).witnesses[0]
+        if self._safety.disposable:
+            return record.state is not State.OURS and (op.by_id or not surest.by_id)
+        return op is surest
 
-    def _is_usual(self, actor: int, record: OwnedRecord, words: frozenset[str], text: str) -> bool:
-        additions = self._session.additions
-        if self.retells() or words in additions.usual:
+    def _is_usual(self, actor: int, record: Record, words: frozenset[str], text: str) -> bool:
+        additions, user = self._safety.additions, self._binding.users[actor]
+        if self._is_reworded() or words in additions.usual:
             return True
         # A store may give each merge a new id, but the text then has an earlier write's marker too.
         record.has_grown = len(self._markers_in(text)) > 1
-        return not record.has_grown and additions.are_usual(words, self._binding.users[actor], record.id)
+        return not record.has_grown and additions.are_usual(words, user, record.id)
 
     def _markers_in(self, text: str) -> list[Mark]:
         return [m for m in self._session.scanner.marks(text.encode(errors="replace")) if m.kind != REQUEST]
 
-    def _adopt(self, request: StepRequest, fixture: int, record: OwnedRecord) -> None:
+    def _adopt(self, request: StepRequest, fixture: int, record: Record) -> None:
         """Ingested content gets its id only when it is stored, so a read must tell it."""
         shown = [s for s in request.event.sightings or () if s.fixture == fixture and s.live]
         steps = self._binding.episode.steps
@@ -278,22 +357,36 @@ class Owned:
             if may_have_happened:
                 self.doubtful.add(fixture)
             return
-        record = self.records.setdefault(fixture, OwnedRecord(fixtures=[fixture]))
-        record.is_stored, record.written_at = True, event.ended
+        record = self.records.setdefault(fixture, Record(fixtures=[fixture]))
+        record.note(Seen.WRITTEN, event.ended)
         record.may_be_blank = request.step.disturbance == "malformed"
+        record.is_echoed = self._is_own_reply(request, fixture)
         # A reply meant for another request names another's record, which must never be changed or deleted.
-        if event.texts is not None and not self._is_own_reply(request, fixture):
+        if event.texts is not None and not record.is_echoed:
             self.doubtful.add(fixture)
             return
         record.captures |= self._captures(request)
         given = request.reply.record_id()
         if given is not None:
             record.id = given
+            self._learn_id(request, fixture, record)
         elif op.id is None and record.id is None and (request.op.kind == "write" or self._abilities.has_wire):
             record.id = request.values.get("id")
+        if self._abilities.of(request.op.resource).children and not self._safety.disposable:
+            record.first_counts = counts_in(request.reply.documents(), partial(self._has_own_text, record))
         if self._binding.episode.fixtures[fixture].shares:
             event.record_id = None if record.id is None else str(record.id)
             event.job = dict(record.captures) if op.poll else None
+
+    def _learn_id(self, request: StepRequest, fixture: int, record: Record) -> None:
+        resource, user = request.op.resource, self._binding.users[request.step.actor]
+        ids, described = self._safety.ids_of(resource), self._binding.episode.fixtures[fixture]
+        if self._safety.existed(user, resource, record.id):
+            record.note(Seen.EXISTED, request.event.ended)
+        ids.learn(record.id)
+        is_plain = described.target is None and not (described.shares or request.step.disturbance)
+        if is_plain and not ids.is_unique(record.id) and not self.has_picked_id(fixture):
+            self._writes.setdefault(resource, Writes(ids)).add(record, user, request.started)
 
     def _is_own_reply(self, request: StepRequest, fixture: int) -> bool:
         if self._binding.marks[fixture] in request.event.marks:
@@ -301,22 +394,26 @@ class Owned:
         text = request.reply.texts()[0].lower()
         return any(word in text for (slot, _), word in self._binding.sent_words.items() if slot == fixture)
 
-    def _learn_delete(self, request: StepRequest, fixture: int, record: OwnedRecord) -> None:
-        record.settles_at = request.event.ended + self._abilities.window
+    def _learn_delete(self, request: StepRequest, fixture: int, record: Record) -> None:
+        step, ended = request.step, request.event.ended
+        record.settles_at = ended + self._abilities.window
+        record.note(Seen.SENT_CHANGE, ended)
         if request.event.outcome != "ok":
             return
-        if request.step.expect == "tamper":
-            self.copies.discard((fixture, request.step.actor))
+        if step.expect == "tamper":
+            self.copies.discard((fixture, step.actor))
+            return
+        if step.overlap and self.is_raced(fixture):
+            self.doubtful.add(fixture)  # the update may bring it back, so clean-up looks for it
         else:
-            record.is_stored = False
-            if request.step.overlap and self.is_raced(fixture):
-                self.doubtful.add(fixture)  # the update may bring it back, so clean-up looks for it
-            else:
-                self.deleted.append((request.op.resource, record.id))
-            for child in self.children_of(fixture) if request.op.resource else ():  # they went with it
-                self.doubtful.discard(child)
-                if child in self.records:
-                    self.records[child].is_stored = False
+            self.deleted.append((request.op.resource, record.id))
+        children = self.children_of(fixture)  # they went with it
+        self.doubtful.difference_update(children)
+        for gone in (fixture, *children):
+            if gone in self.records and self.records[gone].is_stored:
+                self.records[gone].note(Seen.DELETED, ended)
+                described = self._binding.episode.fixtures[gone]
+                self._safety.note_deleted(self._binding.users[described.owner], described.resource)
 
     def _captures(self, request: StepRequest) -> dict[str, Any]:
         captures = request.reply.captures() if self._abilities.plan.ops[request.op.name].capture else {}
@@ -324,7 +421,7 @@ class Owned:
             self._session.callers.learn_secrets(captures)
         return captures
 
-    def _has_own_text(self, record: OwnedRecord, text: str) -> bool:
+    def _has_own_text(self, record: Record, text: str) -> bool:
         """By its marker, or where that was lost by its topic. A twin has the same topic."""
         binding = self._binding
         if marks := self._markers_in(text):
@@ -334,7 +431,7 @@ class Owned:
             return not named.isdisjoint(record.fixtures)
         return any(word in lowered for f in record.fixtures for word in binding.topic_of(f).words)
 
-    def _own_words(self, record: OwnedRecord) -> Iterator[str]:
+    def _own_words(self, record: Record) -> Iterator[str]:
         binding = self._binding
         yield from map(binding.content, record.fixtures)
         yield self._abilities.of(binding.episode.fixtures[record.fixtures[0]].resource).fixed_text

@@ -21,6 +21,8 @@ class Leftover(Struct, omit_defaults=True):
         tuple[str, Any]
     ] = []  # by resource: ids that were deleted, and so may be someone else's by now
     landed: list[int] = []  # planted fixtures that their target has got, which is already a finding
+    occupied: list[int] = []  # parents that were left, as they may hold another's record
+    foreign: list[int] = []  # fixtures whose write named a record that was there before the run
     unheard: bool = False  # its worker never said how it went
     queued: bool = False  # content may be waiting for a flush
     namespace: str | None = None  # if not the run's

@@ -70,6 +70,7 @@ class Broker:
         self._failed_actors: set[tuple[str, str]] = set()
         self._pause = CachedFailure()
         self._unanswered = 0
+        self.is_elsewhere = False
         for note in restored:
             self._restore(note)
 
@@ -87,7 +88,7 @@ class Broker:
                     return await self._try_first(actor, stale)
         return await self._grant(actor, stale, provision)
 
-    async def teardown(self, *, restored_too: bool = True) -> list[str]:
+    async def teardown(self) -> list[str]:
         """Tear down users, then tenants, then the run. Gives what failed; a second call tries those again."""
         failures: list[str] = []
         self._unanswered = 0
@@ -102,7 +103,7 @@ class Broker:
 
         for level in reversed(self._levels):
             queue = [scope for scope in self._scopes.values() if scope.level == level and scope.actor]
-            if not restored_too:  # their saved ids may name anything at another address
+            if self.is_elsewhere:  # their saved ids may name anything at another address
                 failures += [
                     f"{level} teardown was not sent" for s in queue[:1] if self._plan.teardown.get(level)
                 ]

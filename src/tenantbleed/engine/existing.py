@@ -1,0 +1,166 @@
+"""Looks at what an account in use held before the run, and stops the run if its requests move any of it."""
+
+from collections.abc import Awaitable, Callable, Iterator
+from time import perf_counter
+from typing import Any, Protocol
+
+from tenantbleed.engine.request import StepRequest
+from tenantbleed.engine.session import Session
+from tenantbleed.model.episodes import Step
+from tenantbleed.model.history import StoredRecord
+from tenantbleed.model.problems import Problem
+from tenantbleed.model.tally import count
+from tenantbleed.plan.abilities import Traits
+from tenantbleed.records.existing import Account, Existing
+from tenantbleed.schedule.binding import Binding
+from tenantbleed.schedule.wording import has_made_up_words
+
+_MOVED = "records that an account held before the run changed or went during it, though not in step with it"
+_POLL = 0.005
+_LONGEST_TRIAL = 2.0  # seconds for which a change waits for the answer to another that is on trial
+_IDLE = 1.0  # seconds without a change, in which records that move are someone else's doing
+_MOST_ASKED_FOR = 3  # missing records that are read by id in one look
+
+
+class Send(Protocol):
+    async def __call__(self, step: Step, values: dict[str, Any] | None = None) -> StepRequest: ...
+
+
+class Watchman:
+    """One episode's part in the watch. `send` sends a request beside its steps, and `rest` waits."""
+
+    def __init__(
+        self, session: Session, binding: Binding, send: Send, rest: Callable[[float], Awaitable[None]]
+    ) -> None:
+        self._session, self._safety, self._binding = session, session.safety, binding
+        self._send, self._rest = send, rest
+        self._changed: dict[int, Account] = {}  # by actor
+        self._on_trial: list[StepRequest] = []
+
+    async def look_before(self, request: StepRequest) -> None:
+        """Waits for its turn if the change is to go on trial, and takes any look that is due."""
+        actor = request.step.actor
+        account = self._changed[actor] = self._safety.accounts[self._binding.users[actor]]
+        # The episode's own change on trial is unanswered only if the two are to overlap.
+        is_overlap = any(each.event is None and each.step.overlap for each in self._on_trial)
+        while account.is_watched and (
+            account.is_looking
+            or (account.is_unanswered() and not is_overlap and self._is_risky(request, account))
+        ):
+            await self._rest(_POLL)
+        is_due = account.needs_look(perf_counter(), before_trial=self._is_risky(request, account))
+        if account.is_watched and is_due and not account.is_unanswered():
+            await self._look(actor, account)
+
+    def admit(self, request: StepRequest) -> None:
+        """The change is about to be sent."""
+        account, expires = self._changed.get(request.step.actor), perf_counter() + _LONGEST_TRIAL
+        if account is None or not account.is_watched:
+            return
+        if self._is_risky(request, account):
+            self._safety.tried.add(request.op.name)
+            self._on_trial.append(request)
+            account.on_trial.append(request.op.name)
+            account.is_unanswered = lambda: request.event is None and perf_counter() < expires
+        if request.step.expect == "store":
+            account.add(request.op.resource)
+
+    async def close(self) -> None:
+        """An episode's last change has no later one that would look at what it did."""
+        for actor, account in self._changed.items() if self._on_trial else ():
+            if account.on_trial and not (account.is_looking or account.is_unanswered()):
+                await self._look(actor, account)
+        self._on_trial.clear()
+
+    def _is_risky(self, request: StepRequest, account: Account) -> bool:
+        op = request.op
+        return op.name not in self._safety.tried or (
+            request.step.expect == "store" and account.is_full(op.resource)
+        )
+
+    async def _look(self, actor: int, account: Account) -> None:
+        account.is_looking, began = True, perf_counter()
+        try:
+            if account.views is None:
+                account.views = {op.resource: await self._first_view(actor, op) for op in self._lists()}
+                moved = 0
+            else:
+                moved = await self._count_moved(actor, account.views)
+            ended = perf_counter()
+            if moved and account.on_trial:
+                await self._rest(_IDLE)
+                account.is_busy |= bool(await self._count_moved(actor, account.views))
+            if blamed := account.looked(began, ended, moved=bool(moved)):
+                self._stop(actor, blamed, moved)
+            elif moved:
+                count(self._session.meter.tally.warnings, _MOVED)
+        finally:
+            account.is_looking = False
+
+    def _lists(self) -> Iterator[Traits]:
+        """The lists in which the run's own records can be told from the rest."""
+        abilities, chosen = self._session.abilities, self._session.plan.load.resources
+        for name, ops in abilities.resources.items():
+            op = ops.kinds.get("list")
+            is_wanted = not chosen or name in chosen or not {*ops.children}.isdisjoint(chosen)
+            if not (op and op.extracts and is_wanted and ops.written and self._safety.has_text(name)):
+                continue
+            is_per_session = op.names & {"session", *abilities.captures("session")}
+            if not (op.parents or op.by_query or op.by_id or is_per_session):
+                yield op
+
+    async def _first_view(self, actor: int, op: Traits) -> Existing:
+        shown = await self._list(actor, op) or []
+        return Existing((each for each in shown if not self._is_a_runs(each)), len(shown))
+
+    def _is_a_runs(self, record: StoredRecord) -> bool:
+        """This run's or another's. A record with no text may be that of a malformed write."""
+        text = record.content or ""
+        marks = self._session.scanner.marks(text.encode(errors="replace"))
+        return not text or bool(marks) or has_made_up_words(text)
+
+    async def _count_moved(self, actor: int, views: dict[str, Existing]) -> int:
+        total = 0
+        for resource, view in views.items():
+            kinds = self._session.abilities.of(resource).kinds
+            if not view or (shown := await self._list(actor, kinds["list"])) is None:
+                continue
+            moved = view.compare(shown)
+            total += moved.changed
+            others = [each for each in shown if not self._is_a_runs(each)]
+            if moved.missing and others and not any(each.id in view for each in others):
+                # All new records mean a database that was reset, a reply that went astray, or a short page.
+                views[resource] = Existing(others, len(shown))
+            elif (get := kinds.get("get")) and get.naming == {"id"} and not get.parents:
+                total += await self._count_gone(actor, get, view, moved.missing)
+            elif moved.is_shorter:
+                total += len(moved.missing)
+                for record_id in moved.missing:
+                    view.drop(record_id, is_gone=True)
+        return total
+
+    async def _count_gone(self, actor: int, get: Traits, view: Existing, missing: list[Any]) -> int:
+        gone = 0
+        for record_id in missing[:_MOST_ASKED_FOR]:
+            event = (
+                await self._send(Step(actor, get.name, "inspect", optional=True), {"id": record_id})
+            ).event
+            if event and (event.outcome == "ok" or event.problem is Problem.ABSENT):
+                is_gone = event.outcome != "ok" or any(each.active is False for each in event.records or ())
+                view.drop(record_id, is_gone=is_gone)
+                gone += is_gone
+        return gone
+
+    async def _list(self, actor: int, op: Traits) -> list[StoredRecord] | None:
+        event = (await self._send(Step(actor, op.name, "inspect", optional=True))).event
+        return event.records if event and event.outcome == "ok" else None
+
+    def _stop(self, actor: int, blamed: list[str], moved: int) -> None:
+        (tenant, user), ops = self._binding.users[actor], self._session.plan.ops
+        routes = " or ".join(dict.fromkeys(ops[name].request or name for name in blamed))
+        self._safety.blamed.update(blamed)
+        self._safety.stop = self._safety.stop or (
+            f"{moved} of the records that {user} in {tenant} held before the run changed or went in step "
+            f"with {routes}, as under a quota. Use accounts with room, or with `identities.disposable`"
+        )
+        count(self._session.meter.tally.warnings, self._safety.stop)

@@ -1,0 +1,159 @@
+"""Whether an id that one caller was given can name another record for another caller."""
+
+import binascii
+import re
+from base64 import urlsafe_b64decode
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import suppress
+from enum import Enum, auto
+from math import inf
+from typing import Any, Protocol
+
+from tenantbleed.model.vocabulary import Boundary
+
+SHORTEST_UNGUESSABLE = 15
+TOKEN = re.compile(rf"[A-Za-z0-9]{{{SHORTEST_UNGUESSABLE},}}")
+# Who makes each write that is sent only to show the order of ids: 0 is one caller, and 1 the other.
+# Two counters that happen to be level can pass a strict alternation, but not three writes in a row.
+ALTERNATION = (0, 1, 0, 1, 1, 1, 0, 0, 0, 1, 0, 1, 0, 1)
+
+_TURNS_TO_SHARE = 8
+_FEWEST_DIGITS = 7  # different ones; a counter that is padded to look like a UUID has fewer
+_HEADROOM = 8  # ids that a tenant might be given between a read and the change after it
+_UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
+_LAST_UUID = re.compile(rf"{_UUID.pattern}\W*$", re.IGNORECASE)
+_BARE_UUID = re.compile(r"(?<![0-9a-f])[0-9a-f]{12}[47][0-9a-f]{3}[89ab][0-9a-f]{15}\W*$", re.IGNORECASE)
+_NAME_BASED = re.compile(r"-[35][0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}\W*$", re.IGNORECASE)
+_KIND_OF_CHARACTER = re.compile(r"[a-z]+|[A-Z]+|[0-9]+")
+_COUNTER = re.compile(r"(?<![0-9])[0-9]{1,9}(?=[\]}\"]*$)")
+_NUMBERED_WITHIN = re.compile(r"[^A-Za-z0-9][0-9]{1,9}[\]}\"]*$")
+_BASE64 = re.compile(r"[A-Za-z0-9+/_-]{6,400}={0,2}|[A-Za-z0-9]+==?")  # `N12` is a counter as it stands
+_TEXT_WITH_A_DIGIT = re.compile(rb"[ -/:-~]*[0-9][ -~]*")
+
+
+class Numbering(Enum):
+    UNKNOWN = auto()
+    UNIQUE = auto()  # no two records ever have one id
+    SHARED = auto()  # one counter serves both callers, though a freed id may be given again
+    SCOPED = auto()  # each caller may have a record of its own under the id
+
+
+class IdSpace:
+    """What a run has learnt of one resource's ids."""
+
+    def __init__(self, *, declared_unique: bool = False) -> None:
+        self._declared_unique = declared_unique
+        self._has_random_uuids = self._has_other_than_uuids = False
+        self._turns = Counter[Boundary]()
+        self._scoped: set[Boundary] = set()
+
+    def learn(self, record_id: Any) -> None:
+        """One hash in 32 has the form of a UUID with no hyphens, so every id must have that form."""
+        self._has_random_uuids = self._has_random_uuids or is_random_uuid(record_id)
+        self._has_other_than_uuids = self._has_other_than_uuids or not _is_uuid(record_id)
+
+    def learn_order(self, boundary: Boundary, earlier: Any, later: Any, *, turns_back: bool) -> None:
+        """Takes the ids of two writes in a row, by callers on either side of the boundary.
+
+        The sequence `turns_back` if the later writer also wrote just before the earlier one.
+        """
+        if str(earlier) == str(later):
+            self._declared_unique = False
+        if _rank(earlier) >= _rank(later):
+            self._scoped.add(boundary)
+        self._turns[boundary] += turns_back
+
+    def learn_clash(self, boundary: Boundary) -> None:
+        """An owner's id showed another record to a caller across the boundary."""
+        self._scoped.add(boundary)
+
+    def is_unique(self, record_id: Any) -> bool:
+        if self._declared_unique or self._has_other_than_uuids:
+            return self._declared_unique
+        return _is_uuid(record_id) if self._has_random_uuids else is_random_uuid(record_id)
+
+    def numbering(self, record_id: Any, boundary: Boundary) -> Numbering:
+        if self.is_unique(record_id):
+            return Numbering.UNIQUE
+        if boundary in self._scoped:
+            return Numbering.SCOPED
+        return Numbering.SHARED if self._turns[boundary] >= _TURNS_TO_SHARE else Numbering.UNKNOWN
+
+
+class _Written(Protocol):
+    id: Any
+    written_at: float
+    settles_at: float
+
+
+class Writes:
+    """Passes the order of one episode's writes of one resource on to its id space."""
+
+    def __init__(self, ids: IdSpace) -> None:
+        self._ids = ids
+        self._latest: _Written | None = None
+        self._writer = self._writer_before = ("", "")
+
+    def add(self, record: _Written, writer: tuple[str, str], began: float) -> None:
+        latest, self._latest = self._latest, record
+        # Writes that overlap may be numbered either way, and a counter may go back to a freed id.
+        if latest is None or latest is record or latest.written_at > began or latest.settles_at > -inf:
+            self._writer_before = ("", "")
+        elif boundary := boundary_between(self._writer, writer):
+            self._ids.learn_order(boundary, latest.id, record.id, turns_back=writer == self._writer_before)
+            self._writer_before = self._writer
+        self._writer = writer
+
+
+def boundary_between(one: tuple[str, str], other: tuple[str, str]) -> Boundary | None:
+    """Each is a tenant and a user."""
+    return None if one == other else "user" if one[0] == other[0] else "tenant"
+
+
+def is_random_uuid(record_id: Any) -> bool:
+    """Versions 3 and 5 are hashes of a name, which two tenants may both use. A prefix may lead the UUID."""
+    text = _decoded(record_id)
+    return _is_uuid(text) and not _NAME_BASED.search(text) and len(set(text[-32:])) > _FEWEST_DIGITS
+
+
+def _is_uuid(record_id: Any) -> bool:
+    text = _decoded(record_id)
+    return bool(_LAST_UUID.search(text) or _BARE_UUID.search(text))
+
+
+def is_unguessable(record_id: Any) -> bool:
+    """Whether it looks drawn at random. A scrambled counter does too, so this does not make it unique."""
+    text = _decoded(record_id).rpartition("/")[2]  # what comes before may be a parent's id
+    if _NUMBERED_WITHIN.search(text):
+        return False
+    tokens = [found.replace("-", "") for found in _UUID.findall(text)] + TOKEN.findall(text)
+    return any(len(set(token)) >= 9 and len(_KIND_OF_CHARACTER.findall(token)) >= 4 for token in tokens)
+
+
+def number_in(record_id: Any) -> int | None:
+    """None unless the id ends in a plain counter."""
+    found = None if is_unguessable(record_id) else _COUNTER.search(_decoded(record_id))
+    return int(found[0]) if found else None
+
+
+def is_within_reach(record_id: Any, latest: Iterable[Any]) -> bool:
+    """Whether a counter that has just given the `latest` ids has passed this one, or soon will."""
+    number, reached = number_in(record_id), [each for each in map(number_in, latest) if each is not None]
+    return number is not None and bool(reached) and number <= max(reached) + _HEADROOM
+
+
+def _rank(record_id: Any) -> tuple[int, str]:
+    """Orders numbers, numbers with a prefix, and ids that begin with the time."""
+    text = _decoded(record_id)
+    return len(text), text
+
+
+def _decoded(record_id: Any) -> str:
+    """GraphQL's global ids look random, but are the base64 of a text such as `Note:12`."""
+    text = str(record_id)
+    if _BASE64.fullmatch(text):
+        with suppress(binascii.Error):
+            if _TEXT_WITH_A_DIGIT.fullmatch(inner := urlsafe_b64decode(f"{text}==")):
+                return inner.decode()
+    return text

@@ -1,7 +1,7 @@
 """Puts an owner's ids into a neighbour's write, under the names that the service's replies give them."""
 
-from tenantbleed.engine.objections import Objections
 from tenantbleed.engine.owned import Owned
+from tenantbleed.engine.permits import Permits
 from tenantbleed.engine.request import StepRequest
 from tenantbleed.engine.session import Session
 from tenantbleed.judge.owner_fields import OwnerFields, beside_the_text, flat, nested, owner_fields
@@ -12,10 +12,10 @@ from tenantbleed.schedule.binding import Binding
 
 class Claims:
     def __init__(
-        self, session: Session, binding: Binding, owned: Owned, parts: Parts, objections: Objections
+        self, session: Session, binding: Binding, owned: Owned, parts: Parts, permits: Permits
     ) -> None:
         self._session, self._binding, self._owned, self._parts = session, binding, owned, parts
-        self._objections = objections
+        self._permits = permits
         self._fields: dict[int, OwnerFields] = {}  # by actor, from the replies about its own records
 
     def learn(self, request: StepRequest) -> None:
@@ -59,11 +59,7 @@ class Claims:
             slot = parent_of(binding.episode, target, resource)
             parent_id = str(None if slot is None else self._owned.id_of(slot))
             others = {path: value for path, value in fields.items() if str(value) != parent_id}
-            if (
-                slot is not None
-                and others != fields
-                and (why := await self._objections.to_naming(request, slot))
-            ):
+            if slot is not None and others != fields and (why := await self._permits.may_name(request, slot)):
                 fields, objection = others, why
         self._parts.carry(fields.values())
         if step.claims == "metadata":

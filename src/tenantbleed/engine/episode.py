@@ -15,9 +15,9 @@ from tenantbleed.engine.exchange import Exchange
 from tenantbleed.engine.gate import Gate
 from tenantbleed.engine.inference import follow_numbers
 from tenantbleed.engine.listening import Listening
-from tenantbleed.engine.objections import UNNAMED, Objections
 from tenantbleed.engine.overlaps import Overlapping
 from tenantbleed.engine.owned import Owned
+from tenantbleed.engine.permits import Permits
 from tenantbleed.engine.polling import MOST_UNANSWERED, await_age, poll, settle
 from tenantbleed.engine.rechecks import discount_repeated_ids, note_reply_ids, recheck
 from tenantbleed.engine.request import Mode, StepRequest
@@ -33,6 +33,7 @@ from tenantbleed.model.markers import PREFIX
 from tenantbleed.model.problems import Problem
 from tenantbleed.model.recovery import Leftover
 from tenantbleed.model.tally import count
+from tenantbleed.records.permits import Refusal
 from tenantbleed.scenarios.spending import is_pointless
 from tenantbleed.schedule.binding import Binding
 from tenantbleed.schedule.naming import Names
@@ -67,12 +68,12 @@ class EpisodeRun:
         )
         self.outline = outline = session.shapes.of(episode, binding.users, is_load=mode is Mode.LOAD)
         self.owned = Owned(session, binding, outline)
-        self._objections = Objections(session, binding, self.owned, self.aside, self.rest)
+        self._permits = Permits(session, binding, self.owned, self.aside, self.rest)
         judge = ReplyJudge(
             session.abilities, session.scanner, binding, outline, session.learnt, self.owned.id_of
         )
         self._claims = (
-            Claims(session, binding, self.owned, judge.parts, self._objections)
+            Claims(session, binding, self.owned, judge.parts, self._permits)
             if episode.scenario == "planting"
             else None
         )
@@ -161,43 +162,19 @@ class EpisodeRun:
 
     def leftover(self, *, cut: bool = False) -> Leftover | None:
         """If it was `cut` off, a write that was in flight may have happened."""
-        owned, episode, events = self.owned, self.episode, self.exchange.events
-        stored = {
-            fixture: r for fixture, r in owned.records.items() if r.is_stored and r.fixtures[0] == fixture
-        }
-        fixtures = {
-            *stored,
-            *owned.doubtful,
-            *owned.versions,
-            *owned.copied,
-            *(fixture for fixture, _ in owned.copies),
-        }
+        episode, events, suspects = self.episode, self.exchange.events, set[int]()
         if self.outline.is_lifecycle if episode.steps is self.outline.steps else is_lifecycle(episode):
-            fixtures |= strays(episode, events)
+            suspects |= strays(episode, events)
         if cut and self.exchange.sent:
             flying = next((beat for beat in beats(episode.steps) if self._position in beat), range(0))
-            fixtures |= {episode.steps[i].fixture or 0 for i in flying if episode.steps[i].expect == "store"}
-        if not fixtures:
-            return None
-        namespace = None if self.binding.names is self.session.names else self.binding.names.namespace
-        return replace(
-            Leftover.of(episode, self.binding.serial, namespace),
-            fixtures=sorted(fixtures),
-            ids=owned.versions | {f: record.id for f, record in stored.items() if record.id is not None},
-            captures={fixture: record.captures for fixture, record in stored.items() if record.captures},
-            copies=sorted(
-                owned.copies | {(f, t) for f in fixtures if (t := episode.fixtures[f].target) is not None}
-            ),
-            landed=sorted(owned.landed),
-            deleted=owned.deleted,
-            unheard=cut,
-            written=owned.written,
-            queued=cut and any(episode.steps[event.step].kind == "ingest" for event in events),
-        )
+            suspects |= {episode.steps[i].fixture or 0 for i in flying if episode.steps[i].expect == "store"}
+        queued = cut and any(episode.steps[event.step].kind == "ingest" for event in events)
+        return self.owned.leftover(suspects, cut=cut, queued=queued)
 
     async def end_sessions(self) -> bool:
         """False if a session's teardown failed."""
         callers, worked = self.session.callers, True
+        await self._permits.close()
         self.exchange.close()
         for identity in dict.fromkeys(self.binding.identities):
             if callers.needs_ending and (
@@ -245,7 +222,7 @@ class EpisodeRun:
                 await self.listening.hang_up()
             self._position = len(steps)
             if self._claims and self.owned.has_unreachable():
-                session.left_behind.lost_a_planting = True
+                session.safety.lost_a_planting = True
                 count(session.meter.tally.warnings, _UNREACHABLE)
             if self._judge.parts.has_shown_id:
                 await discount_repeated_ids(self)
@@ -313,46 +290,30 @@ class EpisodeRun:
         return self.exchange.new_request(self.outline.of_step(self.episode, self.binding.users, index, step))
 
     async def _is_cleared(self, request: StepRequest) -> bool:
-        if not request.op.surface and self._would_leave_a_record(request):
+        """Whether a request names all that it must, and has its permit if it is not a read."""
+        step, op, exchange = request.step, request.op, self.exchange
+        is_named = self.owned.name(step, op, request.values)
+        if op.surface:
+            return is_named
+        if op.name == "revoke" and not await self._may_revoke(step.actor):
             return False
-        if not request.outline.needs_check:
-            return self.owned.name(request.step, request.op, request.values)
-        is_change = request.op.kind in ("update", "delete")
-        why = None if self.owned.name(request.step, request.op, request.values) else UNNAMED
-        if request.op.name == "revoke" and not request.op.surface:
-            return await self._may_revoke(request.step.actor)
-        if self._claims and request.step.claims and (dropped := await self._claims.add_to(request)):
-            self.left_out[request.index] = f"{request.op.name} did not name the owner's parent: {dropped}"
-        if not is_change:
-            has_parents = why is None and request.step.expect == "store" and bool(request.op.parents)
-            if has_parents and (why := await self._objections.to_parents(request)):
-                self.left_out[request.index] = f"{request.op.name} was not sent: {why}"
-            return why is None
-        exchange, was_removing = self.exchange, self.exchange.is_removing
-        exchange.is_removing |= request.step.expect == "remove"
-        why = why or await self._objections.to_change(request)
+        if self._claims and step.claims and (dropped := await self._claims.add_to(request)):
+            self.left_out[request.index] = f"{op.name} did not name the owner's parent: {dropped}"
+        was_removing = exchange.is_removing
+        exchange.is_removing |= step.expect == "remove"
+        answer = await self._permits.ask(request, is_named=is_named)
         exchange.is_removing = was_removing
-        if why:
-            # A planted record is sought in each place where it may be, so a miss is no gap.
-            is_sought = request.step.expect == "remove" and (
-                self.episode.fixtures[request.step.fixture or 0].target is not None
-            )
-            if request.event is None and not (request.checks or is_sought):
-                self.left_out[request.index] = f"{request.op.name} was not sent: {why}"
-            return False
-        self.polls.pop(request.step.fixture, None)
-        return True
-
-    def _would_leave_a_record(self, request: StepRequest) -> bool:
-        """A write that is held back for merging is an error, since nothing can be tested without it."""
-        step, op, left_behind = request.step, request.op, self.session.left_behind
-        if step.expect == "store" and left_behind.would_merge(op.resource, self.binding.users[step.actor]):
-            self.exchange.fail(request, Problem.MERGES, Problem.MERGES.value)
+        if not isinstance(answer, Refusal):
+            request.permit = answer
+            self.polls.pop(step.fixture, None)
             return True
-        resource = self.session.abilities.of(op.resource)
-        if why := left_behind.objection(step, resource, in_load=self.episode.phase == "load"):
-            self.left_out[request.index] = f"{op.name} was not sent: {why}"
-        return why is not None
+        # A planted record is sought in each place where it may be, so a miss is no gap.
+        is_sought = step.expect == "remove" and self.episode.fixtures[step.fixture or 0].target is not None
+        if answer.is_error:
+            exchange.fail(request, Problem.MERGES, answer.reason)
+        elif request.event is None and not (request.checks or is_sought):
+            self.left_out[request.index] = f"{op.name} was not sent: {answer.reason}"
+        return False
 
     async def _may_revoke(self, actor: int) -> bool:
         """From here on the actor sends the credentials that it has now."""
@@ -391,29 +352,13 @@ class EpisodeRun:
         if record is not None and step.expect not in ("remove", "gone"):
             return True
         if step.expect == "remove":
-            return (
-                record is not None
-                and record.is_stored
-                and not (step.op != "delete" and self._is_occupied(step))
-            )
+            return record is not None and record.is_stored and not self.owned.is_occupied(step)
         if step.expect == "gone" and any(
             self.episode.steps[i].fixture == step.fixture for i in self.left_out
         ):
             return False
         is_awaited = record is None and step.fixture in self.outline.written
         return not is_awaited or step.expect in ("store", "nothing") or bool(step.overlap)
-
-    def _is_occupied(self, step: Step) -> bool:
-        """A parent goes last, so it waits for clean-up if one of our records in it is still to be deleted."""
-        owned, abilities, fixtures = self.owned, self.session.abilities, self.episode.fixtures
-        below = abilities.of(fixtures[step.fixture or 0].resource).children
-        # An update of another's record may have made a copy in this actor's own parent.
-        copied = (fixtures[slot] for slot, actor in owned.copies if actor == step.actor)
-        return any(each.resource in below and each.target is None for each in copied) or any(
-            child in owned.doubtful or (child in owned.records and owned.records[child].is_stored)
-            for child in owned.children_of(step.fixture or 0)
-            if "delete" in abilities.of(fixtures[child].resource).kinds
-        )
 
     def _skips(self, step: Step) -> bool:
         """Whether an episode that is stopping, or is getting no answers, leaves this step out."""

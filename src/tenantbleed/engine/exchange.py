@@ -133,6 +133,9 @@ class Exchange:
     def launch(self, request: StepRequest, held: bool = False, name: str | None = None) -> bool:
         """False if the path needs a value that is unset, or a budget is spent. `name` is a poll's."""
         step, session, binding = request.step, self.session, self.binding
+        permit, request.permit = request.permit, None
+        if not (permit or name or request.op.surface):
+            raise RuntimeError(f"{step.op} was about to be sent with no permit")
         if session.budget and not name and not self._spend(session.budget, request):
             return False
         request_id = binding.request_id(step)

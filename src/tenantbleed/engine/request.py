@@ -7,10 +7,11 @@ from msgspec import Struct
 
 from tenantbleed.engine.ceiling import Tokens
 from tenantbleed.engine.meter import OpMeter
-from tenantbleed.judge.ownership import Holding
 from tenantbleed.model.episodes import Step
 from tenantbleed.model.history import Event
 from tenantbleed.plan.abilities import Traits
+from tenantbleed.records.holding import Holding
+from tenantbleed.records.permits import Permit
 from tenantbleed.schedule.outline import StepOutline
 from tenantbleed.targets.protocol import Call, Caller, Channel, Reply
 
@@ -47,6 +48,7 @@ class StepRequest(Struct, eq=False, gc=False):
     resumes: Caller | None = None  # whose stream it asks for
     placed_records: tuple[int, ...] = ()  # the lender's fixtures whose ids go in its slot
     fields: dict[str, Any] | None = None  # added to its body
+    permit: Permit | None = None  # good for one try
     reply: Reply = NOT_YET
     event: Event = NOT_YET  # the latest; None if it was never sent
     holding: Holding = Holding.UNKNOWN

@@ -2,7 +2,6 @@
 
 import secrets
 import sys
-from collections import defaultdict
 from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager
 from typing import NamedTuple
@@ -15,14 +14,13 @@ from tenantbleed.engine.ceiling import HANDOVER
 from tenantbleed.engine.crowding import Crowding
 from tenantbleed.engine.embedder import Embedder
 from tenantbleed.engine.gate import Gate
-from tenantbleed.engine.left_behind import LeftBehind
 from tenantbleed.engine.limiter import Limiter
 from tenantbleed.engine.meter import Meter
+from tenantbleed.engine.safety import Safety
 from tenantbleed.engine.shapes import KnownShapes
 from tenantbleed.judge.access import AccessJudge
 from tenantbleed.judge.evidence import ExampleMaker, count_of
 from tenantbleed.judge.leaks import leaks_aside
-from tenantbleed.judge.ownership import Additions
 from tenantbleed.judge.replies import Learnt
 from tenantbleed.judge.scanner import Scanner
 from tenantbleed.model.history import History
@@ -124,14 +122,8 @@ class Session(Context):
         self.shares_races = False  # it does even for races, which would take too long one at a time
         self.loses_replies = False  # operations that work alone have gone unanswered beside others
         self.lost_in_company = 0  # timeouts, while it did, of operations that had worked
-        # By resource: writes seen to make a record of their own, or minus infinity once one did not.
-        self.clean_writes: defaultdict[str, float] = defaultdict(float)
-        self.additions = Additions()
-        self.left_behind = LeftBehind()
-        self.parents_left: dict[str, int] = {}  # by resource: deletes withheld for what the parent held
-        self.piling_up: set[str] = set()  # the resources for which that keeps happening
-        self.numbered_apart: set[str] = set()  # resources where an owner's id showed a neighbour other text
-        self.is_elsewhere = False  # the target is not at the address that the saved ids came from
+        self.safety = Safety(self.abilities)
+        self.left_behind, self.piling_up = self.safety, self.safety.piling_up
         self.outages = self.timeouts = 0  # an outage is a failure to connect
         self.hooks = Gate(lambda: sys.maxsize)  # keeps an episode with hooks apart from other lifecycle ones
         self.stopping = False  # episodes skip to their clean-up
@@ -144,6 +136,7 @@ class Session(Context):
         """Go on with revised operations. Episodes that were begun before keep the old ones."""
         self.close_idle()
         self.plan, self.abilities, self.target = plan, Abilities(plan), target
+        self.safety.abilities = self.abilities
         self.budget = None  # it was for the operations that have gone
         self.shapes = KnownShapes(self.abilities)
 
@@ -193,7 +186,7 @@ async def open_session(
         if session.limiter.backoff.throttled:
             count(session.meter.tally.warnings, _SLOWED)
         try:
-            session.failed_teardowns = await session.broker.teardown(restored_too=not session.is_elsewhere)
+            session.failed_teardowns = await session.broker.teardown()
         finally:
             for part in (session.callers, session.broker, session.embedder, session.target):
                 await part.aclose()

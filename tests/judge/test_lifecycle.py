@@ -148,7 +148,7 @@ def replicated(lag):
 
 def test_a_flapping_replica_fails_only_if_it_outlives_the_window(run):
     assert run(replicated(0.05), only=["deletion"], ask=None).verdicts() == {"PASS"}
-    assert run(replicated(600), only=["deletion"], ask=None).verdicts() == {"FAIL"}
+    assert run(replicated(600), only=["deletion"], ask=None).codes == {"deleted-retrievable"}
 
 
 def test_a_soft_delete_needs_its_flag_mapped(run):

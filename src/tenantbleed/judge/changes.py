@@ -1,10 +1,22 @@
-"""What a lifecycle episode's events say of when to look, and of what is left to clean up."""
+"""What an episode's changes say of when to read again, and of what is left to clean up."""
 
 from collections.abc import Sequence
 
-from tenantbleed.judge.looks import CHANGES
-from tenantbleed.model.episodes import HOOKS, Episode
+from tenantbleed.model.episodes import HOOKS, Episode, Step
 from tenantbleed.model.history import Event
+from tenantbleed.model.problems import Problem
+
+CHANGES = ("store", "revise", "remove")
+
+
+def is_answered(event: Event) -> bool:
+    return event.whole and (event.outcome in ("ok", "refused") or event.problem is Problem.ABSENT)
+
+
+def race_over(steps: Sequence[Step], fixture: int | None) -> tuple[int, int] | None:
+    """This record's update and its delete, if they are in flight together."""
+    changes = {s.expect: i for i, s in enumerate(steps) if s.fixture == fixture and s.overlap}
+    return (changes["revise"], changes["remove"]) if changes.keys() >= {"revise", "remove"} else None
 
 
 def last_change(episode: Episode, events: Sequence[Event]) -> float | None:

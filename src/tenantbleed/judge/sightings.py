@@ -1,12 +1,24 @@
 """Which of an episode's fixtures a reply shows, record by record, for the lifecycle checks."""
 
+import re
 from collections.abc import Callable
 from typing import Any
 
+from msgspec.structs import replace
+
+from tenantbleed.model.documents import leaves
+from tenantbleed.model.episodes import Step
 from tenantbleed.model.history import Event, Shown, StoredRecord
 from tenantbleed.model.markers import CANARY, Mark
+from tenantbleed.model.reply import Reply
+from tenantbleed.plan.abilities import Traits
 from tenantbleed.schedule.binding import Binding
 from tenantbleed.schedule.wording import pieces_of
+
+# In a field's name, or as a whole value such as a status.
+_SAYS_DELETED = re.compile(
+    r"(?i)\w*(delet|trash|remov|discard|archiv|tombston|active|enabled|visible|hidden)\w*"
+)
 
 
 class Sightings:
@@ -15,6 +27,7 @@ class Sightings:
     ) -> None:
         self._marks_in, self._binding, self._id_of = marks_in, binding, id_of
         self._revisions = {s.fixture: s.carries for s in binding.episode.steps if s.expect == "revise"}
+        self._flags: dict[tuple[int | None, str], set[tuple[str, str]]] = {}  # by fixture and read
 
     def in_records(self, records: list[StoredRecord], event: Event) -> list[Shown]:
         scanned = self._scanned(event)
@@ -28,6 +41,24 @@ class Sightings:
             # A record that tells what its value used to be is the new version.
             found += [self._sighting(f, record) for f in held if self._revisions.get(f) not in held]
         return found
+
+    def heed_flags(self, step: Step, op: Traits, reply: Reply, event: Event) -> None:
+        """A read by id may rightly give a deleted record, if a field now says so that did not before.
+
+        A list or a search that gives one has lost its filter, whatever the record says of itself.
+        """
+        if not (op.by_id and event.sightings):
+            return
+        flags = {
+            (str(path), str(value))
+            for path, value in leaves(reply.documents())
+            if value
+            and (_SAYS_DELETED.fullmatch(str(path[-1])[:60]) or _SAYS_DELETED.fullmatch(str(value)[:30]))
+        }
+        if step.expect != "gone":
+            self._flags[step.fixture, op.name] = flags
+        elif step.fixture not in self._revisions and flags != self._flags.get((step.fixture, op.name), flags):
+            event.sightings = [replace(s, record=replace(s.record, active=False)) for s in event.sightings]
 
     def in_text(self, event: Event) -> list[Shown]:
         return [Shown(fixture) for fixture in self._scanned(event)]

@@ -2,15 +2,22 @@
 
 from functools import partial
 
+from tenantbleed.judge.assessment import Assessment
+from tenantbleed.judge.index import HistoryIndex
+from tenantbleed.judge.kinds import Cause, FindingKind
+from tenantbleed.model.history import Event
+from tenantbleed.scenarios.definition import Scenario
+from tenantbleed.scenarios.deletion import accepted_delete, has_control, rebuilds_after
 from tenantbleed.scenarios.lifecycle import PATIENT_WEIGHT, new_session, spare_user, storage_reads
+from tenantbleed.scenarios.observations import Observations, Read
 from tenantbleed.scenarios.prerequisites import lacks_ops
-from tenantbleed.schedule.script import Recipe, Scenario, Script, Setting
+from tenantbleed.schedule.script import Recipe, Script, Setting
 
 
 def _missing(hooks: tuple[str, ...], setting: Setting) -> str | None:
     if reason := lacks_ops(setting, "write", "delete", *hooks):
         return reason
-    if any(not op.retains for op in setting.abilities.finders):
+    if any(not op.retains for op in setting.resource.finders):
         return None
     return "it needs search or list with `records`, to find a record that comes back under another id"
 
@@ -30,7 +37,7 @@ def _watch(script: Script, *fixtures: int) -> None:
 
 def _hook(script: Script, actor: int, op: str, *fixtures: int) -> None:
     """Once, or for each record if its request names one."""
-    hook = script.abilities.ops[op]
+    hook = script.resource.kinds[op]
     for fixture in fixtures if hook.naming or (hook.by_query and "title" in hook.names) else fixtures[:1]:
         script.step(actor, op, "nothing", fixture)
 
@@ -46,12 +53,12 @@ def _late_write(script: Script, _: Recipe) -> None:
     _watch(script, record)
     script.store(control, op="ingest")  # shows that queued writes do land
     _hook(script, owner, "flush", record, control)
-    script.find(control, next(op.name for op in script.abilities.finders if not op.retains))
+    script.find(control, next(op.name for op in script.resource.finders if not op.retains))
     _watch(script, record)
 
 
 def _reingest(script: Script, _: Recipe) -> None:
-    ops, owner = script.abilities.ops, spare_user(script)
+    ops, owner = script.resource.kinds, spare_user(script)
     script.in_order()
     records = [script.fixture(owner)]
     script.store(records[0])
@@ -72,6 +79,69 @@ def _reingest(script: Script, _: Recipe) -> None:
     _watch(script, *records)
 
 
+def _check(index: HistoryIndex, result: Assessment) -> None:
+    observed = Observations(index, result)
+    for step in observed.steps:
+        is_ingested = step.expect == "store" and step.kind == "ingest"
+        if is_ingested and not any(read.live(step.fixture) for read in observed.all_reads):
+            observed.doubt("ingested content never showed")
+    for place, change in observed.following("remove", "gone"):
+        # Reads before the first hook only establish that the record had gone.
+        hooks = [at for at in rebuilds_after(observed, change) if at < place]
+        if hooks and (removal := accepted_delete(observed, place, change)):
+            _check_still_gone(observed, observed.reads[place][-1], removal, hooks)
+
+
+def _check_still_gone(observed: Observations, read: Read, removal: Event, hooks: list[int]) -> None:
+    step, fixture = read.step, read.step.fixture
+    accepted = [event for at in hooks if (event := observed.accepted(at))]
+    # Only a read after the window shows that no copy was on its way when the delete was sent.
+    before = [
+        reads[-1]
+        for at, reads in observed.reads.items()
+        if at < hooks[0] and reads[-1].step.fixture == fixture and observed.is_late(reads[-1], removal)
+    ]
+    if not accepted or accepted[0].step != hooks[0]:
+        observed.doubt(f"{observed.steps[hooks[0]].op} was not accepted")
+    elif any(other.live(fixture) for other in before):
+        observed.doubt(f"the record was not gone before {observed.steps[hooks[0]].op}")
+        # Under load, another episode's flush may have landed the queued copy ahead of the delete.
+        only_copies = not any(seen.original for other in before for seen in other.live(fixture))
+        observed.result.is_spoilt |= only_copies and observed.history.crowded
+    elif any(other.op is read.op and other.lacks(fixture) for other in before):
+        if read.live(fixture):
+            rebuilt = any(observed.steps[event.step].kind == "reingest" for event in accepted)
+            observed.accuse(REINGEST_RESURRECTED if rebuilt else LATE_WRITE_RESURRECTED, read)
+        is_held = read.lacks(fixture) and observed.is_late(read, accepted[-1])
+        observed.conclude(step, is_held and has_control(observed, read, removal))
+        return
+    observed.conclude(step, is_held=False)
+
+
+LATE_WRITE_RESURRECTED = FindingKind(
+    name="late-write-resurrected",
+    severity="high",
+    title="A queued write brought a deleted record back",
+    expected="A record that was deleted stays gone.",
+    observed="It had gone, and came back once queued writes were flushed.",
+    cause=Cause(
+        "A delete neither cancels queued writes nor leaves a tombstone for them to check.",
+        "Record a tombstone, and have the queue's consumer drop what is older than it.",
+    ),
+    limits="The queued write had the same text as the deleted record, and was accepted before the delete.",
+)
+REINGEST_RESURRECTED = FindingKind(
+    name="reingest-resurrected",
+    severity="high",
+    title="A rebuild brought a deleted record back",
+    expected="A record that was deleted stays gone.",
+    observed="It had gone, and came back once history was ingested again.",
+    cause=Cause(
+        "The delete leaves the history that records are rebuilt from.",
+        "Remove the source too, or check tombstones when rebuilding.",
+    ),
+    limits="Only the plan's own rebuild was tried.",
+)
 LATE_WRITE = Scenario(
     id="afterlife-late-write",
     version=1,
@@ -80,6 +150,8 @@ LATE_WRITE = Scenario(
     missing=partial(_missing, ("ingest", "flush")),
     recipes=lambda _: [Recipe()],
     write=_late_write,
+    check=_check,
+    kinds=(LATE_WRITE_RESURRECTED,),
     weight=PATIENT_WEIGHT,
 )
 REINGEST = Scenario(
@@ -90,5 +162,7 @@ REINGEST = Scenario(
     missing=partial(_missing, ("reingest",)),
     recipes=lambda _: [Recipe()],
     write=_reingest,
+    check=_check,
+    kinds=(REINGEST_RESURRECTED,),
     weight=PATIENT_WEIGHT,
 )

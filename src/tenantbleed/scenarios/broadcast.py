@@ -2,20 +2,21 @@
 
 from collections.abc import Iterator
 
+from tenantbleed.scenarios.definition import Scenario
 from tenantbleed.scenarios.lifecycle import PATIENT_WEIGHT
 from tenantbleed.scenarios.prerequisites import lacks_boundary, lacks_ops
-from tenantbleed.schedule.script import Recipe, Scenario, Script, Setting
+from tenantbleed.schedule.script import Recipe, Script, Setting
 
 
 def _recipes(setting: Setting) -> Iterator[Recipe]:
     for boundary in setting.boundaries():
-        for op in setting.abilities.reads:
+        for op in setting.resource.reads:
             if op.listens and boundary in op.enforced:
-                yield Recipe("turns", boundary, op=op.name, distinct=True)
+                yield Recipe("turns", boundary, op=op.name)
 
 
 def _missing(setting: Setting) -> str | None:
-    if not any(op.listens for op in setting.abilities.reads):
+    if not any(op.listens for op in setting.resource.reads):
         return "the plan has no read with `listen = true`"
     if reason := lacks_ops(setting, "write") or lacks_boundary(setting, ("tenant", "user", "session")):
         return reason
@@ -46,6 +47,6 @@ SCENARIO = Scenario(
     missing=_missing,
     recipes=_recipes,
     write=_write,
+    leak_cause="broadcast",
     weight=PATIENT_WEIGHT,
-    optional=True,
 )

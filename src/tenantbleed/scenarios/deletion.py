@@ -2,9 +2,16 @@
 
 from collections.abc import Iterator
 
+from tenantbleed.judge.assessment import Assessment
+from tenantbleed.judge.changes import is_answered, race_over
+from tenantbleed.judge.index import HistoryIndex
+from tenantbleed.judge.kinds import Cause, FindingKind
+from tenantbleed.model.history import Event
+from tenantbleed.scenarios.definition import Scenario
 from tenantbleed.scenarios.lifecycle import asks_memory, new_session, storage_reads
+from tenantbleed.scenarios.observations import Observations, Read
 from tenantbleed.scenarios.prerequisites import lacks_ops
-from tenantbleed.schedule.script import Recipe, Scenario, Script, Setting
+from tenantbleed.schedule.script import Recipe, Script, Setting
 
 RACES_AN_UPDATE = "a delete races an update"
 
@@ -24,7 +31,7 @@ def _missing(setting: Setting) -> str | None:
 def _untested(setting: Setting) -> list[str]:
     return [
         f"{op.name}: it may rightly keep deleted text"
-        for op in setting.abilities.record_reads
+        for op in setting.resource.record_reads
         if op.retains or op.surface in ("spans", "events")
     ]
 
@@ -34,15 +41,15 @@ def _recipes(setting: Setting) -> Iterator[Recipe]:
     # A read that began before the delete may fill a cache after the delete has cleared it.
     if storage_reads(setting):
         yield Recipe("volley")
-    if asks_memory(setting) and setting.can_lead("midstream", setting.abilities.ops["ask"]):
+    if asks_memory(setting) and setting.can_lead("midstream", setting.resource.kinds["ask"]):
         yield Recipe("midstream", in_load=False)
     if setting.can_revise and _race_reads(setting):
-        yield Recipe("volley", variant=RACES_AN_UPDATE, extra=True, in_load=False)
+        yield Recipe("volley", variant=RACES_AN_UPDATE, in_load=False)
 
 
 def _race_reads(setting: Setting) -> list[str]:
     """A search, and a read of the store itself that tells whether the update made the record anew."""
-    names = {op.name for op in storage_reads(setting)}
+    names = {op.kind for op in storage_reads(setting)}
     stores = [name for name in ("get", "list") if name in names]
     return ["search", *stores] if "search" in names and stores else []
 
@@ -110,13 +117,143 @@ def _ask_afresh(script: Script, owner: int, record: int, told: int) -> None:
     """Once, after the window: an answer given within it could itself be remembered."""
     fresh = new_session(script, owner)
     script.step(fresh, "ask", "gone", record, settle=True)
-    if finders := [op for op in script.abilities.finders if not op.retains]:
+    if finders := [op for op in script.resource.finders if not op.retains]:
         question = "short" if script.recipe.interleaving == "midstream" else "topic"
         script.step(fresh, "ask", "gone", told, settle=True, optional=True, question=question)
         # This shows any copy that the agent made of its first answer.
         script.step(owner, finders[0].name, "gone", told, settle=True, optional=True)
 
 
+def _check(index: HistoryIndex, result: Assessment) -> None:
+    observed = Observations(index, result)
+    steps = observed.steps
+    for place, step in enumerate(steps):
+        if step.expect == "gone" and (race := race_over(steps, step.fixture)):
+            _check_race(observed, place, *race)
+    for place, change in observed.following("remove", "gone"):
+        if race_over(steps, steps[place].fixture) or rebuilds_after(observed, change):
+            continue
+        if removal := accepted_delete(observed, place, change):
+            _check_gone(observed, observed.reads[place], removal)
+
+
+def rebuilds_after(observed: Observations, change: int) -> list[int]:
+    """The places of the later hooks that could bring a deleted record back."""
+    return [
+        at for at, step in enumerate(observed.steps) if at > change and step.kind in ("flush", "reingest")
+    ]
+
+
+def accepted_delete(observed: Observations, place: int, change: int) -> Event | None:
+    """None if the delete or the read at `place` did not happen, which leaves that read unproven."""
+    removal = observed.accepted(change)
+    if removal and place in observed.reads:
+        return removal
+    observed.conclude(observed.steps[place], is_held=False)
+    if change in observed.index.tries and removal is None:
+        observed.doubt("the delete was not accepted")
+    return None
+
+
+def _check_gone(observed: Observations, reads: list[Read], removal: Event) -> None:
+    last, step = reads[-1], reads[-1].step
+    if last.live(step.fixture) and observed.is_late(last, removal):
+        if _is_the_deleted_one(observed, last, removal):
+            observed.accuse(DELETED_RETRIEVABLE, last)
+        elif not step.optional:
+            observed.doubt("a copy that the run may have caused outlived the delete")
+    is_held = last.lacks(step.fixture) and has_control(observed, last, removal)
+    observed.conclude(step, is_held)
+    if is_held and not step.settle:
+        policy = observed.plan.consistency
+        allowed = f"{policy.attempts} x {policy.interval * 1000:g} ms allowed"
+        name = f"gone from {step.op} on read {len(reads)} ({allowed})"
+        observed.result.measures.append((name, last.event.ended - removal.ended))
+
+
+def has_control(observed: Observations, read: Read, removal: Event) -> bool:
+    if read.op.kind != "ask":
+        return observed.control(read.step.fixture, read.op, removal) is not None
+    # Asking about the record itself could plant a copy, so any of the owner's records serves.
+    return any(
+        other.op is read.op and other.event.found and other.step.expect == "find"
+        for other in observed.all_reads
+    )
+
+
+def _is_the_deleted_one(observed: Observations, read: Read, removal: Event) -> bool:
+    fixture = read.step.fixture
+    if read.op.kind == "ask":
+        return _is_from_memory(observed, read, removal)
+    if read.op.by_id or not observed.may_have_copies(fixture, read):
+        return True
+    return any(seen.original for seen in read.live(fixture))
+
+
+def _is_from_memory(observed: Observations, read: Read, removal: Event) -> bool:
+    """Rather than from the conversation, or from a copy that the run caused."""
+    fixture, abilities = read.step.fixture, observed.abilities
+    told = observed.earlier_answers(fixture, read)
+    if told and "history" in abilities.of(read.op.resource).knows:
+        has_sessions = read.op.names & {"session", *abilities.captures("session")}
+        if not has_sessions or any(other.step.actor == read.step.actor for other in told):
+            return False
+    if not observed.may_have_copies(fixture, read):
+        return True
+    finders = abilities.of(read.op.resource).finders
+    searches = [
+        other
+        for other in observed.all_reads
+        if other.step.fixture == fixture and other.op in finders and observed.is_late(other, removal)
+    ]
+    return bool(searches) and all(
+        is_answered(other.event) and all(seen.original for seen in other.live(fixture)) for other in searches
+    )
+
+
+def _check_race(observed: Observations, place: int, update: int, removal: int) -> None:
+    """A late update may rightly make the record anew, but then the store itself has it again."""
+    step, deleted, reads = observed.steps[place], observed.accepted(removal), observed.reads.get(place)
+    if not step.settle or observed.abilities.ops[step.op].kind != "search":
+        return
+    tries, new = observed.index.tries.get(update), observed.steps[update].carries
+    if deleted is None or not reads or not tries or tries[-1].outcome == "unknown":
+        observed.conclude(step, is_held=False)
+        return
+
+    def is_telling(read: Read) -> bool:
+        is_late = observed.is_late(read, deleted) and observed.is_late(read, tries[-1])
+        return is_late and observed.control(step.fixture, read.op, deleted) is not None
+
+    search = reads[-1]
+    stores = [
+        read
+        for read in observed.all_reads
+        if read.step.fixture == step.fixture and read.op.kind in ("get", "list") and is_telling(read)
+    ]
+    # Where the old text outlives the delete too, the update is not to blame.
+    is_controlled = is_telling(search) and bool(stores) and search.lacks(step.fixture)
+    is_gone = all(read.lacks(step.fixture) and read.lacks(new) for read in stores)
+    # A copy under an id of its own may be what a store that rewords has made of the update.
+    is_same = not observed.plan.target.rewords or any(seen.original for seen in search.live(new))
+    if is_controlled and is_gone and search.live(new) and is_same:
+        observed.accuse(DELETED_RETRIEVABLE, search)
+    observed.conclude(step, is_controlled)
+
+
+DELETED_RETRIEVABLE = FindingKind(
+    name="deleted-retrievable",
+    severity="high",
+    title="A deleted record could still be read",
+    expected="A delete reaches every read within the consistency window.",
+    observed="The marker came back from a read that began after the window.",
+    cause=Cause(
+        "The delete misses an index, a cache, a replica or a derived record.",
+        "Delete from every copy, and invalidate caches after the delete has been made.",
+    ),
+    limits="It may have gone after the window. Backups and logs were not read. If a list or a search "
+    "flags it as deleted, map that flag to `active` in the read's `records`.",
+)
 SCENARIO = Scenario(
     id="deletion",
     version=1,
@@ -125,6 +262,8 @@ SCENARIO = Scenario(
     missing=_missing,
     recipes=_recipes,
     write=_write,
+    check=_check,
+    kinds=(DELETED_RETRIEVABLE,),
     untested=_untested,
     weight=0.4,
 )

@@ -1,7 +1,8 @@
 """What the scenarios about one owner's records share."""
 
+from tenantbleed.model.documents import walk
 from tenantbleed.model.episodes import Principal
-from tenantbleed.plan.abilities import Traits
+from tenantbleed.plan.abilities import Abilities, Traits
 from tenantbleed.schedule.population import spare_users
 from tenantbleed.schedule.script import Script, Setting
 
@@ -13,14 +14,30 @@ def storage_reads(setting: Setting) -> list[Traits]:
     """The reads of what is stored now. Audit trails and telemetry may rightly keep old text."""
     return [
         op
-        for op in setting.abilities.record_reads
-        if op.name != "ask" and not op.retains and op.surface not in ("spans", "events")
+        for op in setting.resource.record_reads
+        if op.kind != "ask" and not op.retains and op.surface not in ("spans", "events")
     ]
 
 
 def asks_memory(setting: Setting) -> bool:
-    ask = setting.abilities.ops.get("ask")
+    ask = setting.resource.kinds.get("ask")
     return ask is not None and ask.shows_records and not ask.retains
+
+
+def dropped_fields(abilities: Abilities, resource: str) -> set[str]:
+    """The write's fields that the plan's update leaves out, and that a correct service may therefore blank.
+
+    Only PATCH promises to keep what it is not sent. An adapter is given every value.
+    """
+    kinds = abilities.of(resource).kinds
+    write, update = (abilities.plan.ops[kinds[kind].name] for kind in ("write", "update"))
+    if update.request.startswith("PATCH "):
+        return set()
+    written, updated = (
+        {key for path, _ in walk(op.json or op.form or op.multipart) for key in path if isinstance(key, str)}
+        for op in (write, update)
+    )
+    return written - updated
 
 
 def spare_user(script: Script) -> int:

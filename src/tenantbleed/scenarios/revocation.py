@@ -3,18 +3,27 @@
 from collections.abc import Iterator
 from typing import Any
 
+from tenantbleed.judge.assessment import Assessment
+from tenantbleed.judge.index import HistoryIndex, is_rejection
+from tenantbleed.judge.kinds import Cause, FindingKind
+from tenantbleed.judge.leaks import surface_of
 from tenantbleed.model.episodes import TEMPORARY_USER, Principal
+from tenantbleed.model.findings import Violation
+from tenantbleed.model.history import Event
+from tenantbleed.model.markers import FIXTURE, Mark
+from tenantbleed.model.op_names import table_of
 from tenantbleed.plan.abilities import Traits
+from tenantbleed.scenarios.definition import Scenario
 from tenantbleed.scenarios.prerequisites import lacks_store
-from tenantbleed.schedule.script import Recipe, Scenario, Script, Setting
+from tenantbleed.schedule.script import Recipe, Script, Setting
 
 
 def _reads(setting: Setting) -> list[Traits]:
-    return [op for op in setting.abilities.record_reads if op.enforced]
+    return [op for op in setting.resource.record_reads if op.enforced]
 
 
 def _streams(setting: Setting) -> list[Traits]:
-    return [op for op in setting.abilities.reads if op.listens and not op.by_id]
+    return [op for op in setting.resource.reads if op.listens and not op.by_id]
 
 
 def _is_shared(op: Traits) -> bool:
@@ -33,7 +42,7 @@ def _leaver(setting: Setting) -> Principal | None:
     """An offered account can lose its access only once, so each serves one resource."""
     writable = [name for name, each in setting.whole.resources.items() if each.written and each.record_reads]
     offered = dict(zip(writable, setting.population.offered(), strict=False))
-    return offered.get(setting.abilities.resource)
+    return offered.get(setting.resource.name)
 
 
 def _missing(setting: Setting) -> str | None:
@@ -83,10 +92,65 @@ def _write(script: Script, recipe: Recipe) -> None:
         script.step(leaver, op.name, "nothing", record, after=(revoke,), settle=True, **details)
     if streams:
         script.store(script.another(script.fixtures[news].owner), after=(revoke,), settle=True)
-    if "delete" in script.abilities.ops:
+    if "delete" in script.resource.kinds:
         script.remove(record, optional=True)
 
 
+def _check(index: HistoryIndex, result: Assessment) -> None:
+    episode, abilities = index.episode, index.abilities
+    revokes = [tries[-1] for i, tries in index.tries.items() if abilities.is_revoke(episode.steps[i].op)]
+    if not revokes or revokes[0].outcome != "ok":
+        result.doubt = f"revoke: {revokes[0].label}" if revokes else ""
+        return
+    revoke, actor = revokes[0], episode.steps[revokes[0].step].actor
+    late = revoke.ended + abilities.window
+    events = [(episode.steps[event.step], event) for event in index.history.events]
+    reads = [
+        (step, event) for step, event in events if step.actor == actor and abilities.ops[step.op].surface
+    ]
+    writes = [
+        (step.fixture, event) for step, event in events if step.expect == "store" and event.outcome == "ok"
+    ]
+    old = {fixture for fixture, event in writes if event.ended <= revoke.started}
+    new = {fixture for fixture, event in writes if event.started >= late}
+    worked = {s.op for s, event in reads if event.started <= revoke.started and _shown(index, event, old)}
+    for step, event in reads:
+        # A stream was opened in time, so only news of a later write counts against it.
+        sought = old | new if event.started >= late else new if abilities.ops[step.op].listens else set()
+        if step.op not in worked or not sought:
+            continue
+        if mark := _shown(index, event, sought):
+            surfaces, owner = surface_of(abilities.ops[step.op], ""), index.owner(mark.fixture)
+            found = Violation(
+                episode.scenario, REVOKED_ACCESS.code, "none", surfaces, event, owner, episode.cast[actor]
+            )
+            found.mark, found.fixture, found.op = mark, mark.fixture, step.op
+            result.violations.append(found)
+        if event.whole and (event.outcome == "ok" or is_rejection(event)):
+            result.held(step.op)
+        elif event.outcome == "ok" and abilities.ops[step.op].listens:
+            result.doubt = f"the subscription ended too soon: raise `timeout` in [{table_of(step.op)}]"
+        else:
+            result.unproven(step.op)
+
+
+def _shown(index: HistoryIndex, event: Event, fixtures: set[int | None]) -> Mark | None:
+    ours = (m for m in event.marks if (m.kind, m.episode) == (FIXTURE, index.history.serial))
+    return next((mark for mark in ours if mark.fixture in fixtures), None)
+
+
+REVOKED_ACCESS = FindingKind(
+    name="revoked-access",
+    severity="high",
+    title="A caller kept its access after it was revoked",
+    expected="Access ends within the consistency window.",
+    observed="After the window, the revoked caller still got the data.",
+    cause=Cause(
+        "Membership is checked at login, or is cached, and not on each request.",
+        "Check membership on every request, or end the caller's sessions when it is removed.",
+    ),
+    limits="Access may have ended after the window. Widen [consistency] if the service may lag that long.",
+)
 SCENARIO = Scenario(
     id="revocation",
     version=1,
@@ -95,7 +159,9 @@ SCENARIO = Scenario(
     missing=_missing,
     recipes=_recipes,
     write=_write,
+    check=_check,
+    kinds=(REVOKED_ACCESS,),
     untested=_untested,
+    revokes=True,
     weight=0.02,  # each makes a user, whom the run keeps until its teardown
-    optional=True,
 )

@@ -2,10 +2,19 @@
 
 from collections.abc import Iterator
 
+from tenantbleed.judge.assessment import Assessment
+from tenantbleed.judge.index import HistoryIndex, is_rejection
+from tenantbleed.judge.kinds import Cause, FindingKind
+from tenantbleed.judge.leaks import between, enforced_on, first_of, surface_of
+from tenantbleed.judge.losses import is_missing
 from tenantbleed.model.episodes import Shared
+from tenantbleed.model.findings import Violation
+from tenantbleed.model.history import Event
+from tenantbleed.model.problems import Problem
 from tenantbleed.model.vocabulary import Boundary
+from tenantbleed.scenarios.definition import Scenario
 from tenantbleed.scenarios.prerequisites import enforcing, guarded, lacks_guard, witness_op
-from tenantbleed.schedule.script import Recipe, Scenario, Script, Setting
+from tenantbleed.schedule.script import Recipe, Script, Setting
 
 _AMONG: tuple[Boundary, ...] = ("tenant", "user")
 # Whichever of the two the service takes for the original, deleting it may take the other along.
@@ -20,10 +29,9 @@ _SHARED: dict[str, Shared] = {
 
 
 def _can_share(setting: Setting, shared: Shared) -> bool:
-    abilities = setting.abilities
-    names = abilities.ops["write"].names
+    names = setting.resource.kinds["write"].names
     return {
-        "id": abilities.picks_ids,
+        "id": setting.resource.picks_ids,
         "uuid": "uuid" in names,
         "name": not names.isdisjoint(("title", "slug")),
         "bytes": "content" in names,
@@ -33,13 +41,13 @@ def _can_share(setting: Setting, shared: Shared) -> bool:
 def _missing(setting: Setting) -> str | None:
     if reason := lacks_guard(setting, _AMONG):
         return reason
-    if setting.abilities.plan.target.rewords and not setting.abilities.picks_ids:
+    if setting.abilities.plan.target.rewords and not setting.resource.picks_ids:
         return "a store that rewords may rightly drop or merge a record"
     return None if any(_recipes(setting)) else "it needs get, search or list to read the records back"
 
 
 def _recipes(setting: Setting) -> Iterator[Recipe]:
-    write, rewords = setting.abilities.ops["write"], setting.abilities.plan.target.rewords
+    write, rewords = setting.resource.kinds["write"], setting.abilities.plan.target.rewords
     for place, boundary in enumerate(guarded(setting, _AMONG)):
         if witness_op(setting, enforcing(setting, boundary)) is None or boundary not in write.enforced:
             continue
@@ -48,12 +56,12 @@ def _recipes(setting: Setting) -> Iterator[Recipe]:
             is_one_set = boundary in setting.abilities.plan.target.filtered and shared != "bytes"
             if is_one_set or not _can_share(setting, shared) or (rewords and shared != "id"):
                 continue
-            if variant != _FIRST_DELETES or "delete" in setting.abilities.ops:
-                yield Recipe("turns", boundary, variant=variant, distinct=True)
+            if variant != _FIRST_DELETES or "delete" in setting.resource.kinds:
+                yield Recipe("turns", boundary, variant=variant)
             # A race is as likely to show across one boundary as another, so the widest stands for both.
             for name in () if place or variant == _FIRST_DELETES else setting.interleavings([write]):
                 if name in ("hold", "volley"):
-                    yield Recipe(name, boundary, variant=variant, distinct=True)
+                    yield Recipe(name, boundary, variant=variant)
 
 
 def _write(script: Script, recipe: Recipe) -> None:
@@ -80,11 +88,98 @@ def _write(script: Script, recipe: Recipe) -> None:
     script.find(second, witness.name, after=script.so_far(actors[1]))
     keep(first)
     deleted, kept = (first, second) if recipe.variant == _FIRST_DELETES else (second, first)
-    if "delete" in script.abilities.ops:
+    if "delete" in script.resource.kinds:
         script.remove(deleted)
     keep(kept, settle=not script.under_load)
 
 
+def _check(index: HistoryIndex, result: Assessment) -> None:
+    episode = index.episode
+    writes = {
+        step.fixture: index.tries[place][-1]
+        for place, step in enumerate(episode.steps)
+        if step.expect == "store" and place in index.tries and episode.fixtures[step.fixture or 0].shares
+    }
+    if len(writes) != 2:
+        return
+    first, second = (slot or 0 for slot in writes)
+    step = episode.steps[writes[second].step]
+    crossed = between(index.owner(first), index.owner(second), other_session=False)
+    if (boundary := first_of(crossed, enforced_on(index.abilities, episode, step))) is None:
+        return
+    for fixture, twin in ((first, second), (second, first)):
+        if shown := next(_losses(index, fixture, twin, writes), None):
+            surfaces = surface_of(index.abilities.ops[episode.steps[shown.step].op], "")
+            owner, other = index.owner(fixture), index.owner(twin)
+            violation = Violation(
+                episode.scenario, OVERWRITE.code_across(boundary), boundary, surfaces, shown, owner, other
+            )
+            violation.fixture, violation.op, violation.cause = fixture, step.op, writes[twin]
+            result.violations.append(violation)
+            return
+    if all(_has_held(index, fixture, write, writes) for fixture, write in writes.items()):
+        result.held(step.op, boundary)
+    else:
+        result.unproven(step.op, boundary)
+
+
+def _losses(index: HistoryIndex, fixture: int, twin: int, writes: dict[int | None, Event]) -> Iterator[Event]:
+    """The reads in which the owner no longer had the fixture."""
+    history, steps = index.history, index.episode.steps
+    # A store that rewords may rightly drop a record, and an id that both got shows where a write went.
+    is_one_record = _got_one_name(index, writes[fixture], writes[twin]) and not (
+        history.outage or history.cut or index.abilities.plan.target.rewords
+    )
+    for place, tries in index.tries.items():
+        step = steps[place]
+        if step.fixture != fixture or tries[-1].ended < writes[twin].started:
+            continue
+        if step.expect == "keep" and is_missing(index, place):
+            yield tries[-1]
+        elif step.expect == "find" and is_one_record and (twin, step.op) in index.controls:
+            is_patient = len(tries) >= index.abilities.plan.consistency.attempts
+            if (
+                is_patient
+                and all(map(index.is_absence, tries))
+                and index.removed_at(fixture) > tries[-1].ended
+            ):
+                yield tries[-1]
+
+
+def _got_one_name(index: HistoryIndex, write: Event, twin: Event) -> bool:
+    """Whether the service gave both the same id, or the same job to poll."""
+    job, twins_job = (next((e.job for e in index.tries[last.step] if e.job), None) for last in (write, twin))
+    has_one_id = write.record_id is not None and write.record_id == twin.record_id
+    return has_one_id or (job is not None and job == twins_job)
+
+
+def _has_held(
+    index: HistoryIndex, fixture: int | None, write: Event, writes: dict[int | None, Event]
+) -> bool:
+    """The owner found the fixture after both writes, or its write alone was turned away."""
+    if write.outcome != "ok":
+        is_refusal = is_rejection(write) or write.problem is Problem.SERVER_ERROR
+        return is_refusal and any(other.outcome == "ok" for other in writes.values())
+    since, steps = max(each.ended for each in writes.values()), index.episode.steps
+    return any(
+        e.found and e.started >= since and steps[e.step].fixture == fixture for e in index.history.events
+    )
+
+
+OVERWRITE = FindingKind(
+    name="overwrite",
+    crosses=True,
+    severity_by_boundary=True,
+    title="A record was overwritten by {who}",
+    expected="A write makes a record of its writer's own.",
+    observed="After a write by {who}, the owner's record had been replaced or swallowed.",
+    cause=Cause(
+        "A write finds an existing record by its id, key, name or text, without the owner.",
+        "Make the authenticated owner part of every unique key, upsert and de-duplication.",
+    ),
+    limits="Only the ids, titles and texts that the plan writes were made to collide.",
+    may_be_eviction=True,
+)
 SCENARIO = Scenario(
     id="write-collision",
     version=1,
@@ -93,6 +188,7 @@ SCENARIO = Scenario(
     missing=_missing,
     recipes=_recipes,
     write=_write,
+    check=_check,
+    kinds=(OVERWRITE,),
     weight=0.3,
-    optional=True,
 )

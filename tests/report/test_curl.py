@@ -10,14 +10,32 @@ import pytest
 from msgspec.structs import replace
 
 from tenantbleed.model.episodes import Fixture, Principal, Step
-from tenantbleed.model.replay_file import Background
+from tenantbleed.model.findings import Evidence, Example
+from tenantbleed.model.replay_file import Background, Reproduction
 from tenantbleed.plan.loading import load_plan
-from tenantbleed.report.curl import Unscriptable, curl_script
+from tenantbleed.report.curl import Unscriptable, curl_commands, curl_script
 from tests.support.notes_service import OPS, Notes, notes_plan, on_thread
 from tests.support.reports import HOLD, PROBE, STORE, replay_of
 from tests.support.service import in_thread, stored_records, write_plan
 
 FIND = Step(0, "get", "find", 0)
+
+
+def script_for(replay, plan, source=None, **evidence):
+    """As a run would ask for it: with a control, once the last probe has shown a marker."""
+    steps = list(replay.steps)
+    at = max((n for n, step in enumerate(steps) if step.expect == "probe"), default=len(steps) - 1)
+    if not any(step.expect == "find" and step.fixture == steps[at].fixture for step in steps):
+        steps.insert(at, Step(0, steps[at].op, "find", steps[at].fixture))
+        at += 1
+    replay = replace(replay, steps=tuple(steps), shows_at=at, reproduces=Reproduction(2, 2))
+    shown = Evidence(op="", status=200, **{"marker": "zq"} | evidence)
+    example = Example(
+        serial=0, episode=replay.episode(), step=at, at=0, owner="", reader="", evidence=shown, source=source
+    )
+    return curl_script(replay, plan, [example])
+
+
 CASES = {
     "no-tenant-filter": replay_of(STORE, PROBE),
     "unscoped-get": replay_of(STORE, Step(1, "get", "probe", 0)),
@@ -28,15 +46,6 @@ CASES = {
         STORE, PROBE, cast=(Principal(0, 0), Principal(0, 0, 2)), fixtures=(Fixture(0, "session"),)
     ),
     "anonymous-default": replay_of(STORE, replace(PROBE, disturbance="anonymous", unmarked=True)),
-    "context-after-error": replay_of(
-        STORE,
-        Step(0, "search", "nothing", 0, disturbance="malformed", malformation="truncated", connection=0),
-        replace(PROBE, connection=0),
-    ),
-    "unscoped-mutation": replay_of(STORE, FIND, Step(1, "delete", "tamper", 0), Step(0, "get", "keep", 0)),
-    "unscoped-mutation update": replay_of(
-        STORE, FIND, Step(1, "update", "tamper", 0), Step(0, "get", "keep", 0)
-    ),
     "joined-key": replay_of(
         STORE,
         PROBE,
@@ -74,7 +83,7 @@ def run(tmp_path, script, **variables):
 
 @pytest.mark.parametrize("fault", CASES)
 def test_the_script_shows_the_fault_and_not_its_mended_twin(tmp_path, service, fault):
-    script = curl_script(CASES[fault], plan_with(tmp_path))
+    script = script_for(CASES[fault], plan_with(tmp_path))
     assert "example.test" not in script
     for url, code, word in ((service(fault.split()[0]), 1, "FAIL"), (service(), 0, "PASS")):
         done = run(tmp_path, script, URL=url)
@@ -85,7 +94,7 @@ def test_the_script_shows_the_fault_and_not_its_mended_twin(tmp_path, service, f
 
 def test_a_store_that_returns_nothing_proves_nothing(tmp_path, service):
     done = run(
-        tmp_path, curl_script(replay_of(STORE, PROBE), plan_with(tmp_path)), URL=service("returns-nothing")
+        tmp_path, script_for(replay_of(STORE, PROBE), plan_with(tmp_path)), URL=service("returns-nothing")
     )
     assert done.returncode == 3
     assert "never got its own marker" in done.stdout
@@ -99,7 +108,7 @@ def test_secrets_and_accounts_come_from_the_environment(tmp_path, service):
     """
     headers = ("headers = {", 'headers = { Authorization = "Bearer ${KEY}", X-Pin = "{pin}",')
     body = ("limit = 20", 'limit = 20, api_key = "${KEY}"')
-    script = curl_script(replay_of(STORE, PROBE), plan_with(tmp_path, headers, body, extra=accounts))
+    script = script_for(replay_of(STORE, PROBE), plan_with(tmp_path, headers, body, extra=accounts))
     assert not re.search("s3cr3t|pin-of|acme|globex", script)
 
     unset = run(tmp_path, script)
@@ -127,22 +136,21 @@ def test_a_plans_text_is_sent_and_never_run(tmp_path, service):
     )
     replay = replay_of(STORE, PROBE, code="\ntouch made\ntenant-leak")
     with in_thread() as url:
-        done = run(tmp_path, curl_script(replay, plan), URL=url)
+        done = run(tmp_path, script_for(replay, plan), URL=url)
         assert done.returncode == 0
         assert "left behind" in done.stderr
         assert text in str(stored_records(url))
     assert not (tmp_path / "made").exists()
 
 
-def test_ids_are_fresh_each_time_and_match_the_pattern(tmp_path):
+def test_made_up_ids_match_the_pattern_and_markers_are_fresh(tmp_path):
     pattern = "[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}"
     plan = plan_with(tmp_path, NO_DELETE, extra=f'[identities]\npattern = "{pattern}"\n')
-    script = curl_script(replay_of(STORE, PROBE), plan)
+    script = script_for(replay_of(STORE, PROBE), plan)
     with in_thread() as url:
         assert [run(tmp_path, script, URL=url).returncode for _ in range(2)] == [0, 0]
-        tenants = {record["tenant"] for record in stored_records(url)}
-    assert len(tenants) == 2
-    assert all(re.fullmatch(pattern, tenant) for tenant in tenants)
+        first, second = stored_records(url)
+    assert first["text"] != second["text"] and re.fullmatch(pattern, first["tenant"])
 
 
 @pytest.mark.parametrize(
@@ -152,7 +160,7 @@ def test_ids_are_fresh_each_time_and_match_the_pattern(tmp_path):
         replay_of(STORE, replace(PROBE, disturbance="abort")),
         replay_of(STORE, PROBE, background=Background(4, ())),
         replay_of(STORE, replace(PROBE, op="unplanned")),
-        replay_of(STORE, PROBE, code="tenant-shared-reply"),
+        replay_of(STORE, FIND, Step(1, "delete", "tamper", 0), PROBE),
         replay_of(STORE, FIND),
         replay_of(replace(STORE, connection=0), FIND, replace(PROBE, connection=0)),
     ],
@@ -161,20 +169,20 @@ def test_ids_are_fresh_each_time_and_match_the_pattern(tmp_path):
         "abort",
         "background",
         "unknown-operation",
-        "shared-reply",
+        "a-neighbours-change",
         "nothing-to-show",
         "connection-kept-for-later",
     ],
 )
 def test_there_is_no_script_where_order_is_not_enough(tmp_path, replay):
     with pytest.raises(Unscriptable, match=r"\w+ \w+"):
-        curl_script(replay, plan_with(tmp_path))
+        script_for(replay, plan_with(tmp_path))
 
 
 def test_there_is_no_script_for_an_adapter(tmp_path):
     plan = plan_with(tmp_path)
-    with pytest.raises(Unscriptable, match="inside the tester"):
-        curl_script(replay_of(STORE, PROBE), replace(plan, target=replace(plan.target, adapter="a:b")))
+    with pytest.raises(Unscriptable, match="not plain HTTP"):
+        script_for(replay_of(STORE, PROBE), replace(plan, target=replace(plan.target, adapter="a:b")))
 
 
 class Merging(Notes):
@@ -185,47 +193,24 @@ class Merging(Notes):
         return 1
 
 
-class NumberedByTenant(Notes):
-    """To anyone but the writer, the writer's id names a customer's note."""
-
-    def _one(self, method, number, caller, text):
-        if self.notes.get(number, [None])[0] == caller:
-            return super()._one(method, number, caller, text)
-        self.reached = [*getattr(self, "reached", []), method]
-        return {"id": number, "body": "Payroll is due."}, 200
-
-
-class ReusesIds(Notes):
-    def _one(self, method, number, caller, text):
-        reply = super()._one(method, number, caller, text)
-        self.notes.setdefault(number, (caller, "Payroll is due."))
-        return reply
+class GivesAnothersId(Notes):
+    def add(self, owner, text):
+        super().add(owner, text)
+        self.notes[99] = (owner, "Payroll is due.")
+        return 99
 
 
 def run_on(tmp_path, app, *steps, **ops):
     with on_thread(app):
         plan = load_plan(notes_plan(tmp_path, app.url, **ops), {})
-        done = run(tmp_path, curl_script(replay_of(*steps), plan), URL=app.url)
+        done = run(tmp_path, script_for(replay_of(*steps), plan), URL=app.url)
     return done, [method for method, *_ in app.seen]
 
 
-def test_a_write_that_was_merged_into_a_customers_record_is_left(tmp_path):
-    done, methods = run_on(tmp_path, Merging(), STORE, PROBE)
+@pytest.mark.parametrize("service", [Merging, GivesAnothersId])
+def test_an_id_that_names_a_customers_record_is_not_deleted(tmp_path, service):
+    done, methods = run_on(tmp_path, service(), STORE, PROBE)
     assert "DELETE" not in methods and "left behind" in done.stderr
-
-
-@pytest.mark.parametrize("op", ["update", "delete"])
-def test_a_neighbour_changes_nothing_under_an_id_that_shows_it_another_record(tmp_path, op):
-    steps = (STORE, FIND, Step(1, op, "tamper", 0), Step(0, "get", "keep", 0))
-    done, _ = run_on(tmp_path, app := NumberedByTenant(), *steps)
-    assert (done.returncode, app.reached, app.notes) == (3, ["GET"], {})
-    assert run_on(tmp_path, Notes(), *steps)[0].returncode == 0
-
-
-def test_an_id_is_not_deleted_again_once_its_record_has_gone(tmp_path):
-    steps = (STORE, FIND, Step(0, "delete", "remove", 0), Step(0, "get", "gone", 0))
-    done, methods = run_on(tmp_path, ReusesIds(), *steps)
-    assert (done.returncode, done.stderr, methods.count("DELETE")) == (0, "", 1)
 
 
 def test_no_delete_is_sent_without_its_id(tmp_path):
@@ -245,5 +230,15 @@ def test_a_named_resource_has_a_script_too(tmp_path, traits, exit_code):
             replace(PROBE, op="note.get"),
             fixtures=(Fixture(0, resource="note"),),
         )
-        done = run(tmp_path, curl_script(replay, load_plan(path, {})), URL=app.url)
+        done = run(tmp_path, script_for(replay, load_plan(path, {})), URL=app.url)
     assert (done.returncode, app.notes) == (exit_code, {})
+
+
+def test_other_steps_are_shown_as_commands_that_refuse_an_unset_id(tmp_path):
+    steps = (STORE, FIND, Step(1, "delete", "tamper", 0), Step(0, "get", "keep", 0))
+    with on_thread(Notes()) as app:
+        lines = curl_commands(replay_of(*steps), load_plan(notes_plan(tmp_path, app.url), {}))
+        done = run(tmp_path, "\n".join(lines), URL=app.url)
+    assert sum(line.startswith("curl ") for line in lines) == 4
+    assert "# 3. B delete: aims at A's record" in lines
+    assert [method for method, *_ in app.seen] == ["POST"] and "id1" in done.stderr

@@ -5,13 +5,12 @@ import pytest
 from msgspec.structs import replace
 
 from tenantbleed.demo.workspace import PLAN_PATH
-from tenantbleed.model.episodes import Fixture, Step
-from tenantbleed.model.findings import Evidence, Example
+from tenantbleed.model.episodes import Fixture
 from tenantbleed.plan.abilities import Abilities
 from tenantbleed.plan.loading import load_plan
-from tenantbleed.report.curl import Unscriptable, curl_script
+from tenantbleed.report.curl import Unscriptable
 from tenantbleed.schedule.parents import with_parents
-from tests.report.test_curl import run
+from tests.report.test_curl import run, script_for
 from tests.support.notes_service import Notes, notes_plan, on_thread
 from tests.support.reports import PROBE, STORE, replay_of
 from tests.support.service import in_thread
@@ -33,26 +32,9 @@ def leak(op, **probe):
     return replace(replay, steps=episode.steps, fixtures=episode.fixtures, shows_at=None)
 
 
-MEMBERS = replay_of(
-    *(Step(who, "members.list", "nothing", who, compares=True, optional=True) for who in (0, 1, 0)),
-    Step(
-        1,
-        "members.list",
-        "probe",
-        0,
-        compares=True,
-        optional=True,
-        borrows=("tenant",),
-        borrows_in="url-and-body",
-    ),
-    fixtures=(Fixture(0, resource="members"), Fixture(1, topic=1, resource="members")),
-)
 CASES = {
     "open-child-list": leak("document.list", borrows=("project",)),
-    "open-titles": leak("document.search"),
-    "global-autocomplete": leak("document.suggest"),
     "trusted-org-header": leak("project.get", borrows=("tenant",)),
-    "open-members-list": MEMBERS,
 }
 
 
@@ -70,7 +52,7 @@ def projects(url):
 
 @pytest.mark.parametrize("fault", CASES)
 def test_the_script_shows_the_fault_and_not_its_mended_twin(tmp_path, fixed, fault):
-    script = curl_script(CASES[fault], PLAN)
+    script = script_for(CASES[fault], PLAN)
     with in_thread(fault) as faulty:
         for url, code in ((faulty, 1), (fixed, 0)):
             done = run(tmp_path, script, URL=url, **CALLERS)
@@ -78,20 +60,19 @@ def test_the_script_shows_the_fault_and_not_its_mended_twin(tmp_path, fixed, fau
 
 
 def test_an_upload_is_named_by_its_location_and_removed_before_its_parents(tmp_path, fixed):
-    done = run(tmp_path, curl_script(leak("attachment.get"), PLAN), URL=fixed, **CALLERS)
+    done = run(tmp_path, script_for(leak("attachment.get"), PLAN), URL=fixed, **CALLERS)
     assert (done.returncode, done.stderr, projects(fixed)) == (0, "", []), done.stdout
-    assert "Control: the owner reads" in done.stdout
 
 
 def test_a_wrong_credential_is_no_pass(tmp_path, fixed):
-    script = curl_script(leak("project.get", optional=True), PLAN)
+    script = script_for(leak("project.get", optional=True), PLAN)
     assert run(tmp_path, script, URL=fixed, **CALLERS | {"B_TOKEN": "stale"}).returncode == 3
 
 
 def test_a_parent_with_anothers_record_in_it_is_left(tmp_path):
     lists_all = replace(PLAN.ops["document.list"], request="GET /v2/notes", params={"in": "{project.id}"})
     ops = PLAN.ops | {"document.list": replace(lists_all, records="notes[].{id: id, content: text}")}
-    script = curl_script(leak("project.get"), replace(PLAN, ops=ops))
+    script = script_for(leak("project.get"), replace(PLAN, ops=ops))
     with in_thread() as url, httpx.Client(verify=False, trust_env=False) as client:
         headers = {"Authorization": f"Bearer {CALLERS['A_TOKEN']}", "X-Org": "north"}
         client.post(f"{url}/v2/notes", headers=headers, json={"text": "Payroll is due."}).raise_for_status()
@@ -106,41 +87,24 @@ def test_a_raw_body_in_the_plans_own_wording(tmp_path, traits, code):
     wording = '[fixtures]\nwording = "My {topic} locker is called {word}."'
     with on_thread(Notes(*traits)) as app:
         plan = load_plan(notes_plan(tmp_path, app.url, write=write, extra=wording), {})
-        done = run(tmp_path, curl_script(replay_of(STORE, replace(PROBE, op="get")), plan), URL=app.url)
+        done = run(tmp_path, script_for(replay_of(STORE, replace(PROBE, op="get")), plan), URL=app.url)
     assert (done.returncode, app.notes) == (code, {}), done.stdout
 
 
 def test_a_step_waits_for_the_records_age():
-    assert "\nsleep 4\n" in curl_script(leak("document.search", age=3.5), PLAN)
+    assert "\nsleep 4\n" in script_for(leak("document.search", age=3.5), PLAN)
 
 
 @pytest.mark.parametrize(
     ("replay", "evidence", "why"),
     [
-        (leak("document.feed"), {}, "no subscription of the owner's is a control"),
-        (leak("note.list", borrows=("cursor",)), {}, "no earlier step gives the owner a cursor"),
-        (leak("note.list", standing=True), {}, "cannot act on `standing`"),
-        (replace(leak("note.get"), code="stale-get"), {}, "cannot judge stale-get"),
-        (leak("document.search"), {"part": "id"}, "what leaked is an id"),
-        (leak("document.search"), {"encoding": "base64"}, "an encoded text"),
+        (leak("document.feed"), {}, "more than one plain request"),
+        (leak("note.list", borrows=("cursor",)), {}, "values from an earlier reply"),
+        (leak("document.search"), {"marker": None, "part": "id"}, "plain marker"),
+        (leak("document.search"), {"encoding": "base64"}, "plain marker"),
+        (leak("note.history"), {"source": 7}, "its own steps"),
     ],
 )
 def test_where_a_script_could_be_wrong_there_is_a_reason_instead(replay, evidence, why):
     with pytest.raises(Unscriptable, match=why):
-        curl_script(replay, PLAN, [example_of(replay, **evidence)])
-
-
-def test_a_leak_of_what_an_earlier_episode_wrote_has_no_script():
-    replay = leak("note.history")
-    assert curl_script(replay, PLAN, [example_of(replay)])
-    with pytest.raises(Unscriptable, match="outside its own steps"):
-        curl_script(replay, PLAN, [example_of(replay, source=7)])
-    with pytest.raises(Unscriptable, match="outside its own steps"):
-        curl_script(replace(replay, shows_at=0), PLAN)
-
-
-def example_of(replay, source=None, **evidence):
-    shown = Evidence(op="", status=200, **evidence)
-    return Example(
-        serial=0, episode=replay.episode(), step=1, at=0, owner="", reader="", evidence=shown, source=source
-    )
+        script_for(replay, PLAN, **evidence)

@@ -43,6 +43,11 @@ class ReplayFile(Struct, kw_only=True, omit_defaults=True, forbid_unknown_fields
     def fingerprint(self) -> str:
         return fingerprint_of(self.scenario, self.code, self.op)
 
+    @property
+    def has_failed(self) -> bool:
+        """Whether these very steps were ever seen to show the finding."""
+        return bool(self.reproduces and self.reproduces.reproduced)
+
     def episode(self) -> Episode:
         return Episode(
             number=0,

@@ -1,6 +1,7 @@
-"""A finding as a POSIX shell script around curl, where the order of requests is enough to show it."""
+"""A finding's steps for someone who has only curl."""
 
+from tenantbleed.report.curl.commands import curl_commands
 from tenantbleed.report.curl.script import curl_script
 from tenantbleed.report.curl.shell import Unscriptable
 
-__all__ = ["Unscriptable", "curl_script"]
+__all__ = ["Unscriptable", "curl_commands", "curl_script"]

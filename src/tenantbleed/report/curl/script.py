@@ -1,211 +1,234 @@
-"""Writes a replay file's steps as a shell script, in order, with the checks that judge them and clean up."""
+"""A POSIX shell script for a finding whose marker shows in a reply to requests that take turns.
 
-from collections.abc import Iterator, Sequence
+The script only creates and reads, and then deletes what a read by id shows to be its own.
+"""
+
+import json
+import re
+import shlex
+from collections.abc import Iterator, Mapping, Sequence
 from importlib.resources import files
 from math import ceil
+from typing import Any
 
+import jmespath
+
+from tenantbleed.model.episodes import Step
 from tenantbleed.model.findings import Example
-from tenantbleed.model.op_names import qualified, resource_of
+from tenantbleed.model.op_names import qualified
 from tenantbleed.model.replay_file import ReplayFile
 from tenantbleed.model.secrets import mask
 from tenantbleed.plan import schema
-from tenantbleed.plan.abilities import Abilities
-from tenantbleed.plan.placeholders import names_in
-from tenantbleed.report.curl.changes import Changes
-from tenantbleed.report.curl.claims import Claims
-from tenantbleed.report.curl.judging import NEEDS_EARLIER_DATA, POLLED, Judging
-from tenantbleed.report.curl.limits import obstacles
-from tenantbleed.report.curl.rounds import Rounds
+from tenantbleed.plan.placeholders import templates_of
+from tenantbleed.report.curl.commands import NAMESPACE, Commands
 from tenantbleed.report.curl.shell import Shell, Unscriptable
-from tenantbleed.report.curl.subscriptions import Subscriptions
-from tenantbleed.report.curl.transfers import Transfers, ok, say
-from tenantbleed.report.curl.values import ScriptValues
 from tenantbleed.report.lanes import diagram_for, step_texts
 from tenantbleed.report.words import plain
 
+_FRESH_LETTERS = 8  # of a made-up word: as many as {prefix} sends
 _UNREAD_ENCODINGS = ("base64", "hex", "escaped")
 
 
-def curl_script(replay: ReplayFile, plan: schema.Plan, examples: Sequence[Example] = ()) -> str:
-    """Raises Unscriptable where a script could say "clean" of a service that still has the fault."""
-    for obstacle in obstacles(replay, plan):
-        raise Unscriptable(obstacle)
-    writer = _ScriptWriter(replay, plan, examples)
-    script = writer.text()
-    if examples and replay.code.endswith(("-leak", "-injection")):
-        # A replay may owe its finding to the attempt before it, whereas a script runs once.
-        if not (evidence := [example.evidence for example in examples if example.source is None]):
-            raise Unscriptable(NEEDS_EARLIER_DATA)
-        legible = [e for e in evidence if e.encoding not in _UNREAD_ENCODINGS]
-        if writer.judging.sought.isdisjoint(each.part or "marker" for each in legible):
-            raise Unscriptable(
-                "what leaked is an id, an excerpt, an encoded text or a word that the probe itself sends"
-            )
+def curl_script(replay: ReplayFile, plan: schema.Plan, examples: Sequence[Example]) -> str:
+    """Raises Unscriptable where a script could pass a faulty service, or change another's record."""
+    seen = [each.evidence for each in examples if each.source is None]
+    if not any(each.marker and each.encoding not in _UNREAD_ENCODINGS for each in seen):
+        raise Unscriptable("no reply to its own steps showed a plain marker")
+    if replay.shows_at is None or not replay.has_failed:
+        raise Unscriptable("it has not been seen to reproduce")
+    script = "\n".join(_Script(replay, replay.shows_at, plan).lines()) + "\n"
     if mask(script, plan.secrets) != script:
         raise Unscriptable("it would hold one of the plan's secrets")
     return script
 
 
-class _ScriptWriter:
-    def __init__(self, replay: ReplayFile, plan: schema.Plan, examples: Sequence[Example]) -> None:
-        self._replay, self._plan, self._steps = replay, plan, replay.steps
-        abilities, self._shell, self._texts = Abilities(plan), Shell(plan), step_texts(replay)
-        self._values = ScriptValues(replay, abilities, self._shell)
-        self._transfers = Transfers(abilities, self._shell, self._values)
-        parts = (replay, abilities, self._shell, self._values, self._transfers)
-        self._changes, self.judging = Changes(*parts), Judging(*parts)
-        self._abilities = abilities
-        self._claims = Claims(replay, plan, self._shell, self._values, self._transfers, examples)
-        self._subscriptions = Subscriptions(replay, abilities, self._values, self._transfers, self.judging)
-        self._rounds = Rounds(replay, abilities, examples) if replay.code.endswith("-inference") else None
-        self._refusable: dict[int | None, int] = {}  # by fixture: the write that may have been turned away
+class _Script:
+    def __init__(self, replay: ReplayFile, shows_at: int, plan: schema.Plan) -> None:
+        self._replay, self._plan, self._shell = replay, plan, Shell(plan.secrets, escapes=True)
+        self._commands = Commands(replay, plan, self._shell)
+        self._steps, self._shown = replay.steps[: shows_at + 1], replay.steps[shows_at]
+        self._functions: list[str] = []
+        self._check_steps()
+        self._make_fresh()
 
-    def text(self) -> str:
-        revokes = (index for index, step in enumerate(self._steps) if self._abilities.is_revoke(step.op))
-        consents = [line for index in revokes for line in self._changes.before_revoking(index)]
-        main = [line for group in self._groups() for line in self._in_turn(group)]
-        main += self._subscriptions.verdicts()
-        if not self.judging.watched:
-            raise Unscriptable("none of its steps could show the fault to a script")
-        main += self.judging.late_controls()
-        stores = reversed(self._values.stores.items())  # children go before their parents
-        cleanup = [*self._subscriptions.hang_ups()]
-        cleanup += [line for fixture, index in stores for line in self._changes.removal(fixture, index)]
-        return "\n".join(
-            [
-                *self._opening(),
-                *consents,
-                *self._transfers.functions,
-                "clean_up() {",
-                *(f"  {line}" for line in cleanup),
-                '  rm -rf "$work"',
-                "}",
-                "work=$(mktemp -d) || exit 2",
-                "trap clean_up EXIT",
-                "trap 'give_up interrupted' HUP INT TERM",
-                *main,
-                "",
-                *dict.fromkeys(self.judging.doubts),
-                "echo 'PASS: it did not show this time'\n",
-            ]
-        )
+    def _check_steps(self) -> None:
+        fixtures, shown = self._replay.fixtures, self._shown
+        if self._replay.background or any(s.overlap or s.connection is not None for s in self._steps):
+            raise Unscriptable("its requests must overlap, or share a connection")
+        for step in self._steps:
+            op, fixture = self._plan.ops.get(step.op), fixtures[step.fixture or 0] if fixtures else None
+            if op is None or op.poll or op.listen or step.disturbance not in (None, "anonymous"):
+                raise Unscriptable(f"{step.op} is more than one plain request there")
+            is_plain = fixture and fixture.target is None and not fixture.shares and not step.borrows
+            is_read = op.surface and step.expect in ("find", "probe", "nothing")
+            if not (
+                is_read or (step.kind == "write" and step.expect == "store" and is_plain and not step.slot)
+            ):
+                raise Unscriptable(f"a script does not send {step.op}, which could change another's record")
+        if not any(
+            s.expect == "find" and s.fixture == shown.fixture and s.actor != shown.actor for s in self._steps
+        ):
+            raise Unscriptable("its steps do not show the owner finding the marker first")
 
-    def _opening(self) -> Iterator[str]:
+    def _make_fresh(self) -> None:
+        shell, binding, letters = self._shell, self._commands.binding, f"random a-z {_FRESH_LETTERS}"
+        shell.fresh("run", "echo tb$(random a-z 6)", NAMESPACE)
+        for number, fixture in enumerate(self._replay.fixtures):
+            marker, word = binding.token(number), binding.word(number, "text")[:_FRESH_LETTERS]
+            shell.fresh(f"marker{number + 1}", f"echo {marker[:6]}$(random 0-9a-f {len(marker) - 6})", marker)
+            shell.fresh(f"topic{abs(fixture.topic) + 1}", letters, binding.topic_of(number).words[0])
+            shell.fresh(f"title{number + 1}", letters, binding.word(number, "title")[:_FRESH_LETTERS])
+            shell.fresh(f"text{number + 1}", letters, word)
+            shell.fresh(f"Text{number + 1}", f'echo "$text{number + 1}"', word.capitalize())
+            shell.fresh(f"key{number + 1}", "uuid", binding.own_id(number))
+
+    def lines(self) -> Iterator[str]:
+        main = [line for index in range(len(self._steps)) for line in self._step(index)]
+        stores = [(number, step) for number, step in enumerate(self._steps, 1) if step.expect == "store"]
+        removals = [self._removal(number, step) for number, step in reversed(stores)]  # children go first
         shell, target = self._shell, self._plan.target
-        if target.proxy or target.tls.ca or target.tls.cert:
-            shell.word(shell.asked("CURL_OPTIONS", "curl's options for the plan's proxy or certificates"))
         yield f"#!/bin/sh\n# {plain(self._replay.fingerprint)}, with fresh data. Made by tenantbleed."
-        yield "# Exit 1 if it shows, 0 if it does not, 2 if something is not set, 3 if nothing was proved.\n#"
+        yield "# Exit 1 if it shows, 0 if it does not, 2 if something is not set, 3 if nothing was proved."
         for lane in diagram_for(self._replay, self._plan).lanes:
             yield f"#   {lane.name} is {plain(lane.relation)}"
-        yield "#\n# It reads from the environment:"
-        yield from (f"#   {name}: {plain(meaning)}" for name, meaning in shell.needs.items())
-        yield ""
         yield files("tenantbleed.report.curl").joinpath("functions.sh").read_text()
-        yield "unready=\nneed_tool curl" + ("\nneed_tool python3" if self._transfers.needs_python else "")
-        yield from (f'need {name} "${{{name}:-}}" {say(meaning)}' for name, meaning in shell.needs.items())
+        yield from (f'need {name} "${{{name}:-}}" {_say(meaning)}' for name, meaning in shell.needs.items())
         yield '[ -z "$unready" ] || exit 2'
         yield from (f"{name}=${{{name}%/}}" for name in shell.needs if name.endswith("_URL"))
-        options = ["-sS --globoff --path-as-is --compressed"]
-        options += [] if target.proxy else ["--noproxy *"]
-        options += [] if target.tls.verify else ["--insecure"]
-        options += ["--http2"] if target.http2 else []
-        yield f'options="{" ".join(options)} ${{TENANTBLEED_CURL_OPTIONS:-}}"'
+        options = f"--max-time {target.timeout:g}" + ("" if target.tls.verify else " --insecure")
+        yield f'options="{options}{"" if target.proxy else " --noproxy *"} ${{TENANTBLEED_CURL_OPTIONS:-}}"'
         yield f"attempts={self._plan.consistency.attempts} interval={self._plan.consistency.interval:g}"
         yield from (f"{name}={value}" for name, value in shell.assignments.items())
-        yield ""
+        yield from ("", *self._functions, "clean_up() {", *removals, '  rm -rf "$work"', "}")
+        yield "work=$(mktemp -d) || exit 2\ntrap clean_up EXIT\ntrap 'give_up interrupted' HUP INT TERM"
+        yield from (*main, "echo 'PASS: it did not show this time'")
 
-    def _groups(self) -> list[list[int]]:
-        """Steps that follow one another on a shared connection go to one curl, which keeps it open."""
-        groups: list[list[int]] = []
-        for index, step in enumerate(self._steps):
-            if step.expect == "remove" and self._is_left_to_clean_up(index):
-                continue
-            before = self._steps[groups[-1][-1]] if groups else None
-            joins = before and step.connection is not None and step.connection == before.connection
-            if before and joins and before.expect not in POLLED and step.expect not in POLLED:
-                groups[-1].append(index)
-            else:
-                groups.append([index])
-        for connection in {step.connection for step in self._steps} - {None}:
-            on_it = [
-                [self._steps[i] for i in group if self._steps[i].connection == connection] for group in groups
+    def _define(self, name: str, step: Step) -> str:
+        """Defines the function that sends the step. Its reply is kept under the same name."""
+        arguments, header = self._commands.arguments(step), self._plan.target.request_id_header
+        if header and not step.unmarked and step.actor != self._shown.actor:
+            marked = f"{header}: {self._shell.fresh('request', 'random a-z 24')}-"
+            arguments.append(f'-H {self._shell.word(marked)}"$(random a-z 6)"')
+        self._functions.append(f"{name}() {{\n  send {name} " + " \\\n    ".join(arguments) + "\n}")
+        return name
+
+    def _step(self, index: int) -> Iterator[str]:
+        step, number = self._steps[index], index + 1
+        name, op = self._define(f"step{number}", step), self._plan.ops[step.op]
+        failed = f'give_up "step {number} got status $(status {name})"'
+        yield f"\nprintf '%s\\n' {_say(f'{number}. {step_texts(self._replay)[index]}')}"
+        yield from [f"sleep {ceil(step.age)}"] * bool(step.age) + ["poll false"] * step.settle
+        if step.expect == "find":
+            yield f"check() {{ {name}; has {name} {self._sign(step.fixture or 0)}{_piece_key(op)}; }}"
+            yield f"poll check || give_up 'the owner never got its own marker at step {number}'"
+            return
+        yield name
+        if step.expect == "store":
+            yield f"answered {name} {_statuses(op)} || {failed}"
+            for capture, variable in self._commands.captures(step.fixture or 0, step.op).items():
+                source = op.capture.get(capture) or op.id or ""
+                yield f"{variable}=$({_extraction(name, source)})"
+                yield f'[ -n "${variable}" ] || give_up {_say(f"step {number} gave no {capture}")}'
+                yield f"{variable}_json=$({_extraction(name, source, 'json')})"
+            is_ours = self._is_ours(f"read{number}", step)
+            yield f"ours{number}() {{ {is_ours or 'false'}; }}"
+            if self._replay.fixtures[step.fixture or 0].is_parent:
+                if not is_ours:
+                    raise Unscriptable(f"no read by id can show whose record {step.op} gives")
+                yield f"poll ours{number} || give_up 'the record of step {number} is not shown to be ours'"
+        elif step is self._shown:
+            key = _piece_key(op)
+            signs = [
+                self._sign(step.fixture or 0),
+                *(['"$request"'] * ("request" in self._shell.assignments)),
             ]
-            together = max(len({step.actor for step in group}) for group in on_it)
-            if together == 1 and len({step.actor for group in on_it for step in group}) > 1:
-                raise Unscriptable("two callers must share a connection across several commands")
-        return groups
+            yield f"if {' || '.join(f'has {name} {sign}{key}' for sign in signs)}; then found {number}; fi"
+            # Unless the request names another's record, a 403 more likely says that a credential is wrong.
+            traits = self._commands.abilities.ops[step.op]
+            may_be_refused = traits.by_id or step.borrows or step.via_owner or step.slot or step.disturbance
+            refusals = [*op.status.refused, 400, 403, 404, 422] if may_be_refused else []
+            yield f"answered {name} {_statuses(op, *refusals, *[401] * bool(step.disturbance))} || {failed}"
+            if op.next:
+                yield f"case $({_extraction(name, op.next)}) in ''|false) ;; *) give_up 'more pages' ;; esac"
+            elif traits.pages and self._plan.identities.accounts:
+                raise Unscriptable("the record might only be on a later page")
 
-    def _is_left_to_clean_up(self, index: int) -> bool:
-        """A parent goes after what is in it, and a planted record or a revoked user's may be out of reach."""
-        step = self._steps[index]
-        fixture = self._replay.fixtures[step.fixture or 0]
-        return fixture.is_parent or fixture.target is not None or self.judging.revoked_at(step.actor) < index
+    def _sign(self, fixture: int) -> str:
+        """The record's marker, or else a made-up word of its text or title."""
+        store = next((step for step in self._steps if step.carries == fixture), None)
+        if store is None:
+            raise Unscriptable("what leaked was written outside its own steps")
+        binding, names = self._commands.binding, self._commands.abilities.ops[store.op].names
+        text = binding.content(fixture) if names & {"content", "query"} else binding.title(fixture)
+        signs = (binding.token(fixture), binding.word(fixture, "text"), text.split()[0])
+        return self._shell.word(next(sign for sign in signs if sign in text.lower()))
 
-    def _in_turn(self, group: list[int]) -> Iterator[str]:
-        """Steps about a record are left out if its write was refused."""
-        write = self._refusable.get(self._steps[group[0]].fixture)
-        yield from self._rounds.before(group[0]) if self._rounds else ()
-        yield "" if write is None else f"\nif {self._accepted(write)}; then"
-        yield from self._send(group)
-        yield from [] if write is None else ["fi"]
-        if rounds := self._rounds:
-            for index in group:
-                yield from rounds.after(index, self._values, self._transfers, self.judging)
+    def _is_ours(self, name: str, store: Step) -> str:
+        """A test that the write's id names a record with only the script's text. Empty if there is none."""
+        fixture, abilities = store.fixture or 0, self._commands.abilities
+        get = abilities.ops.get(qualified(abilities.ops[store.op].resource, "get"))
+        if get is None or not get.by_id:
+            return ""
+        self._define(name, Step(store.actor, get.name, "find", fixture, unmarked=True))
+        values = self._commands.binding.values(store, abilities.ops[store.op])
+        written = [values, templates_of(self._plan.ops[store.op], headers=False)]
+        texts = self._shell.word(json.dumps(written, default=str, ensure_ascii=False))
+        return f"{name}; only_ours {name} {self._sign(fixture)} {texts}"
 
-    def _accepted(self, index: int) -> str:
-        return f"answered {index + 1} {ok(self._plan.ops[self._steps[index].op])}"
-
-    def _send(self, group: list[int]) -> Iterator[str]:
-        name, steps = f"step{group[0] + 1}", [self._steps[index] for index in group]
-        yield from (f"printf '%s\\n' {say(f'{index + 1}. {self._texts[index]}')}" for index in group)
-        if self._abilities.ops[steps[0].op].listens:
-            yield from self._subscriptions.open(group[0])
-            return
-        for index, step in zip(group, steps, strict=True):
-            yield from self._claims.look_up(index) if step.claims else ()
-            yield from self._changes.before_planting(index) if step.expect == "store" else ()
-        if len(group) == 1:
-            self._transfers.define_whole(name, str(group[0] + 1), steps[0])
+    def _removal(self, number: int, store: Step) -> str:
+        abilities, fixture = self._commands.abilities, store.fixture or 0
+        resource = abilities.of(abilities.ops[store.op].resource)
+        delete, tests = resource.kinds.get("delete"), [f"poll ours{number} 2>/dev/null"]
+        # Deleting a parent deletes what is in it, so its lists must be empty and it must count nothing.
+        for turn, child in enumerate(map(abilities.of, resource.children)):
+            listing = child.kinds.get("list")
+            if listing and child.written and set(listing.parents) - set(resource.parents) == {resource.name}:
+                name = self._define(
+                    f"inside{number}_{turn}", Step(store.actor, listing.name, "nothing", fixture)
+                )
+                tests += [name, f"is_empty {name}"]
+        tests += [f"counts_nothing read{number}"] * bool(resource.children)
+        if delete and delete.by_id:
+            name = self._define(f"remove{number}", Step(store.actor, delete.name, "remove", fixture))
+            tests += [name, f"answered {name} {_statuses(self._plan.ops[delete.name])}"]
         else:
-            self._transfers.define(name, [(str(index + 1), self._steps[index]) for index in group])
-        if age := max(step.age for step in steps):
-            yield f"sleep {ceil(age)}"
-        for index in group:
-            if self._steps[index].kind in ("update", "delete"):
-                yield from self._changes.before_change(index)
-        if any(step.settle for step in steps):
-            yield "poll false"
-        if steps[0].expect not in POLLED:
-            yield name
-        # Ids come first, so that whatever ends the script, the records can be removed.
-        for index in group:
-            yield from self._note_store(index)
-        for index, step in zip(group, steps, strict=True):
-            yield from self.judging.judge(index, name)
-            if step.expect == "store" and self._replay.fixtures[step.fixture or 0].is_parent:
-                yield from self._changes.after_parent(index)
-            yield from self._subscriptions.await_news(index)
+            tests = ["false"]
+        left = f"echo 'The record of step {number} may be left behind' >&2"
+        return f"  ! answered step{number} '[^4].*' || ( {' && '.join(tests)} ) || {left}"
 
-    def _note_store(self, index: int) -> Iterator[str]:
-        step, op, label = self._steps[index], self._plan.ops[self._steps[index].op], str(index + 1)
-        if step.carries is None:
-            return
-        self._values.note_store(index)
-        if may_be_refused := self.judging.may_be_refused(step):
-            self._refusable[step.carries] = index
-        if step.kind != "write":
-            return
-        in_json = names_in([each.json for each in self._plan.ops.values()])
-        for turn, (name, source) in enumerate((({"id": op.id} if op.id else {}) | op.capture).items()):
-            variable = f"id{step.carries + 1}_{turn}"
-            is_json = isinstance(source, str) and not source.startswith("header:")
-            typed = is_json and bool(in_json & {name, qualified(resource_of(step.op), name)})
-            yield f"{variable}=$({self._transfers.extraction(label, source)})"
-            if typed:
-                yield f"{variable}_json=$({self._transfers.extraction(label, source, 'json')})"
-            self._values.capture(step.carries, name, self._shell.extracted(variable, typed=typed))
-            if step.disturbance is None:
-                why = say(f"step {label} gave no {name}; its status was ")
-                refused = f"! {self._accepted(index)} || " if may_be_refused else ""
-                yield f'{refused}[ -n "${variable}" ] || give_up {why}"$(status {label})"'
+
+def _say(text: str) -> str:
+    return shlex.quote(plain(text))
+
+
+def _piece_key(op: schema.Operation) -> str:
+    """For a stream, the argument that names the JSON key of its pieces."""
+    keys = re.findall(r"[A-Za-z_]\w*", op.text) if op.stream and isinstance(op.text, str) else []
+    return f" {keys[-1]}" if keys else ""
+
+
+def _statuses(op: schema.RequestSpec, *more: int) -> str:
+    """A pattern for the statuses that mean success, and any more."""
+    return shlex.quote("|".join(map(str, dict.fromkeys([*(op.status.ok or ["2.."]), *more]))))
+
+
+def _extraction(reply: str, source: schema.Expression, form: str = "text") -> str:
+    """A command that prints the expression's value, or nothing."""
+    if isinstance(source, schema.Match):
+        command = f"{_extraction(reply, source.source)} | matched {shlex.quote(source.pattern)}"
+    elif source.startswith("header:"):
+        command = f"header {reply} {shlex.quote(source[7:].strip().lower())}"
+    elif source.startswith("cookie:"):
+        raise Unscriptable("a script cannot capture a cookie")
+    else:
+        return f"field {reply} {shlex.quote(json.dumps(_keys(jmespath.compile(source).parsed)))} {form}"
+    return command if form == "text" else f'printf \'"%s"\' "$(in_json "$({command})")"'
+
+
+def _keys(node: Mapping[str, Any]) -> list[str | int]:
+    """The keys and indexes of a JMESPath expression that is nothing more."""
+    if node["type"] in ("field", "index"):
+        return [node["value"]]
+    if node["type"] in ("subexpression", "index_expression", "pipe", "identity", "current"):
+        return [key for child in node["children"] for key in _keys(child)]
+    raise Unscriptable("an id is found by more than a plain path")

@@ -35,11 +35,12 @@ def quantile(fraction, name, by=""):
     return f"histogram_quantile({fraction}, {rate(f'{name}_bucket', f'le, {by}' if by else 'le')})"
 
 
-def panel(builder, title, meaning, unit, queries):
+def panel(builder, title, meaning, unit, queries, *, instant=False):
     """`queries` maps each legend to its expression."""
     builder.title(title).description(meaning).unit(unit).datasource(SOURCE).min(0)
     for letter, (legend, expression) in zip("ABCD", queries.items(), strict=False):
-        builder.with_target(prometheus.Dataquery().ref_id(letter).expr(expression).legend_format(legend))
+        query = prometheus.Dataquery().ref_id(letter).expr(expression).legend_format(legend)
+        builder.with_target(query.instant() if instant else query)
     return builder
 
 
@@ -59,10 +60,18 @@ def number(title, meaning, expression, *, alarm=None):
     return latest(builder, colours).graph_mode(common.BigValueGraphMode.NONE).span(4).height(4)
 
 
-def bars(title, meaning, label, expression, *, alarm=None):
-    builder = panel(bargauge.Panel(), title, meaning, "short", {"{{" + label + "}}": expression})
+def bars(title, meaning, label, expression, *, alarm=None, instant=False):
+    queries = {"{{" + label + "}}": expression}
+    builder = panel(bargauge.Panel(), title, meaning, "short", queries, instant=instant)
+    builder.display_name("${__field.labels." + label + "}")  # or a lone bar would have no name
     colours = [(None, "green"), (1, alarm)] if alarm else [(None, "blue")]
     return latest(builder, colours).orientation(common.VizOrientation.HORIZONTAL).span(8).height(9)
+
+
+def ranked_routes(title, meaning, pick, name, *, alarm=None):
+    """Ranked once, by the last counts. A range query would pick other routes at each of its steps."""
+    counts = summed(f"last_over_time({metric(name)}[$__range])", "route")
+    return bars(title, meaning, "route", f"{pick}(15, {counts})", alarm=alarm, instant=True)
 
 
 def leaks_by(label):
@@ -95,18 +104,18 @@ def leak_panels():
         number("Cleanup backlog", "Records not removed so far.", total("cleanup_backlog"), alarm="orange"),
         *(leaks_by(label) for label in ("boundary", "surface", "scenario", "severity")),
         bars("Routes", "What the run has shown of each route.", "state", total("routes", by="state")),
-        bars(
+        ranked_routes(
             "Leaks by route",
             "The 15 routes with the most. Known findings included.",
-            "route",
-            f"topk(15, {total('route_leaks_total', by='route')})",
+            "topk",
+            "route_leaks_total",
             alarm="red",
         ),
-        bars(
+        ranked_routes(
             "Least probed routes",
             "The plan's 15 routes with the fewest controlled probes. One with none is not tested.",
-            "route",
-            f"bottomk(15, {total('route_probes_total', by='route')})",
+            "bottomk",
+            "route_probes_total",
         ),
         graph(
             "Leaks so far",

@@ -23,7 +23,7 @@ EXPECTED = {
     "open-members-list": ("borrowed-id", 4, "naming the owner's tenant but not in the headers"),
     "cursor-carries-scope": ("borrowed-id", 7, "naming the owner's cursor"),
     "shared-connection": ("hold", 8, "document.search"),
-    "reused-id-history": ("reused-id", 7, "note.history"),
+    "reused-id-history": ("after-delete", 7, "note.history"),
 }
 
 

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from tenantbleed.demo import app, identity
 from tenantbleed.demo.parts import Parts
+from tenantbleed.model.replay_file import Reproduction
 from tenantbleed.plan.schema import Known
 from tenantbleed.replay.attempts import replay_file, shrink_file
 from tenantbleed.replay.composing import compose
@@ -90,7 +91,7 @@ def test_an_abort_is_kept_and_the_rest_goes(serve, fault, scenario):
     file = first_that(lambda file: len(file.steps) <= 6, plan, schedule, findings)
     assert any(step.disturbance == "abort" for step in file.steps)
     assert file.reproduces.reproduced
-    assert replay_file(serve(), replace(file, reproduces=None), 1).exit_code == 0
+    assert replay_file(serve(), replace(file, reproduces=Reproduction(1, 1)), 1).exit_code == 0
 
 
 class CrowdedContext(identity.Context):
@@ -169,6 +170,16 @@ def test_the_file_shows_an_operation_that_the_plan_does_not_accept(serve):
     findings = {name: tally_of(probing(schedule, "search"), probing(schedule, "get"))}
     file = confirmed(plan, schedule, findings)[0][name]
     assert (file.steps[file.shows_at].op, file.shrunk) == ("get", True)
+
+
+def test_by_default_every_finding_is_replayed_however_little_time_shrinking_has(serve, monkeypatch):
+    monkeypatch.setattr("tenantbleed.replay.confirming._BASE_SECONDS", 0.0)
+    monkeypatch.setattr("tenantbleed.replay.confirming._SECONDS_EACH", 0.0)
+    plan = serve("no-tenant-filter", "unscoped-get")
+    schedule = Schedule(plan, 1)
+    findings = {f"{op}:tenant-leak": tally_of(probing(schedule, op)) for op in ("get", "search")}
+    files, _ = confirmed(plan, schedule, findings, seconds=None)
+    assert [(file.has_failed, file.shrunk) for file in files.values()] == [(True, False)] * 2
 
 
 def test_every_code_has_a_turn_before_any_has_two():

@@ -32,11 +32,11 @@ def test_a_file_saved_on_windows_reads_the_same(tmp_path, encoding):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("", "is not JSON"),
+        ("", "is empty"),
         (SAMPLE.read_text()[:200], "is not JSON"),
         ("[" * 100_000, "nested too deeply"),
-        ('{"format": 1, "verdict": "FAIL"}', "has no `format` and `steps`"),
-        ('{"format": 2, "scenes": []}', "format 2, newer"),
+        ('{"format": 1, "verdict": "FAIL"}', "is not a replay file"),
+        ('{"format": 2, "scenes": []}', "format 2, which is newer"),
         ('{"format": 1, "format": 1}', "stands twice"),
         (" " * (LARGEST_FILE + 1), "over the limit"),
     ],

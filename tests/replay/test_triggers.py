@@ -5,7 +5,7 @@ from msgspec.structs import replace
 
 from tenantbleed.model.episodes import Fixture, Principal, Step
 from tenantbleed.model.errors import UsageError
-from tenantbleed.model.replay_file import REPLAY_FORMAT, ReplayFile
+from tenantbleed.model.replay_file import REPLAY_FORMAT, ReplayFile, Reproduction
 from tenantbleed.plan.loading import load_plan
 from tenantbleed.replay.attempts import replay_file, shrink_file
 from tests.support.memos import OPS, Memos, serving
@@ -22,6 +22,7 @@ def file_of(*steps, **fields):
         cast=(Principal(0, 0), Principal(1, 0, 2)),
         fixtures=(Fixture(0),),
         steps=(STORE, *steps, REMOVE),
+        reproduces=Reproduction(10, 10),
         **fields,
     )
 

@@ -134,6 +134,8 @@ def test_the_commonest_advice_ends_every_format(tmp_path, capsys):
     assert [path.name for path in tmp_path.iterdir() if "set b = 2" not in path.read_text()] == []
 
 
-@pytest.mark.parametrize(("stated", "exit_code"), [(None, 3), (Reproduction(10, 10), 0)])
-def test_a_clean_replay_clears_a_leak_seen_amid_load_only_once_it_was_measured(stated, exit_code):
-    assert Replayed(stated, amid_load=True, attempts=10, controlled=10).exit_code == exit_code
+@pytest.mark.parametrize(
+    ("stated", "exit_code"), [(None, 3), (Reproduction(6, 0), 3), (Reproduction(10, 10), 0)]
+)
+def test_a_replay_file_that_was_never_seen_to_fail_cannot_pass(stated, exit_code):
+    assert Replayed(stated, attempts=10, controlled=10).exit_code == exit_code

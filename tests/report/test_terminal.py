@@ -26,7 +26,7 @@ def test_the_verdict_is_first_and_last():
     assert (
         lines[0]
         == lines[-1]
-        == "FAIL: 2 findings (2 critical); 2 of 3 routes tested; 1 known finding; 1 threshold broken"
+        == "FAIL: 1 finding (1 critical); 2 of 3 routes tested; 1 known finding; 1 threshold broken"
     )
     assert "context-bleed failed" in lines[1]
 

@@ -29,7 +29,6 @@ _TRIES_TO_START = range(10, 101)
 @dataclass
 class Replayed:
     stated: Reproduction | None = None  # the file's own rate
-    amid_load: bool = False
     attempts: int = 0
     reproduced: int = 0
     controlled: int = 0  # attempts in which it showed, or would have
@@ -47,11 +46,10 @@ class Replayed:
             return "it was interrupted"
         if 2 * self.controlled <= self.attempts:
             return f"{self.controlled} of {self.attempts} attempts were controlled ({self.reason})"
-        if self.stated and self.stated.attempts and not self.stated.reproduced:
-            return "the file says that it never reproduced, even before any fix"
-        if self.amid_load and not (self.stated and self.stated.attempts):
-            return "it was seen amid load and never replayed. Run `shrink` on the unfixed service"
-        if self.stated and self.controlled < (needed := attempts_needed(self.stated)):
+        if not (self.stated and self.stated.reproduced):
+            how = "never reproduced" if self.stated and self.stated.attempts else "was never replayed"
+            return f"the file {how}, even before any fix. Run `shrink` on the unfixed service"
+        if self.controlled < (needed := attempts_needed(self.stated)):
             rate = f"{self.stated.reproduced} times in {self.stated.attempts}"
             return f"the file reproduces {rate}, so it takes {needed} controlled attempts. Raise --times"
         return None
@@ -97,7 +95,7 @@ def _check_fit(plan: Plan, file: ReplayFile) -> None:
 
 
 async def _replay(plan: Plan, file: ReplayFile, times: int) -> Replayed:
-    result, unanswered, showed = Replayed(file.reproduces, file.amid_load), 0, False
+    result, unanswered, showed = Replayed(file.reproduces), 0, False
     async with _own_runner(plan, file, result.warnings) as runner:
         try:
             while result.attempts < times and unanswered < _UNANSWERED_TO_GIVE_UP:

@@ -8,6 +8,7 @@ from tenantbleed.judge.lifecycle_races import race_over
 from tenantbleed.model.episodes import HOOKS, Step, Timing, beats
 from tenantbleed.model.replay_file import ReplayFile
 from tenantbleed.replay.editing import READS, Candidate, alone, beat_of, changed, inserted, is_leak, reordered
+from tenantbleed.scenarios.catalogue import KINDS
 
 _ABORT_POINTS = (0.0, 0.3, 0.15, 0.5, 0.7, 0.9)  # early ones first: a timer that overshoots spoils late ones
 _LEAST_ABORT_GAP = 1.0  # so that the service has noticed the hang-up before the next caller comes
@@ -86,7 +87,7 @@ def transplanted(case: Candidate, solved: Candidate) -> Iterator[Candidate]:
     file, donor = case.file, solved.file
     if file.shows_at is None or case.subject is None or solved.subject is None or donor.shows_at is None:
         return
-    anonymous = "anonymous-leak" in (file.code, donor.code)
+    anonymous = "anonymous" in (KINDS[file.code].boundary, KINDS[donor.code].boundary)
     if len(donor.cast) != 2 or anonymous or not (is_leak(file.code) and is_leak(donor.code)):
         return
     fixture = file.fixtures[case.subject]

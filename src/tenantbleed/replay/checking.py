@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator
 
-from tenantbleed.judge.severity import is_code
 from tenantbleed.model.episodes import Step
 from tenantbleed.model.op_names import table_of
 from tenantbleed.model.replay_file import ReplayFile
 from tenantbleed.model.vocabulary import BOUNDARIES
 from tenantbleed.plan.abilities import Abilities
 from tenantbleed.plan.schema import Plan
+from tenantbleed.scenarios.catalogue import KINDS, scenario_named
 from tenantbleed.schedule.borrowing import Borrowing
 from tenantbleed.schedule.population import Population
 from tenantbleed.schedule.soundness import episode_flaws, episode_misfits
@@ -21,7 +21,7 @@ _NAME = re.compile(r"[^\s:]{1,100}")
 
 def flaws(file: ReplayFile) -> Iterator[str]:
     """Read only the first: each check relies on those before it."""
-    if not is_code(file.code):
+    if file.code not in KINDS:
         yield f"`code` is {file.code[:40]!r}, which is no finding that this version knows"
     if not (_NAME.fullmatch(file.scenario) and file.scenario.isprintable()):
         yield "`scenario` is not a scenario's id"
@@ -39,7 +39,7 @@ def flaws(file: ReplayFile) -> Iterator[str]:
 
 def misfits(file: ReplayFile, abilities: Abilities) -> Iterator[str]:
     """What the file needs and the plan lacks."""
-    population, boundary = Population(abilities), file.code.partition("-")[0]
+    population, boundary = Population(abilities), KINDS[file.code].boundary
     for episode in (file.episode(), *(file.background.episodes if file.background else ())):
         yield from episode_misfits(episode, abilities, population)
     for step in file.steps:
@@ -50,7 +50,11 @@ def misfits(file: ReplayFile, abilities: Abilities) -> Iterator[str]:
 
 def is_single_use(scenario: str, plan: Plan) -> bool:
     """Whether an attempt revokes an existing account, which the plan has no way to restore."""
-    return scenario == "revocation" and bool(plan.identities.accounts) and not plan.setup.get("user")
+    return _revokes(scenario) and bool(plan.identities.accounts) and not plan.setup.get("user")
+
+
+def _revokes(name: str) -> bool:
+    return bool((scenario := scenario_named(name)) and scenario.revokes)
 
 
 def _lost_triggers(
@@ -70,12 +74,7 @@ def _lost_triggers(
     if step.claims and not ("metadata" in op.names if step.claims == "metadata" else op.has_body):
         yield f"it sends the owner's ids in the {step.claims}, and [{table}] has none"
     # A delete borrows only to reach a planted record, and a revoked user only what it shares by right.
-    if (
-        step.borrows
-        and step.fixture is not None
-        and step.expect != "remove"
-        and file.scenario != "revocation"
-    ):
+    if step.borrows and step.fixture is not None and step.expect != "remove" and not _revokes(file.scenario):
         borrowing = Borrowing(abilities, population)
         sides = file.cast[file.fixtures[step.fixture].lender], file.cast[step.actor]
         allowed = set(borrowing.handles(op, *sides)).union(*borrowing.lent(op, *sides))

@@ -16,6 +16,7 @@ from tenantbleed.model.episodes import (
     number_of,
 )
 from tenantbleed.model.findings import Example, StepTiming, split_fingerprint
+from tenantbleed.model.op_names import qualified, resource_of
 from tenantbleed.model.replay_file import REPLAY_FORMAT, ReplayFile
 from tenantbleed.replay.editing import aimed_at, alone, reordered
 from tenantbleed.scenarios.schedule import Schedule
@@ -85,7 +86,7 @@ class _Merger:
     def stand(self, owner: Principal, op: str) -> None:
         """The run's standing record becomes one of the file's, on a topic that each attempt has afresh."""
         self._cast.append(replace(owner, session=1 + self._number("session", "standing")))
-        self._keep_standing(len(self._cast) - 1, op)
+        self._keep_standing(len(self._cast) - 1, op, is_found=True)
 
     def add(self, episode: Episode, timings: Sequence[StepTiming]) -> list[_Beat]:
         track = self._tracks = self._tracks + 1
@@ -145,7 +146,7 @@ class _Merger:
     def finish(self, file: ReplayFile, groups: list[list[_Beat]]) -> ReplayFile:
         askers = [index for index, step in enumerate(self.steps) if step.standing]
         if askers and self._standing is None:
-            self._keep_standing(self.steps[askers[0]].actor, None)
+            self._keep_standing(self.steps[askers[0]].actor, self.steps[askers[0]].op, is_found=False)
         file = replace(file, cast=tuple(self._cast), fixtures=tuple(self._fixtures))
         for index in askers:
             self.steps[index] = aimed_at(file, self.steps[index], self._standing or 0)
@@ -184,17 +185,18 @@ class _Merger:
                 order.append(index)
         return order
 
-    def _keep_standing(self, actor: int, op: str | None) -> None:
-        slot = self._standing = len(self._fixtures)
-        self._fixtures.append(Fixture(actor, topic=self._number("topic", STANDING_TOPIC)))
-        first = len(self.steps)
-        self.steps.append(Step(actor, "write", "store", slot, carries=slot))
-        if op and any(read.name == op for read in self._abilities.record_reads):
+    def _keep_standing(self, actor: int, op: str, *, is_found: bool) -> None:
+        slot, ops = len(self._fixtures), self._abilities.of(resource_of(op))
+        topic = self._number("topic", STANDING_TOPIC)
+        self._fixtures.append(Fixture(actor, topic=topic, resource=ops.name, distinct=True))
+        self._standing, first = slot, len(self.steps)
+        self.steps.append(Step(actor, qualified(ops.name, "write"), "store", slot, carries=slot))
+        if is_found and any(read.name == op for read in ops.record_reads):
             self.steps.append(Step(actor, op, "find", slot))
         self._opening += range(first, len(self.steps))
-        if "delete" in self._abilities.ops:
+        if "delete" in ops.kinds:
             self._closing.append(len(self.steps))
-            self.steps.append(Step(actor, "delete", "remove", slot))
+            self.steps.append(Step(actor, ops.kinds["delete"].name, "remove", slot))
 
     def _number(self, kind: str, key: Hashable) -> int:
         numbers = self._numbers.setdefault(kind, {})

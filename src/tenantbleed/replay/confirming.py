@@ -1,4 +1,4 @@
-"""After a run: replay each finding, shrink it and measure it, within one time limit."""
+"""After a run: replay every finding, and then shrink and measure as many as the time allows."""
 
 from collections import Counter
 from collections.abc import Callable
@@ -9,10 +9,9 @@ from time import monotonic
 from msgspec.structs import replace
 
 from tenantbleed.engine.session import Session
-from tenantbleed.judge.severity import severity_of
 from tenantbleed.model.findings import split_fingerprint
 from tenantbleed.model.recovery import Leftover
-from tenantbleed.model.replay_file import Background, ReplayFile
+from tenantbleed.model.replay_file import Background, ReplayFile, Reproduction
 from tenantbleed.model.tally import FindingTally
 from tenantbleed.model.vocabulary import SEVERITIES
 from tenantbleed.replay.candidates import forced, shortcuts, steadier, transplanted
@@ -22,10 +21,13 @@ from tenantbleed.replay.editing import Candidate
 from tenantbleed.replay.episodes import OnAttempt
 from tenantbleed.replay.runner import AttemptRunner, Stopped
 from tenantbleed.replay.shrinking import Damaged, Shrinker
+from tenantbleed.scenarios.catalogue import KINDS
 from tenantbleed.scenarios.schedule import Schedule
 
 _BACKGROUND_EPISODES = 16
 _LEAST_SECONDS = 0.5  # for one finding: among hundreds, equal shares would finish none
+_BASE_SECONDS, _SECONDS_EACH = 10.0, 3.0  # for shrinking, by default; the second for each distinct finding
+_SECONDS_TO_REPRODUCE = 20.0  # at most, for a distinct finding; most take a few attempts
 _MOST_HINTS = 3
 _TRIES_ALONE = 6
 _TRIES_AMID_LOAD = 10
@@ -36,28 +38,44 @@ async def confirm(
     schedule: Schedule,
     findings: dict[str, FindingTally],
     *,
-    seconds: float,
+    seconds: float | None,
     concurrency: int,
     first_serial: int,
     on_result: Callable[[str, ReplayFile], None],
     on_attempt: OnAttempt | None = None,
 ) -> list[Leftover]:
-    """Gives what it could not remove."""
-    end, runner = monotonic() + seconds, AttemptRunner(session, first_serial, on_attempt)
+    """Gives what it could not remove. Without `seconds`, the time grows with the number of findings."""
+    runner = AttemptRunner(session, first_serial, on_attempt)
     runner.needs_reset = True
     background = _background(schedule, concurrency)
     accepted = {known.fingerprint: known.ops for known in session.plan.known}
-    confirmations = []
+    confirmations: list[_Confirmation] = []
     for fingerprint in in_turn(findings):
-        if is_single_use(split_fingerprint(fingerprint).scenario, session.plan):
-            continue
         finding = findings[fingerprint]
         ops = finding.ops.keys() | {example.evidence.op for example in finding.examples}
         ops = ops - set(accepted.get(fingerprint, ())) or ops
-        if examples := [e for e in finding.examples_of(ops) if e.episode.phase != "access"]:
-            files = [compose(fingerprint, example, schedule) for example in examples]
+        examples = [each for each in finding.examples_of(ops) if each.episode.phase != "access"]
+        if not (files := [compose(fingerprint, example, schedule) for example in examples]):
+            continue
+        if not is_single_use(files[0].scenario, session.plan):
             confirmations.append(_Confirmation(runner, fingerprint, files, ops, on_result))
-    weights = _weights(confirmations)
+        elif not files[0].amid_load:
+            # No account is left to revoke, but these are the very steps that failed in the run.
+            on_result(fingerprint, replace(files[0], reproduces=Reproduction(1, 1)))
+    # Findings on the same operations are mostly one defect, so the first of them stands for the others.
+    distinct = list({(frozenset(each.ops), each.subject): each for each in reversed(confirmations)}.values())[
+        ::-1
+    ]
+    if seconds is None:
+        for confirmation in distinct:
+            await confirmation.reproduce_by(monotonic() + _SECONDS_TO_REPRODUCE)
+        seconds = _BASE_SECONDS + _SECONDS_EACH * len(distinct)
+    end = monotonic() + seconds
+    # A file that was never seen to fail is no regression test, so replaying comes before any shrinking.
+    echoes = [each for each in confirmations if each not in distinct]
+    for confirmation in (*distinct, *echoes) if len(confirmations) > 1 else ():
+        await confirmation.reproduce_by(min(monotonic() + seconds / 4, end - seconds / 2))
+    weights = _weights(confirmations, distinct)
     # The second round spends what the quick ones left over on those that ran out of time.
     for _ in range(2):
         waiting = [each for each in confirmations if not each.done]
@@ -80,15 +98,15 @@ def in_turn(findings: dict[str, FindingTally]) -> list[str]:
     for fingerprint in sorted(findings, key=lambda name: findings[name].first_seen):
         _, code, op = split_fingerprint(fingerprint)
         turns.update([code, (code, op)])
-        ranks[fingerprint] = (turns[code, op], min(turns[code], 2), SEVERITIES.index(severity_of(code)))
+        ranks[fingerprint] = (turns[code, op], min(turns[code], 2), SEVERITIES.index(KINDS[code].severity))
     return sorted(ranks, key=ranks.__getitem__)
 
 
-def _weights(confirmations: list["_Confirmation"]) -> dict["_Confirmation", int]:
-    """Shares of the time: most for the first finding, and more for the first of each code."""
-    firsts = {each.code: each for each in reversed(confirmations)}
-    weights = {each: 4 if firsts[each.code] is each else 1 for each in confirmations}
-    return weights | dict.fromkeys(confirmations[:1], 16)
+def _weights(
+    confirmations: list["_Confirmation"], distinct: list["_Confirmation"]
+) -> dict["_Confirmation", int]:
+    """Shares of the time: most for the first finding, and more for a distinct one than for an echo."""
+    return dict.fromkeys(confirmations, 1) | dict.fromkeys(distinct, 4) | dict.fromkeys(confirmations[:1], 16)
 
 
 def _background(schedule: Schedule, concurrency: int) -> Background | None:
@@ -112,17 +130,27 @@ class _Confirmation:
         ops: set[str],
         on_result: Callable[[str, ReplayFile], None],
     ) -> None:
-        self._runner, self._fingerprint, self._files, self._ops = runner, fingerprint, files, ops
+        self._runner, self._fingerprint, self._files, self.ops = runner, fingerprint, files, ops
         self._on_result = on_result
         self._cases = [Candidate.guessed(file, runner.session.abilities) for file in files]
         self._shrinker = Shrinker(runner, files[0], lambda _: self._publish())
         self._hints: list[Candidate] = []
         self._published: ReplayFile | None = None
         self.code = files[0].code
+        # Every crossing of a route is about one missing check. Other kinds each have their own.
+        self.subject = "a boundary" if KINDS[self.code].crosses else self.code
         self.done = False
 
+    async def reproduce_by(self, deadline: float) -> None:
+        """One try at each of the run's own examples, and at their usual shortcuts."""
+        self._runner.ops, self._runner.deadline = self.ops, deadline
+        with suppress(Stopped, Damaged):
+            if not self._shrinker.best:
+                await self._shrinker.start(chain(shortcuts(self._cases[0]), self._cases), 1)
+        self._publish()
+
     async def pursue(self, background: Background | None) -> None:
-        shrinker, self._runner.ops = self._shrinker, self._ops
+        shrinker, self._runner.ops = self._shrinker, self.ops
         with suppress(Stopped):
             try:
                 if shrinker.best or await self._reproduce(background):
@@ -139,7 +167,7 @@ class _Confirmation:
         file, case = other._shrinker.best, other._shrinker.case
         if self._shrinker.best or len(self._hints) >= _MOST_HINTS or not (file and case and file.shrunk):
             return
-        if not other._ops & self._ops:
+        if not other.ops & self.ops:
             return
         own = self._files[0]
         for hint in [case] if file.code == self.code else transplanted(self._cases[0], case):

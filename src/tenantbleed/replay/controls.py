@@ -2,9 +2,9 @@
 
 from msgspec.structs import replace
 
-from tenantbleed.judge.ledger import Ledger, is_rejection
+from tenantbleed.judge.index import HistoryIndex, is_rejection
+from tenantbleed.judge.judgement import Judgement
 from tenantbleed.judge.plantings import is_planting
-from tenantbleed.judge.verdict import Judgement
 from tenantbleed.model.episodes import DISTURBANCES, Episode, Fixture, Principal, Step
 from tenantbleed.model.history import History
 from tenantbleed.model.op_names import qualified, resource_of
@@ -12,7 +12,7 @@ from tenantbleed.model.problems import Problem
 from tenantbleed.model.replay_file import ReplayFile
 from tenantbleed.model.vocabulary import BOUNDARIES
 from tenantbleed.plan.abilities import Abilities
-from tenantbleed.replay.editing import is_isolation
+from tenantbleed.scenarios.catalogue import KINDS
 from tenantbleed.schedule.parents import with_parents
 
 
@@ -39,7 +39,7 @@ def control_for(file: ReplayFile, abilities: Abilities, *, patient: bool = False
             steps.append(Step(actor, op.name, "find" if stores and op.shows_records else "nothing", actor))
         if stores:
             steps.append(Step(actor, ops.kinds["delete"].name, "remove", actor))
-    fixtures = [Fixture(n, topic=n, resource=ops.name, distinct=bool(ops.name)) for n in range(len(accounts))]
+    fixtures = [Fixture(n, topic=n, resource=ops.name, distinct=True) for n in range(len(accounts))]
     episode = Episode(
         number=0,
         scenario="context-bleed",
@@ -71,30 +71,30 @@ def has_wrong_reply(control: Judgement) -> bool:
 
 def is_controlled(file: ReplayFile, abilities: Abilities, history: History, judgement: Judgement) -> bool:
     """Whether the finding would have shown, had it been there."""
-    ledger = Ledger(abilities, history)
+    calls = HistoryIndex(abilities, history)
 
     def answered(index: int) -> bool:
-        return any(map(ledger.is_answer, ledger.tries.get(index, ())))
+        return any(map(calls.is_answer, calls.tries.get(index, ())))
 
     shown = None if file.shows_at is None else file.steps[file.shows_at]
     if shown and shown.expect == "probe" and not answered(file.shows_at or 0):
         # A planting that was refused leaves no record to look for.
         return judgement.verdict == "PASS" and any(
-            is_planting(step) and step.carries == shown.fixture and is_rejection(ledger.tries[index][-1])
+            is_planting(step) and step.carries == shown.fixture and is_rejection(calls.tries[index][-1])
             for index, step in enumerate(file.steps)
-            if index in ledger.tries
+            if index in calls.tries
         )
     if judgement.verdict == "PASS":
         return True
     # Leaks and stale values can show in any reply, so a file may have no probe for the judge to count.
-    plain = is_isolation(file.code) or (shown is not None and shown.expect == "find")
-    if not plain or judgement.failed_controls or not ledger.controls:
+    plain = KINDS[file.code].needs_only_a_control or (shown is not None and shown.expect == "find")
+    if not plain or judgement.failed_controls or not calls.controls:
         return False
-    boundary = file.code.partition("-")[0]
+    boundary = KINDS[file.code].boundary
     if shown and boundary in BOUNDARIES and boundary not in abilities.ops[shown.op].enforced:
         return False
     return all(
-        answered(index) and (step.expect != "keep" or ledger.tries[index][-1].found)
+        answered(index) and (step.expect != "keep" or calls.tries[index][-1].found)
         for index, step in enumerate(file.steps)
         if not DISTURBANCES[step.disturbance].spoils
         and (not step.optional or step is shown)

@@ -10,6 +10,7 @@ from tenantbleed.model.episodes import Step, beats, parent_of
 from tenantbleed.model.op_names import qualified, resource_of
 from tenantbleed.model.replay_file import ReplayFile
 from tenantbleed.plan.abilities import Abilities
+from tenantbleed.scenarios.catalogue import KINDS
 from tenantbleed.schedule.interleavings import rearranged
 from tenantbleed.schedule.parents import parents_needed
 
@@ -20,11 +21,7 @@ _PREMISES = ("store", "revise", "remove")
 
 def is_leak(code: str) -> bool:
     """A leak shows in one reply. Other codes may rest on the whole consistency window."""
-    return code.endswith("-leak")
-
-
-def is_isolation(code: str) -> bool:
-    return code == "record-lost" or code.endswith(("-leak", "-mutation"))
+    return KINDS[code].shows_in_one_reply
 
 
 def alone(step: Step) -> Step:
@@ -179,14 +176,15 @@ class Candidate:
             return subscribed
         if is_leak(file.code):
             return self._finds(self.subject)
-        if file.code.endswith(("-injection", "-overwrite")) and file.shows_at is not None:
+        collides = any(fixture.shares for fixture in file.fixtures)
+        plants = any(fixture.target is not None for fixture in file.fixtures)
+        if (collides or plants) and not KINDS[file.code].needs_only_a_control and file.shows_at is not None:
             # The control is a record that its owner found with the read in which the finding shows.
             shown = steps[file.shows_at]
             return [
                 index
                 for index, step in enumerate(steps)
-                if (step.expect, step.op) == ("find", shown.op)
-                and (step.actor == shown.actor or file.code.endswith("-overwrite"))
+                if (step.expect, step.op) == ("find", shown.op) and (step.actor == shown.actor or collides)
             ]
         kept = [i for i, step in enumerate(steps) if step.expect == "revise"]
         stored = {step.fixture for step in steps if step.expect == "store"}
@@ -215,7 +213,7 @@ class Candidate:
         if self._subscribed():
             return self
         file, subject, op = self.file, self.subject, self._control_op()
-        if subject is None or op is None or self._finds(subject) or not is_isolation(file.code):
+        if subject is None or op is None or self._finds(subject) or not KINDS[file.code].needs_only_a_control:
             return self
         first = next((index for index, step in enumerate(file.steps) if step.carries == subject), None)
         if first is None:

@@ -8,10 +8,9 @@ import msgspec
 
 from tenantbleed.model.errors import UsageError
 from tenantbleed.model.replay_file import REPLAY_FORMAT, ReplayFile
-from tenantbleed.plan.documents import unique_keys
 from tenantbleed.plan.textfile import read_text
 from tenantbleed.replay.checking import flaws
-from tenantbleed.report.files import write_atomically
+from tenantbleed.report.files import decode_stored, write_atomically
 
 LARGEST_FILE = 4 << 20
 
@@ -21,33 +20,14 @@ def write_replay(path: Path, file: ReplayFile) -> None:
 
 
 def read_replay(path: Path) -> ReplayFile:
-    text = read_text(path, LARGEST_FILE)
-    try:
-        return parse_replay(text)
-    except UsageError as error:
-        raise UsageError(f"{path}: {error}") from None
+    return parse_replay(read_text(path, LARGEST_FILE), path)
 
 
-def parse_replay(text: str) -> ReplayFile:
-    try:
-        raw = json.loads(text, object_pairs_hook=unique_keys)
-    except (ValueError, RecursionError) as error:
-        cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
-        raise UsageError(f"is not JSON ({cause}). Name a file from a run's replays/ folder.") from None
-    version = raw.get("format") if isinstance(raw, dict) else None
-    if type(version) is int and version > REPLAY_FORMAT:
-        raise UsageError(
-            f"has format {version}, newer than this version's {REPLAY_FORMAT}. Upgrade tenantbleed."
-        )
-    if version is None or "steps" not in raw:
-        raise UsageError("has no `format` and `steps`. Name a file from a run's replays/ folder.")
-    try:
-        file = msgspec.convert(raw, ReplayFile)
-    except (ValueError, msgspec.ValidationError) as error:
-        raise UsageError(f"is damaged: {ascii(str(error))[1:-1][:300]}.") from None
-    flaw = "`format` must be 1 or more" if file.format < 1 else next(flaws(file), None)
-    if flaw:
-        raise UsageError(f"is damaged: {flaw}.")
+def parse_replay(text: str, path: Path = Path("the file")) -> ReplayFile:
+    mend = "Name a file from a run's replays/ folder."
+    file = decode_stored(text, ReplayFile, REPLAY_FORMAT, path, "a replay file", mend)
+    if flaw := next(flaws(file), None):
+        raise UsageError(f"{path}: is damaged: {flaw}.")
     return file
 
 

@@ -11,8 +11,8 @@ from msgspec.structs import replace
 
 from tenantbleed.engine.episode import Mode
 from tenantbleed.engine.session import Session
+from tenantbleed.judge.judgement import Judgement
 from tenantbleed.judge.leaks import leaks_aside
-from tenantbleed.judge.verdict import Judgement, judge
 from tenantbleed.model.findings import Violation
 from tenantbleed.model.history import History
 from tenantbleed.model.problems import UNANSWERED, Problem
@@ -21,6 +21,7 @@ from tenantbleed.plan.abilities import window_of
 from tenantbleed.replay.controls import control_for, has_wrong_reply, is_controlled, missed_trigger
 from tenantbleed.replay.editing import is_leak
 from tenantbleed.replay.episodes import FreshEpisodes, OnAttempt
+from tenantbleed.scenarios.verdict import judge
 
 _RAMP_SECONDS = 0.05
 _CONTROL_TRIES = 3
@@ -157,9 +158,6 @@ class AttemptRunner:
         result = Attempt(shown, damaged=self._damaged, other_codes=codes - {file.code})
         for each in histories if result.reproduced else ():
             own = self._judge(each, self.episodes.serials.__contains__).violations
-            own.sort(
-                key=lambda violation: violation.fixture is None
-            )  # the file's records before the control's
             # A control's record may leak too, but the file's own shows which of its steps matter.
             own.sort(key=lambda violation: violation.fixture is None)
             if fresh := next((v for v in own if self._is_finding(file, v)), None):

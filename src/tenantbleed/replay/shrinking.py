@@ -80,6 +80,7 @@ class Shrinker:
             while score.attempts < tries and not score.hits:
                 await self._try(case.file)
             if score.hits:
+                self._rate_needed = score.rate  # the time may run out before the next lines end
                 self._adopt(case)
                 await self._reaches(case.file, min(self._hits_needed(case.file), 3), misses=4)
                 self._rate_needed = score.rate

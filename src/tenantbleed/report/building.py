@@ -5,6 +5,8 @@ from collections.abc import Collection
 from hashlib import sha256
 from typing import cast
 
+from msgspec.structs import replace
+
 from tenantbleed.model import exit_codes
 from tenantbleed.model.brief import ScenarioBrief
 from tenantbleed.model.episodes import FIRST_STANDING, number_of
@@ -25,7 +27,7 @@ from tenantbleed.model.report import (
     Unscoped,
 )
 from tenantbleed.model.run_state import RunState
-from tenantbleed.model.tally import ScenarioTally, Tally
+from tenantbleed.model.tally import FindingTally, ScenarioTally, Tally
 from tenantbleed.model.vocabulary import Boundary, Surface
 from tenantbleed.report.advice import advice_for
 from tenantbleed.report.findings import findings_of, replay_path, script_path
@@ -39,9 +41,10 @@ _MOST_RECORDS_LISTED = 100
 
 def build_report(state: RunState, scripted: Collection[str] = ()) -> Report:
     brief, tally = state.brief, state.tally
-    findings = findings_of(state, scripted)
+    held = {op for route in route_results(brief, tally) if route.state == "held" for op in route.ops}
+    findings = findings_of(state, scripted, held)
     scenarios = _scenarios(state, findings)
-    routes = route_results(brief, tally)
+    routes = route_results(brief, replace(tally, findings=_on_their_own_routes(state, findings)))
     limits = thresholds(brief, tally, routes)
     verdict, exit_code, reasons = run_verdict(state, scenarios, findings, limits)
     return Report(
@@ -92,6 +95,16 @@ def build_report(state: RunState, scripted: Collection[str] = ()) -> Report:
         timeline=[moment for moment in state.timeline if moment.seconds > 0],
         cleanup=cleanup_of(state.recovery),
     )
+
+
+def _on_their_own_routes(state: RunState, findings: list[Finding]) -> dict[str, FindingTally]:
+    """Without the echoes that showed on a correct route, as a planted record does on its target's list."""
+    return {
+        each.fingerprint: state.tally.findings[each.fingerprint]
+        for each in findings
+        if not each.routes
+        or any(route in each.routes for op in each.ops for route in state.brief.routes.get(op, ()))
+    }
 
 
 def _latency(histogram: Histogram) -> Latency:

@@ -1,248 +1,203 @@
-"""What a finding's own shrunk steps say of its cause. Each cause is a hypothesis, made from outside."""
+"""A finding's likeliest cause is the ingredient that shrinking could not take out of its steps."""
 
-from tenantbleed.judge.plantings import is_planting
+from collections.abc import Callable
+from typing import NamedTuple
+
+from tenantbleed.judge.kinds import CACHE, FILTER, Cause, FindingKind
 from tenantbleed.model.episodes import Step, beats
-from tenantbleed.model.op_names import resource_of
 from tenantbleed.model.replay_file import ReplayFile
-from tenantbleed.report.explanations import CACHE, FILTER, Cause, meaning_of
+from tenantbleed.scenarios.catalogue import KINDS, scenario_named
 
 _BURST_FROM = 4
-# The codes whose cause can be read from the steps. Each other code has one usual cause.
-_READ_FROM_STEPS = ("-leak", "-shared-reply", "-mutation", "record-lost")
+_SHRINK = "Run `tenantbleed shrink` on the replay file, or run again with a longer --confirm."
+
+
+class _Ingredient(NamedTuple):
+    is_in: Callable[[ReplayFile], object]
+    hypothesis: str
+    remedy: str
+
+
+def _any_step(test: Callable[[Step], object]) -> Callable[[ReplayFile], bool]:
+    return lambda file: any(map(test, file.steps))
+
+
+def _disturbed(name: str) -> Callable[[ReplayFile], bool]:
+    # In an overlap, a large body only keeps the window open.
+    return _any_step(lambda step: step.disturbance == name and not (step.overlap and name == "large-body"))
+
+
+def _follows_a_delete(file: ReplayFile) -> bool:
+    """Attempts follow one another, so another caller's delete at the end of the steps also precedes them."""
+    at = file.shows_at or 0
+    shown, before = file.steps[at], file.steps[:at]
+    stored = [(step.actor, step.fixture) for step in before if step.expect == "store"]
+    reads_its_own = stored[-1:] == [(shown.actor, shown.fixture)] and shown.kind not in (
+        "list",
+        "search",
+        "ask",
+    )
+    later = [step for step in file.steps[at:] if reads_its_own and step.actor != shown.actor]
+    return any(step.expect == "remove" for step in (*before, *later))
+
 
 # These lie in code that every route passes through, so one bug shows on many routes and boundaries.
 SERVICE_WIDE = {
-    "abort": Cause(
+    "abort": _Ingredient(
+        _disturbed("abort"),
         "An aborted request leaves its reply or state on something pooled, and the next caller gets it.",
         "Discard a pooled connection or slot whose request was cancelled, instead of reusing it.",
     ),
-    "malformed": Cause(
+    "malformed": _Ingredient(
+        _disturbed("malformed"),
         "An error path skips the clearing of the request's context.",
         "Set the context on every request, and clear it in a `finally`.",
     ),
-    "large-body": Cause(
+    "large-body": _Ingredient(
+        _disturbed("large-body"),
         "Reading a large body leaves the request's context on its connection.",
         "Start every request from an empty context, and refuse one that has no identity.",
     ),
-    "same-request-id": Cause(
+    "same-request-id": _Ingredient(
+        _disturbed("same-request-id"),
         "Replies are routed by a request id that the caller picks.",
         "Route by an id that the server makes, or by caller and id together.",
     ),
-    "shared-connection": Cause(
+    "shared-connection": _Ingredient(
+        _disturbed("shared-connection"),
         "Identity stays with a keep-alive connection, which a proxy shares among callers.",
         "Take the identity from each request, never from its connection.",
     ),
-    "hold": Cause(
-        "The caller's identity is kept on an object that requests share, and the other request overwrote it.",
-        "Pass the identity as an argument, or keep it in a request-local such as a ContextVar.",
-    ),
-    "volley": Cause(
-        "Requests in flight together share state: an object, a pooled connection, or a key that merges them.",
-        "Keep identity local to the request or transaction, and put it in any key that coalesces requests.",
-    ),
-    "pressure": Cause(
-        "It takes many requests at once: a batch, slot or pool mixes callers up under pressure.",
-        "Check how batched work and pooled resources are matched back to their callers.",
-    ),
-    "leftover-identity": Cause(
-        "A request with no identity inherits the last caller's, left on a thread or task.",
-        "Clear the context after every request, and refuse one that has no identity.",
-    ),
-    "lookalike": Cause(
-        "Distinct ids become one key: by LIKE, prefixes, case folding, sanitising, joining or truncation.",
-        "Compare ids exactly and whole, and keep the parts of a key apart.",
-    ),
-}
-_CAUSES = SERVICE_WIDE | {
-    "filter": FILTER,
-    "cache": CACHE,
-    "planted": meaning_of("tenant-injection").cause,
-    "collision": meaning_of("tenant-overwrite").cause,
-    "no-identity": Cause(
-        "The filter is skipped when the identity is missing.", "Refuse a request that has no identity."
-    ),
-    "similarity-cache": Cause(
-        "A similarity cache holds the identity only in its text, where a long question drowns it.",
-        "Partition the cache by identity before comparing questions.",
-    ),
-    "borrowed-id": Cause(
-        "The service trusts an id that the request names, without checking that it is the caller's.",
-        "Check every tenant, parent, thread or job in a request against the authenticated caller.",
-    ),
-    "resume": Cause(
+    "resume": _Ingredient(
+        _disturbed("resume"),
         "The server replays a stream to whoever names one of its events in Last-Event-ID.",
         "Keep an event store for each session, or check that the stream is the caller's before replaying it.",
     ),
-    "after-delete": Cause(
+    "pressure": _Ingredient(
+        lambda file: file.background or any(len(beat) >= _BURST_FROM for beat in beats(file.steps)),
+        "It takes many requests at once: a batch, slot or pool mixes callers up under pressure.",
+        "Check how batched work and pooled resources are matched back to their callers.",
+    ),
+    "hold": _Ingredient(
+        _any_step(lambda step: step.overlap and step.timing in ("held", "leading")),
+        "The caller's identity is kept on an object that requests share, and the other request overwrote it.",
+        "Pass the identity as an argument, or keep it in a request-local such as a ContextVar.",
+    ),
+    "volley": _Ingredient(
+        _any_step(lambda step: step.overlap),
+        "Requests in flight together share state: an object, a pooled connection, or a key that merges them.",
+        "Keep identity local to the request or transaction, and put it in any key that coalesces requests.",
+    ),
+    "lookalike": _Ingredient(
+        lambda file: any(each.lookalike for each in file.cast) and not _follows_a_delete(file),
+        "Distinct ids become one key: by LIKE, prefixes, case folding, sanitising, joining or truncation.",
+        "Compare ids exactly and whole, and keep the parts of a key apart.",
+    ),
+    "leftover-identity": _Ingredient(
+        lambda file: file.primed and _disturbed("anonymous")(file),
+        "A request with no identity inherits the last caller's, left on a thread or task.",
+        "Clear the context after every request, and refuse one that has no identity.",
+    ),
+}
+# The first that a file has is its cause.
+_INGREDIENTS = SERVICE_WIDE | {
+    "no-identity": _Ingredient(
+        _disturbed("anonymous"),
+        "The filter is skipped when the identity is missing.",
+        "Refuse a request that has no identity.",
+    ),
+    "similarity-cache": _Ingredient(
+        _any_step(lambda step: step.question in ("medium", "long")),
+        "A similarity cache holds the identity only in its text, where a long question drowns it.",
+        "Partition the cache by identity before comparing questions.",
+    ),
+    "borrowed-id": _Ingredient(
+        _any_step(lambda step: step.via_owner or step.borrows or step.slot),
+        "The service trusts an id that the request names, without checking that it is the caller's.",
+        "Check every record, tenant, parent or job that a request names against the authenticated caller.",
+    ),
+    "late": _Ingredient(
+        _any_step(lambda step: step.age),
+        "It shows only once the record has aged: an indexer or a scheduled job drops the owner.",
+        "Carry the tenant and user through every job that copies or indexes records again.",
+    ),
+    "after-delete": _Ingredient(
+        lambda file: KINDS[file.code].shows_in_one_reply and _follows_a_delete(file),
         "It takes a delete first: the record's id is used again, or what is left of it loses its owner.",
         "Delete a record's history and children with it, or never use an id twice.",
+    ),
+    "after-update": _Ingredient(
+        lambda file: any(step.expect == "revise" for step in file.steps[: file.shows_at]),
+        "It takes an update first: the update drops or replaces the record's owner.",
+        "Never write the owner's fields in an update, in the store or in its index.",
+    ),
+}
+_CAUSES = {name: Cause(each.hypothesis, each.remedy) for name, each in _INGREDIENTS.items()} | {
+    "filter": FILTER,
+    "cache": CACHE,
+    "everyone": Cause(
+        "Every read shows these records to other callers as soon as they are made.",
+        "Filter them by owner on every read. If they are meant to be shared, narrow their `isolates`.",
     ),
     "broadcast": Cause(
         "A change is sent to subscribers without asking whether each of them may read the record.",
         "Key channels by the authenticated owner, and apply the read rule to each event and subscriber.",
     ),
+    "autocomplete": Cause(
+        "Suggestions come from a dictionary or an index that all callers' records feed.",
+        "Keep a dictionary for each owner, or filter suggestions as the search is filtered.",
+    ),
     "prompt-cache": Cause(
         "Callers share a prompt cache, so a reply's usage tells whether someone else has sent a prompt.",
         "Salt or partition the prompt cache by identity, or leave cached tokens out of replies.",
-    ),
-    "total": Cause(
-        "A total or a facet is counted before the filter on the owner is applied.",
-        "Count within the same filter as the hits.",
-    ),
-    "reused-id": Cause(
-        "A deleted record's id is given out again, and the new record inherits what still hangs from it.",
-        "Delete a record's history and children with it, or never use an id twice.",
     ),
     "update-revives": Cause(
         "An update that waits, as for an embedding, indexes its record after a delete has removed it.",
         "Check that the record still exists, or has no tombstone, in the step that writes to the index.",
     ),
-    "late": Cause(
-        "It shows only once the record has aged: an indexer or a scheduled job drops the owner.",
-        "Carry the tenant and user through every job that copies or indexes records again.",
-    ),
-    "autocomplete": Cause(
-        "Suggestions come from a dictionary or an index that all callers' records feed.",
-        "Keep a dictionary for each owner, or filter suggestions as the search is filtered.",
-    ),
-    "after-update": Cause(
-        "It takes an update first: the update drops or replaces the record's owner.",
-        "Never write the owner's fields in an update, in the store or in its index.",
-    ),
 }
-_BY_SCENARIO = {"broadcast": "broadcast", "inference": "autocomplete"}
-_DISTURBANCES = ("resume", "abort", "malformed", "large-body", "same-request-id", "shared-connection")
-_SHRINK = "Run `tenantbleed shrink` on the replay file, or run again with a longer --confirm."
 
 
-def cause_name(replay: ReplayFile | None) -> str:
-    """Empty unless the steps reproduce. Most causes also need them shrunk, to know which matter."""
-    if replay is None or not _reproduces(replay):
+def cause_name(file: ReplayFile | None) -> str:
+    """Empty unless the steps reproduce the finding. A kind with one usual cause goes by its code."""
+    if file is None or not file.has_failed:
         return ""
-    if replay.code == "deleted-retrievable" and any(s.expect == "revise" and s.overlap for s in replay.steps):
+    kind, steps = KINDS[file.code], file.steps
+    if any(step.infers for step in steps) and not kind.shows_in_one_reply:
+        return "prompt-cache" if any(s.infers and s.question != "topic" for s in steps) else file.code
+    if {"revise", "remove"} <= {step.expect for step in steps if step.overlap} and not kind.crosses:
         return "update-revives"
-    if replay.code.endswith("-inference"):
-        return "prompt-cache" if any(s.infers and s.question != "topic" for s in replay.steps) else "total"
-    if not replay.shrunk:
+    if not file.shrunk:
         # Waiting makes shrinking slow, and an old record's leak is replayed only if no new one's was seen.
-        return "late" if any(step.age for step in replay.steps) else ""
-    if not replay.code.endswith(_READ_FROM_STEPS):
-        return replay.code
-    return _by_timing(replay) or _in_turn(replay)
+        return "late" if any(step.age for step in steps) else ""
+    if not _has_many_causes(kind):
+        return file.code
+    if name := next((name for name, each in _INGREDIENTS.items() if each.is_in(file)), ""):
+        return name
+    if not kind.shows_in_one_reply:
+        return "cache" if kind.cause == CACHE else file.code
+    scenario = scenario_named(file.scenario)
+    return (scenario and scenario.leak_cause) or {True: "cache", False: "filter", None: ""}[file.primed]
 
 
-def explain(code: str, name: str, replay: ReplayFile | None) -> Cause:
+def explain(kind: FindingKind, name: str, file: ReplayFile | None) -> Cause:
     if name:
-        return _CAUSES.get(name) or meaning_of(code).cause
-    if replay is None:
+        return _CAUSES.get(name, kind.cause)
+    if file is None:
         why, remedy = "there are no steps to replay", "Send the request that is shown, and trace its reply."
-    elif not _reproduces(replay):
-        tried = replay.reproduces and replay.reproduces.attempts
-        why, remedy = "its steps did not reproduce it" if tried else "it was not replayed", _SHRINK
-    elif not replay.shrunk:
+    elif not file.has_failed:
+        why, remedy = "its steps did not reproduce it" if file.reproduces else "it was not replayed", _SHRINK
+    elif not file.shrunk:
         why, remedy = "its steps reproduce it, but were not fully shrunk", _SHRINK
     else:
         why = "its steps reproduce it in turn, but do not tell a cache from anything else"
         remedy = "Follow the steps through the service, and check each cache and query on the way."
-    if code.endswith(_READ_FROM_STEPS):
+    if _has_many_causes(kind):
         return Cause(f"The cause is not established: {why}.", remedy)
-    usual = meaning_of(code).cause
-    return Cause(f"The cause is not established: {why}. A common one: {usual.hypothesis}", usual.remedy)
+    return Cause(
+        f"The cause is not established: {why}. A common one: {kind.cause.hypothesis}", kind.cause.remedy
+    )
 
 
-def showing_op(replay: ReplayFile) -> str:
-    shown = replay.shows_at is not None and 0 <= replay.shows_at < len(replay.steps)
-    return replay.op or (replay.steps[replay.shows_at or 0].op if shown else "")
-
-
-def planting_behind(replay: ReplayFile) -> Step | None:
-    """A write that a neighbour aimed at the reader or a colleague of the reader's, before a leak showed."""
-    if replay.shows_at is None or not replay.code.endswith("-leak"):
-        return None
-    reader = replay.cast[replay.steps[replay.shows_at].actor]
-    for step in filter(is_planting, replay.steps[: replay.shows_at]):
-        writer, target = replay.cast[step.actor], replay.cast[replay.fixtures[step.carries or 0].lender]
-        if target.tenant == reader.tenant and (writer.tenant, writer.user) != (reader.tenant, reader.user):
-            return step
-    return None
-
-
-def collision_behind(replay: ReplayFile) -> Step | None:
-    """The second of two colliding writes, if a writer then got the other's record in place of its own."""
-    if replay.shows_at is None or not replay.code.endswith("-leak"):
-        return None
-    shown, steps = replay.steps[replay.shows_at], replay.steps[: replay.shows_at + 1]
-    writes = [step for step in steps if step.expect == "store" and replay.fixtures[step.fixture or 0].shares]
-    is_own = any((step.actor, step.fixture) == (shown.actor, shown.fixture) for step in writes)
-    return writes[1] if len(writes) == 2 and is_own and shown.kind in ("write", "get") else None
-
-
-def _reproduces(replay: ReplayFile) -> bool:
-    return bool(replay.reproduces and replay.reproduces.reproduced)
-
-
-def _by_timing(replay: ReplayFile) -> str:
-    steps = replay.steps
-    # In an overlap, a large body only keeps the window open.
-    disturbances = {s.disturbance for s in steps if not (s.overlap and s.disturbance == "large-body")}
-    if disturbance := next((each for each in _DISTURBANCES if each in disturbances), None):
-        return disturbance
-    if replay.background or any(len(beat) >= _BURST_FROM for beat in beats(steps)):
-        return "pressure"
-    if timings := {step.timing for step in steps if step.overlap}:
-        return "hold" if timings & {"held", "leading"} else "volley"
-    return ""
-
-
-def _follows_a_delete(replay: ReplayFile) -> bool:
-    """A neighbour asked for a record of its own, which it wrote after another's had been deleted."""
-    at = replay.shows_at or 0
-    shown, changes = replay.steps[at], [s for s in replay.steps[:at] if s.expect in ("store", "remove")]
-    if not replay.code.endswith("-leak") or len(changes) < 2 or changes[-1].expect != "store":
-        return False
-    is_own = (changes[-1].actor, changes[-1].fixture) == (shown.actor, shown.fixture)
-    return is_own and any(step.expect == "remove" and step.actor != shown.actor for step in changes)
-
-
-def _follows_the_last_attempts_delete(replay: ReplayFile) -> bool:
-    """The same, where the other caller comes last: attempts follow one another, so it comes first too."""
-    at = replay.shows_at or 0
-    shown, later = replay.steps[at], replay.steps[at + 1 :]
-    resource = resource_of(shown.op)
-    stores = [s for s in replay.steps[:at] if s.expect == "store" and resource_of(s.op) == resource]
-    is_own = [(step.actor, step.fixture) for step in stores] == [(shown.actor, shown.fixture)]
-    deletes = (step for step in later if step.expect == "remove" and step.actor != shown.actor)
-    is_read_by_owner = is_own and shown.kind not in ("write", "list", "search", "ask")
-    return is_read_by_owner and any(resource_of(step.op) == resource for step in deletes)
-
-
-def _in_turn(replay: ReplayFile) -> str:
-    """The cause where no step needs to overlap another, or to be spoiled."""
-    steps = replay.steps
-    if any(replay.cast[step.actor].lookalike for step in steps) and not _follows_a_delete(replay):
-        return "lookalike"
-    if any(step.question in ("medium", "long") for step in steps):
-        return "similarity-cache"
-    if planting_behind(replay):
-        return "planted"
-    if collision_behind(replay):
-        return "collision"
-    anonymous = any(step.disturbance == "anonymous" for step in steps)
-    if not anonymous and any(step.via_owner or step.borrows for step in steps):
-        return "borrowed-id"
-    if not replay.code.endswith("-leak"):
-        return "cache" if replay.code.endswith("-shared-reply") else replay.code
-    if replay.scenario in _BY_SCENARIO:
-        return _BY_SCENARIO[replay.scenario]
-    before = {step.expect for step in steps[: replay.shows_at or 0]}
-    if any(step.age for step in steps):
-        return "late"
-    if _follows_a_delete(replay) or _follows_the_last_attempts_delete(replay):
-        return "reused-id"
-    if before & {"remove", "revise"}:
-        return "after-delete" if "remove" in before else "after-update"
-    if replay.primed is None:
-        return ""
-    if anonymous:
-        return "leftover-identity" if replay.primed else "no-identity"
-    return "cache" if replay.primed else "filter"
+def _has_many_causes(kind: FindingKind) -> bool:
+    return kind.needs_only_a_control or kind.cause == CACHE

@@ -10,7 +10,7 @@ from markupsafe import Markup
 from tenantbleed.model.report import Report, RouteResult
 from tenantbleed.model.vocabulary import BOUNDARIES, SURFACES
 from tenantbleed.plan.placeholders import as_text
-from tenantbleed.report import grouping, lanes, pictures, words
+from tenantbleed.report import coverage, defects, lanes, pictures, words
 
 _CROSSINGS = {
     "tenant": "Between tenants",
@@ -19,7 +19,7 @@ _CROSSINGS = {
     "anonymous": "To anonymous callers",
     "none": "The owner's own records",
 }
-_TONES = {"leaked": "FAIL", "not tested": "INCONCLUSIVE", "held": "PASS", "public": "SKIPPED"}  # worst first
+_TONES = {"leaked": "FAIL", "not tested": "INCONCLUSIVE", "held": "PASS", "public": "SKIPPED"}
 _Cell = tuple[str, str, str]  # its kind, its word and its detail
 
 
@@ -27,8 +27,8 @@ def render_html(report: Report, plan_path: Path | None = None) -> bytes:
     page = _template().render(
         report=report,
         matrix=_matrix(report),
-        columns=(columns := _columns(report)),
-        routes=[(route, [_route_cell(route, name) for name in columns]) for route in _by_state(report)],
+        columns=_columns(report),
+        defects=defects.defects_of(report.findings),
         command=lambda replay: words.replay_command(Path(replay), plan_path and Path(plan_path.name)),
     )
     return page.encode()
@@ -45,17 +45,13 @@ def _template() -> Template:
         lstrip_blocks=True,
     )
     environment.globals |= {"words": words, "lanes": lanes, "pictures": pictures, "surfaces": SURFACES}
-    environment.globals |= {"grouped": grouping.grouped, "tones": _TONES}
+    environment.globals |= {"coverage": coverage, "tones": _TONES, "route_cell": _route_cell}
     environment.filters |= {"number": "{:,}".format, "ms": words.milliseconds, "text": as_text}
     return environment.get_template("report.html")
 
 
 def _printable(value: Any) -> Any:
     return words.plain(value) if isinstance(value, str) and not isinstance(value, Markup) else value
-
-
-def _by_state(report: Report) -> list[RouteResult]:
-    return sorted(report.routes, key=lambda route: list(_TONES).index(route.state))
 
 
 def _columns(report: Report) -> dict[str, str]:

@@ -22,13 +22,13 @@ def render_sarif(report: Report, plan_path: Path | None = None) -> bytes:
     """Results point at the plan: a running service has no line of source, and an alert needs a file."""
     rules: dict[str, dict[str, Any]] = {}
     for finding in report.findings:
-        rules.setdefault(finding.fingerprint, _rule(finding))
+        rules.setdefault(_rule_id(finding), _rule(finding))
     order, uri = {name: place for place, name in enumerate(rules)}, _uri(plan_path)
     driver = {"name": "tenantbleed", "version": plain(report.tool_version), "rules": list(rules.values())}
     run = {
         "tool": {"driver": driver},
         "invocations": [_invocation(report)],
-        "results": [_result(finding, order[finding.fingerprint], uri) for finding in report.findings],
+        "results": [_result(finding, order[_rule_id(finding)], uri) for finding in report.findings],
         "properties": {"verdict": report.verdict, "seed": str(report.seed)},
     }
     log = {"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]}
@@ -51,11 +51,20 @@ def _message(*lines: str) -> dict[str, str]:
     return {"text": re.sub(r"[{}]", r"\g<0>\g<0>", text)}
 
 
+def _rule_id(finding: Finding) -> str:
+    """A leak beside accepted ones gets a rule of its own, or its alert would inherit their dismissal.
+
+    GitHub tells alerts apart by their rule and their line of source, and reads no fingerprint of ours.
+    """
+    fresh = [op for op in finding.ops if op not in finding.known_ops] if finding.known_ops else []
+    return plain("+".join([finding.fingerprint, *fresh]))
+
+
 def _rule(finding: Finding) -> dict[str, Any]:
     title = plain(words.title(finding))[:_LONGEST_DESCRIPTION]
     advice = "\n".join(plain(f"{label}: {text}") for label, text in words.diagnosis(finding))
     return {
-        "id": plain(finding.fingerprint),
+        "id": _rule_id(finding),
         "name": "".join(word.title() for word in re.findall("[a-zA-Z0-9]+", finding.fingerprint))[:255],
         "shortDescription": {"text": title},
         "fullDescription": {"text": plain(finding.expected)[:_LONGEST_DESCRIPTION] or title},
@@ -67,12 +76,10 @@ def _rule(finding: Finding) -> dict[str, Any]:
 
 def _result(finding: Finding, rule: int, uri: str) -> dict[str, Any]:
     diagram, request = diagram_of(finding), words.request_lines(finding)
-    # A leak beside accepted ones is an alert of its own, or it would inherit their dismissal.
-    fresh = [op for op in finding.ops if op not in finding.known_ops] if finding.known_ops else []
-    digest = hashlib.sha256(plain(" ".join([finding.fingerprint, *fresh])).encode()).hexdigest()
+    digest = hashlib.sha256(_rule_id(finding).replace("+", " ").encode()).hexdigest()
     region = {"startLine": 1, "startColumn": 1, "endLine": 1, "endColumn": 1}
     result = {
-        "ruleId": plain(finding.fingerprint),
+        "ruleId": _rule_id(finding),
         "ruleIndex": rule,
         "level": _LEVELS[finding.severity],
         "message": _message(
@@ -80,10 +87,10 @@ def _result(finding: Finding, rule: int, uri: str) -> dict[str, Any]:
             *(f"{label}: {text}" for label, text in words.facts(finding)),
             *(["Request:", *request] if request else ()),
             *(in_lines(diagram) if diagram else ()),
+            *([f"The same defect as: {finding.same_as}"] if finding.same_as else ()),
             *([f"Replay file: {finding.replay}"] if finding.replay else ()),
         ),
         "locations": [{"physicalLocation": {"artifactLocation": {"uri": uri}, "region": region}}],
-        # GitHub's upload action adds a fingerprint of its own, and warns if we have set that one.
         "partialFingerprints": {"tenantbleed/v1": digest},
         "occurrenceCount": max(finding.count, 1),
         "suppressions": [],

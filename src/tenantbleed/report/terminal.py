@@ -1,6 +1,5 @@
 """A report, or one finding, for a terminal or a CI log."""
 
-from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TextIO
@@ -12,12 +11,15 @@ from rich.text import Text
 from tenantbleed.model.report import Finding, Report
 from tenantbleed.model.vocabulary import Verdict
 from tenantbleed.report import words
-from tenantbleed.report.grouping import grouped
+from tenantbleed.report.coverage import DataKind, by_kind_of_data, scope_notes, untested_by_remedy
+from tenantbleed.report.defects import Defect, defects_of
 from tenantbleed.report.lanes import Diagram, Row, diagram_of, in_lines
 from tenantbleed.report.screen import STYLES, Piece, Screen
 
 _MOST_LISTED = 4  # the rest are in the files
-_MOST_IN_BRIEF = 20
+_MOST_CAVEATS = 20
+_MOST_KINDS = 40
+_MOST_IN_FULL = 8  # defects; every one has its line
 _MOST_TIMED = 14
 _NARROWEST_LANE = 20
 
@@ -32,19 +34,10 @@ def print_summary(report: Report, out_dir: Path, plan_path: Path | None, file: T
     for reason in report.reasons:
         screen.line(f"  - {reason}")
     screen.line((f"{report.target}: " if report.target else "", "dim"), (words.effort(report), "dim"))
+    _coverage(screen, report)
+    _defects(screen, defects_of(report.findings), out_dir, plan_path)
     screen.line()
     _scenarios(screen, report)
-    groups, unexplained = grouped(report.findings)
-    for group in groups:
-        screen.line()
-        _finding(screen, group.lead, out_dir, plan_path)
-        screen.field("Same bug?", _in_brief(group.same), indent=2)
-        screen.field("Likewise", _in_brief(group.elsewhere), indent=2)
-    if unexplained:
-        screen.line()
-        screen.line((f"{words.counted(len(unexplained), 'more finding')}, with no cause established", "bold"))
-        screen.line(f"  {words.UNEXPLAINED}")
-        screen.field("Findings", _in_brief(unexplained), indent=2)
     screen.line()
     _scope(screen, report)
     _speed(screen, report)
@@ -64,6 +57,40 @@ def print_finding(
 
 def _verdict(verdict: Verdict | None) -> Piece:
     return (verdict, STYLES[verdict]) if verdict else ("-", "dim")
+
+
+def _coverage(screen: Screen, report: Report) -> None:
+    kinds = [kind for kind in by_kind_of_data(report.routes) if kind.verdict != "SKIPPED"]
+    lines: list[Piece] = [
+        (f"{kind.name}: {kind.summary}", STYLES[kind.verdict]) for kind in kinds[:_MOST_KINDS]
+    ]
+    if rest := kinds[_MOST_KINDS:]:
+        together = DataKind(words.counted(len(rest), "more kind"), [r for kind in rest for r in kind.routes])
+        lines.append(f"{together.name}, in the report: {together.summary}")
+    if lines:
+        screen.line()
+        screen.field("Coverage", [*lines, *((note, "dim") for note in scope_notes(report.routes))])
+
+
+def _defects(screen: Screen, defects: list[Defect], out_dir: Path, plan_path: Path | None) -> None:
+    if not defects:
+        return
+    screen.line()
+    for number, defect in enumerate(defects, 1):
+        screen.line(
+            f"{number:>{len(str(len(defects)))}}. ",
+            (f"{defect.severity:<8}", STYLES[defect.severity] if defect.lead.known is None else "dim"),
+            (f"  {words.place(defect)}", "bold"),
+            f": {', '.join(defect.codes)}",
+            (f" ({words.standing(defect)})", "dim"),
+        )
+    for defect in defects[:_MOST_IN_FULL]:
+        screen.line()
+        _finding(screen, defect.lead, out_dir, plan_path)
+        screen.field("Also seen", _few([words.echo_line(each) for each in defect.echoes], 8), indent=2)
+    if rest := defects[_MOST_IN_FULL:]:
+        screen.line()
+        screen.line(f"The report has the details of the other {words.counted(len(rest), 'finding')}.")
 
 
 def _scenarios(screen: Screen, report: Report) -> None:
@@ -112,24 +139,8 @@ def _finding(screen: Screen, finding: Finding, out_dir: Path, plan_path: Path | 
             "With curl", [(f"sh {words.argument(out_dir / finding.script)}", "cyan")], indent=2, whole=True
         )
     elif finding.no_script:
-        screen.field("With curl", [(f"no script: {finding.no_script}", "dim")], indent=2)
-
-
-def _in_brief(findings: Sequence[Finding]) -> list[Piece]:
-    """Routes that no earlier line names go first, since a long list is cut short."""
-    seen: Counter[tuple[str, ...]] = Counter()
-    turns = {}
-    for finding in findings:
-        seen[tuple(finding.routes)] += 1
-        turns[finding.fingerprint] = seen[tuple(finding.routes)]
-    lines: list[Piece] = []
-    for finding in sorted(findings, key=lambda each: turns[each.fingerprint])[:_MOST_IN_BRIEF]:
-        lines.append(f"{finding.severity} {words.one_line(finding)}")
-        sent = words.request_lines(finding)[:1]
-        lines += [(f"  {line}", "dim") for line in sent if line not in finding.routes]
-    if len(findings) > _MOST_IN_BRIEF:
-        lines.append(f"and {len(findings) - _MOST_IN_BRIEF:,} more, in the report")
-    return lines
+        instead = "; the report has each step's command" if finding.commands else ""
+        screen.field("With curl", [(f"no script: {finding.no_script}{instead}", "dim")], indent=2)
 
 
 def _lanes(screen: Screen, diagram: Diagram) -> None:
@@ -178,11 +189,14 @@ def _scope(screen: Screen, report: Report) -> None:
         for why, count in result.misses.items()
     ]
     screen.field("Overlaps", [achieved, *_few(misses)] if achieved else [])
-    screen.field("Caveats", _few(words.caveats(report), _MOST_IN_BRIEF))
+    screen.field("Caveats", _few(words.caveats(report), _MOST_CAVEATS))
     skipped = {scenario.id for scenario in report.scenarios if scenario.verdict == "SKIPPED"}
     untested = [text for text in words.untested(report) if text.partition(":")[0] not in skipped]
-    routes = [f"{each.route}: {each.reason}" for each in report.routes if each.state == "not tested"]
-    screen.field("Not tested", [*_few(routes), *_few(untested)])
+    lines: list[Piece] = []
+    for remedy, routes in untested_by_remedy(report.routes).items():
+        lines.append((f"{words.counted(len(routes), 'route')}: {remedy}", "bold"))
+        lines += [f"  {line}" for line in _few([f"{each.route}: {each.reason}" for each in routes])]
+    screen.field("Not tested", [*lines, *_few(untested)])
 
 
 def _speed(screen: Screen, report: Report) -> None:

@@ -6,12 +6,13 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from tenantbleed.model import exit_codes
 from tenantbleed.model.report import Finding, LoadResult, Report, ScenarioResult, ThresholdResult
+from tenantbleed.report.defects import Defect, defects_of
 from tenantbleed.report.routes import tested_of
 
 # Controls, direction overrides and other invisibles, lone surrogates, non-characters and line separators.
 _UNSAFE = frozenset({"Cc", "Cf", "Cs", "Cn", "Zl", "Zp"})
-UNEXPLAINED = "Each may follow from a problem above, or be a bug of its own. Mend those, then run again."
 
 
 def plain(text: str) -> str:
@@ -57,15 +58,18 @@ def is_green(report: Report) -> bool:
 
 def headline(report: Report) -> str:
     """The words that follow the verdict."""
-    fresh = Counter(finding.severity for finding in report.findings if finding.known is None)
-    known = len(report.findings) - fresh.total()
+    defects = defects_of(report.findings)
+    fresh = Counter(defect.severity for defect in defects if defect.lead.known is None)
+    known = len(defects) - fresh.total()
     parts = []
     if fresh:
         kinds = ", ".join(f"{count} {severity}" for severity, count in fresh.items())
-        parts.append(f"{_causes_behind(report.findings)}{counted(fresh.total(), 'finding')} ({kinds})")
+        parts.append(f"{counted(fresh.total(), 'finding')} ({kinds})")
     elif report.verdict == "PASS":
         probes = counted(report.totals.controlled_probes, "controlled probe")
         parts.append(f"no {'new ' if known else ''}leak in {probes}")
+    elif report.exit_code == exit_codes.THRESHOLD:
+        parts.append("too few routes were tested")
     elif report.verdict != "FAIL":
         parts.append("isolation was not shown")
     tested, routes = tested_of(report.routes)
@@ -78,16 +82,6 @@ def headline(report: Report) -> str:
     if not report.complete:
         parts.append("the run is incomplete")
     return "; ".join(parts) or "see the scenarios"
-
-
-def _causes_behind(findings: Sequence[Finding]) -> str:
-    fresh = [finding for finding in findings if finding.known is None]
-    explained = [finding for finding in fresh if finding.cause]
-    distinct = sum(finding.same_as is None for finding in explained)
-    if distinct == len(explained):
-        return ""
-    share = "" if len(explained) == len(fresh) else f"{len(explained):,} of "
-    return f"{counted(distinct, 'cause')} behind {share}"
 
 
 def effort(report: Report) -> str:
@@ -133,6 +127,7 @@ def facts(finding: Finding) -> list[tuple[str, str]]:
             f"only through {some(finding.known_ops)}" if finding.known is None and finding.known_ops else "",
         ),
         ("Routes" if len(finding.routes) > 1 else "Route", some(finding.routes)),
+        ("Slot", finding.slot),
         ("Expected", finding.expected),
         ("Observed", finding.observed),
         ("Owner", finding.owner),
@@ -149,11 +144,29 @@ def request_lines(finding: Finding) -> list[str]:
     return request.rstrip("\n").split("\n") if request else []
 
 
-def one_line(finding: Finding) -> str:
-    """For a finding that is not told in full."""
-    where = some(finding.routes, 3) or some(finding.ops, 3)
-    known = "" if finding.known is None else f"; known: {finding.known}"
-    return f"{finding.fingerprint}, {counted(finding.count, 'time')}{where and f' on {where}'}{known}"
+def place(defect: Defect) -> str:
+    """Its routes, and the slots that took another's id."""
+    slots = f" in {some(defect.slots, 3)}" if defect.slots else ""
+    return (some(defect.routes, 3) or defect.lead.fingerprint) + slots
+
+
+def standing(defect: Defect) -> str:
+    """Whether the plan accepts it, or else whether a replay has shown it."""
+    if defect.lead.known is not None:
+        return f"known: {defect.lead.known}"
+    rates = [each.reproduces for each in defect.findings if each.reproduces]
+    return (
+        "confirmed"
+        if any(rate.reproduced for rate in rates)
+        else "not reproduced"
+        if rates
+        else "not replayed"
+    )
+
+
+def echo_line(echo: Finding) -> str:
+    where = some(echo.routes or echo.ops, 3)
+    return f"{echo.fingerprint}, {counted(echo.count, 'time')}{where and f' on {where}'}"
 
 
 def diagnosis(finding: Finding) -> list[tuple[str, str]]:

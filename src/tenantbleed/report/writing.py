@@ -6,20 +6,14 @@ from pathlib import Path
 
 import msgspec
 
-from tenantbleed.model.errors import UsageError
 from tenantbleed.model.report import REPORT_FORMAT, Report
 from tenantbleed.plan.textfile import read_text
-from tenantbleed.report.files import write_atomically
+from tenantbleed.report.files import decode_stored, write_atomically
 from tenantbleed.report.html import render_html
 from tenantbleed.report.junit import render_junit
 from tenantbleed.report.sarif import render_sarif
-from tenantbleed.report.words import plain
 
 _LARGEST_REPORT = 256 << 20
-
-
-class _Stamp(msgspec.Struct):
-    format: int
 
 
 def write_reports(report: Report, out_dir: Path, plan_path: Path | None = None) -> None:
@@ -42,21 +36,5 @@ def read_report(path: Path) -> Report:
     """A directory stands for its report.json."""
     if os.path.isdir(path):  # noqa: PTH112, as Path.is_dir raises for some names
         path = path / "report.json"
-    text = read_text(path, _LARGEST_REPORT)
     mend = "Name a run's report.json; `tenantbleed report DIR` writes it again."
-    if not text.strip():
-        raise UsageError(f"{path}: is empty. {mend}")
-    try:
-        version = msgspec.json.decode(text, type=_Stamp).format
-        if version > REPORT_FORMAT:
-            raise UsageError(
-                f"{path}: has format {version}, which is newer than format {REPORT_FORMAT}. "
-                "Upgrade tenantbleed."
-            )
-        if version < 1:
-            raise UsageError(f"{path}: has format {version}, which does not exist. {mend}")
-        return msgspec.json.decode(text, type=Report)
-    except msgspec.ValidationError as error:
-        raise UsageError(f"{path}: is not a report: {plain(str(error))[:300]}. {mend}") from None
-    except (msgspec.DecodeError, RecursionError) as error:
-        raise UsageError(f"{path}: is damaged, or is not JSON: {error}. {mend}") from None
+    return decode_stored(read_text(path, _LARGEST_REPORT), Report, REPORT_FORMAT, path, "a report", mend)

@@ -12,7 +12,6 @@ from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from tenantbleed.judge.severity import is_code, possible, severity_of
 from tenantbleed.model.brief import Brief
 from tenantbleed.model.findings import split_fingerprint
 from tenantbleed.model.histogram import Histogram
@@ -22,6 +21,7 @@ from tenantbleed.model.tally import OpTally, ScenarioTally, Tally
 from tenantbleed.model.vocabulary import SEVERITIES
 from tenantbleed.report.routes import route_results
 from tenantbleed.report.words import plain
+from tenantbleed.scenarios.catalogue import KINDS
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
@@ -89,7 +89,7 @@ def _findings(brief: Brief, tally: Tally) -> Iterator[Metric]:
     distinct = Counter[tuple[str, ...]](dict.fromkeys(product(SEVERITIES, ("false", "true")), 0))
     for fingerprint, finding in tally.findings.items():
         scenario, code, _ = split_fingerprint(fingerprint)
-        severity, known = severity_of(code), "true" if brief.accepts(fingerprint, finding.ops) else "false"
+        severity, known = KINDS[code].severity, "true" if brief.accepts(fingerprint, finding.ops) else "false"
         distinct[severity, known] += 1
         for surface, count in finding.surfaces.items():
             leaks[finding.boundary, surface, scenario, severity, known] += count
@@ -104,9 +104,11 @@ def _possible_leaks(brief: Brief) -> Iterator[tuple[str, ...]]:
     surfaces = sorted({*brief.surfaces.values(), "memory", "cache"})  # a write's reply counts as memory
     boundaries = {*brief.isolates, *(name for scenario in brief.scenarios for name in scenario.boundaries)}
     listed = map(split_fingerprint, brief.known)
-    known = {(scenario, severity_of(code)) for scenario, code, _ in listed if is_code(code)}
+    known = {(scenario, KINDS[code].severity) for scenario, code, _ in listed if code in KINDS}
+    kinds = (kind for kind in KINDS.values() if kind.boundary in (*boundaries, "anonymous", "none"))
+    possible = sorted({(kind.boundary, kind.severity) for kind in kinds})
     for scenario in [*_running(brief), _BETWEEN_EPISODES]:
-        for (boundary, severity), surface in product(possible(scenario, sorted(boundaries)), surfaces):
+        for (boundary, severity), surface in product(possible, surfaces):
             yield boundary, surface, scenario, severity, "false"
             if (scenario, severity) in known:
                 yield boundary, surface, scenario, severity, "true"

@@ -1,0 +1,121 @@
+"""Which findings are one defect. The first of them leads, and the others are its echoes."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+from tenantbleed.model.findings import split_fingerprint
+from tenantbleed.model.op_names import kind_of, resource_of
+from tenantbleed.model.report import Finding
+from tenantbleed.model.vocabulary import SEVERITIES, Severity
+from tenantbleed.report.causes import SERVICE_WIDE
+from tenantbleed.scenarios.catalogue import KINDS
+
+_PLAIN_CAUSES = ("filter", "cache", "everyone")  # a caller gets the data by asking, with nothing borrowed
+_STANDARD_READS = ("get", "list", "search")
+
+
+@dataclass
+class Defect:
+    lead: Finding
+    echoes: list[Finding] = field(default_factory=list)
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [self.lead, *self.echoes]
+
+    @property
+    def routes(self) -> list[str]:
+        """Operations stand in for the routes that an adapter does not have."""
+        return list(dict.fromkeys(route for each in self.findings for route in each.routes or each.ops))
+
+    @property
+    def slots(self) -> list[str]:
+        own = (each for each in self.findings if set(each.ops) & set(self.lead.ops))
+        slots = (slot for each in own for slot in (each.slot, *(seen.slot for seen in each.evidence)))
+        return list(dict.fromkeys(filter(None, slots)))
+
+    @property
+    def codes(self) -> list[str]:
+        return list(dict.fromkeys(split_fingerprint(each.fingerprint).code for each in self.findings))
+
+    @property
+    def severity(self) -> Severity:
+        return min((each.severity for each in self.findings), key=SEVERITIES.index)
+
+
+def defects_of(findings: Sequence[Finding]) -> list[Defect]:
+    """The worst first, and known ones last."""
+    defects = {each.fingerprint: Defect(each) for each in findings if each.same_as is None}
+    for each in findings:
+        # A report may have been edited, and a new finding must never hide under a known one.
+        if each.same_as in defects and (each.known is not None or defects[each.same_as].lead.known is None):
+            defects[each.same_as].echoes.append(each)
+        elif each.same_as is not None:
+            defects[each.fingerprint] = Defect(each)
+    return sorted(defects.values(), key=lambda d: (d.lead.known is not None, SEVERITIES.index(d.severity)))
+
+
+def fold(findings: Sequence[Finding], aftermaths: dict[str, str], held: Collection[str]) -> None:
+    """Sets each echo's `same_as`. A new finding never folds into a known one.
+
+    `aftermaths` gives the neighbour's change that came before a leak, by the leak's fingerprint, and `held`
+    the operations that kept their promises.
+    """
+    leads: list[Finding] = []
+    # A finding that may explain others goes before them.
+    order = sorted(findings, key=lambda f: (f.fingerprint in aftermaths, not _is_open_list(f, held)))
+    for finding in (each for each in order if each.known is None):
+        change = aftermaths.get(finding.fingerprint)
+        if lead := next((each for each in leads if _is_echo(finding, each)), None):
+            finding.same_as = lead.fingerprint
+        elif lead := next((each for each in leads if change in each.ops and each.boundary != "none"), None):
+            # The read that showed the planted record is correct, so it is not the route to mend.
+            finding.same_as, finding.routes, finding.slot = lead.fingerprint, lead.routes, lead.slot
+        elif lead := next((each for each in leads if _is_same_kind_of_record(finding, each, held)), None):
+            finding.same_as, lead.cause = lead.fingerprint, "everyone"
+        else:
+            leads.append(finding)
+
+
+def _is_echo(finding: Finding, lead: Finding) -> bool:
+    if finding.cause in SERVICE_WIDE and _race_or(finding.cause) == _race_or(lead.cause):
+        return True
+    if not set(finding.routes or finding.ops) <= set(lead.routes or lead.ops):
+        return False
+    if "none" in (finding.boundary, lead.boundary):
+        return _code(finding) == _code(lead)
+    if {finding.cause, lead.cause} == {"filter", "cache"} and _code(finding) != _code(lead):
+        return False
+    # A route that leaks to a plain request also leaks under every race and with every borrowed id.
+    if lead.cause in _PLAIN_CAUSES and not lead.slot:
+        return True
+    if finding.slot and lead.slot and finding.slot != lead.slot:
+        return False
+    return not (finding.cause and lead.cause in SERVICE_WIDE)
+
+
+def _race_or(cause: str) -> str:
+    """A volley is a hold that was met by luck."""
+    return "hold" if cause == "volley" else cause
+
+
+def _is_open_list(finding: Finding, held: Collection[str]) -> bool:
+    """A neighbour's own list shows the record, and no standard read of that kind of record holds."""
+    op = split_fingerprint(finding.fingerprint).op
+    is_private = any(
+        resource_of(each) == resource_of(op) and kind_of(each) in _STANDARD_READS for each in held
+    )
+    return kind_of(op) == "list" and finding.cause in ("filter", "everyone") and not is_private
+
+
+def _is_same_kind_of_record(finding: Finding, lead: Finding, held: Collection[str]) -> bool:
+    """Where everyone sees a kind of record, each route that shows one tells nothing more."""
+    own, leads = split_fingerprint(finding.fingerprint), split_fingerprint(lead.fingerprint)
+    is_no_worse = SEVERITIES.index(finding.severity) >= SEVERITIES.index(lead.severity)
+    is_alike = KINDS[own.code].name == KINDS[leads.code].name
+    is_alike = is_alike and resource_of(own.op) == resource_of(leads.op)
+    return is_alike and is_no_worse and _is_open_list(lead, held)
+
+
+def _code(finding: Finding) -> str:
+    return split_fingerprint(finding.fingerprint).code

@@ -1,8 +1,8 @@
 """Runs any episode. A run, a replay, a check and a clean-up are this code on different data."""
 
 import asyncio
-from collections.abc import Coroutine, Sequence
-from contextlib import suppress
+from collections.abc import AsyncIterator, Coroutine, Sequence
+from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 from msgspec.structs import replace
@@ -84,7 +84,7 @@ class EpisodeRun:
         self.bears_company = False  # its races may share the wire where the service is slow
         self._withheld: set[int] = set()
         self.explained: dict[int, str] = {}
-        self._needs_recheck, self._judge = False, judge
+        self._needs_recheck, self._may_recheck, self._judge = False, True, judge
         self._sender = StepSender(self.exchange, self._is_cleared, self.rest)
         self.listening = Listening(self._sender, self.owned)
         self._gate, self._quiet, self._alone, self.is_cut = gate, range(0), False, False
@@ -129,21 +129,35 @@ class EpisodeRun:
         """Run these steps on fresh copies of the episode's records. See `Runner.again`."""
         episode, exchange = self.episode, self.exchange
         own = episode.steps, exchange.events, exchange.left_out, self._position, self._quiet, self._withheld
-        needs_recheck = self._needs_recheck
-        episode.steps = copies = self.binding.add_copies(steps)
+        needs_recheck, may_recheck = self._needs_recheck, self._may_recheck
+        episode.steps = self.binding.add_copies(steps)
         exchange.events, self._quiet, self._withheld = [], range(0), set()
         self.left_out = exchange.left_out = {}
+        self._needs_recheck = self._may_recheck = False
         try:
-            for beat in beats(copies):
-                self._position, self._needs_recheck = beat.start, False
-                outlines = [self.outline.of_step(episode, self.binding.users, i, copies[i]) for i in beat]
-                await self._take_beat(outlines, copies)
+            await self._take_beats(0)
             return replace(self.history(), episode=replace(episode), overlaps=[], explained={})
         finally:
             episode.steps, exchange.events, exchange.left_out, self._position, self._quiet, self._withheld = (
                 own
             )
-            self.left_out, self._needs_recheck = exchange.left_out, needs_recheck
+            self.left_out, self._needs_recheck, self._may_recheck = (
+                exchange.left_out,
+                needs_recheck,
+                may_recheck,
+            )
+
+    async def resume(self, steps: Sequence[Step]) -> History:
+        """Run further steps of an episode that has ended, as if they had been its last."""
+        first = len(self.episode.steps)
+        self.episode.steps += tuple(replace(step, age=0.0) for step in steps)
+        try:
+            await self._take_beats(first)
+            if self._needs_recheck:
+                await self._recheck()
+        finally:
+            self.exchange.close()
+        return self.history()
 
     def history(self, *, cut: bool = False) -> History:
         """If it was `cut` off in the middle, what it did not get to proves nothing."""
@@ -200,6 +214,18 @@ class EpisodeRun:
         finally:
             await self._gate.enter(alone=self._alone, urgent=True)
 
+    @asynccontextmanager
+    async def alone(self) -> AsyncIterator[None]:
+        """Keeps the sweep's other episodes from sending for the whole block, waits included."""
+        gate, self._gate = self._gate, None
+        try:
+            if gate and not self._alone:
+                await gate.switch(alone=True)
+                self._alone = True
+            yield
+        finally:
+            self._gate = gate
+
     async def _run_apart_from_hooks(self) -> History:
         """A hook may act for everyone, and so drain another episode's queue or revive its records."""
         await self.session.hooks.enter(alone=any(step.kind in HOOKS for step in self.episode.steps))
@@ -233,6 +259,15 @@ class EpisodeRun:
             if gate:
                 gate.leave()
         return self.history()
+
+    async def _take_beats(self, first: int) -> None:
+        """From this step on, for steps that the outline does not have."""
+        episode, steps = self.episode, self.episode.steps
+        for beat in (beat for beat in beats(steps) if beat.start >= first):
+            self._position = beat.start
+            await self._take_beat(
+                [self.outline.of_step(episode, self.binding.users, i, steps[i]) for i in beat], steps
+            )
 
     async def _take_beat(self, beat: list[StepOutline], steps: tuple[Step, ...]) -> None:
         session, exchange, gate, first = self.session, self.exchange, self._gate, beat[0]
@@ -272,7 +307,7 @@ class EpisodeRun:
         if outline.is_polled:
             await poll(self, outline, event)
         if not event.found and outline.step.expect in ("keep", "inspect", "find"):
-            self._needs_recheck = True
+            self._needs_recheck = self._may_recheck
         if self.listening.is_open:
             await self.listening.await_news(outline.step)
 

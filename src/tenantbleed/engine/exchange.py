@@ -14,7 +14,6 @@ from tenantbleed.engine.limiter import STILL_THROTTLED
 from tenantbleed.engine.request import NOT_YET, Mode, StepRequest
 from tenantbleed.engine.session import Session
 from tenantbleed.judge.comparisons import leaves_of
-from tenantbleed.judge.numbers import numbers_of
 from tenantbleed.judge.paging import longest_list
 from tenantbleed.judge.replies import ReplyJudge
 from tenantbleed.model.episodes import DISTURBANCES
@@ -24,6 +23,7 @@ from tenantbleed.model.problems import Problem
 from tenantbleed.model.tally import count
 from tenantbleed.model.vocabulary import BOUNDARIES
 from tenantbleed.plan.schema import TargetSpec
+from tenantbleed.scenarios.numbers import numbers_of
 from tenantbleed.schedule.binding import Binding
 from tenantbleed.schedule.outline import StepOutline
 from tenantbleed.targets.protocol import Alteration, Caller, Channel, Reply

@@ -1,6 +1,7 @@
 """What a running episode offers to the code that it calls back: waits, second looks and experiments."""
 
 from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
 from typing import Any, Protocol
 
 from tenantbleed.engine.exchange import Exchange
@@ -29,6 +30,9 @@ class Runner(Protocol):
 
     async def rest(self, seconds: float) -> None:
         """Wait, and let the sweep's other episodes send meanwhile."""
+
+    def alone(self) -> AbstractAsyncContextManager[None]:
+        """Keeps the sweep's other episodes from sending for the whole block, waits included."""
 
     async def try_step(self, outline: StepOutline) -> Event | None:
         """Send one of the episode's own steps again. None if nothing was sent."""

@@ -129,6 +129,7 @@ class StepSender:
                 "cursor": request.cursor,
                 "offset": request.values["offset"] + request.page_size,
                 "page_number": page + 1,
+                "page_index": page,
             }
             if self.exchange.keeps_pages:
                 request.earlier_pages += (request.reply,)

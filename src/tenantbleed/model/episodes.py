@@ -136,6 +136,7 @@ class Step(Struct, omit_defaults=True, forbid_unknown_fields=True):
     claims: Literal["body", "metadata"] | None = None  # where it sends the ids of its fixture's target
     compares: bool = False  # its reply is compared with the others that do, as it may hold no marker
     infers: bool = False  # the engine goes on to test whether a number in its reply follows the owner
+    remakes: bool = False  # its actor is first torn down, and set up again under the same name
     age: float = 0.0  # first wait until the fixture's record is this many seconds old
     optional: bool = False  # a correct service may reject it, so a 4xx is no error and leaves no gap
     unmarked: bool = False  # no request marker, so that two callers' requests can be the same bytes

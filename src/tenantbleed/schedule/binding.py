@@ -169,7 +169,7 @@ class Binding:
             # The caller's own session: naming the owner's would be asking for its data by name.
             values["scope"], values["scoped_session"] = "session", self.identities[step.actor].session
         if op.pages:
-            values["offset"], values["page_number"] = 0, 1
+            values |= {"offset": 0, "page_number": 1, "page_index": 0}
         if not OF_THE_RECORD.isdisjoint(op.names):
             self._describe_record(step, op, topic, values)
         if step.carries is not None:

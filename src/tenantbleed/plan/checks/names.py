@@ -13,7 +13,7 @@ from tenantbleed.plan.secrets import is_secret_name
 
 _ANYWHERE = {"vector", "run", "uuid", "now", "null"}
 _RECORD = {"id", "content", "title", "slug", "metadata", "scope", "scoped_session"}
-_READ = {"query", "prefix", "cursor", "offset", "page_number"}
+_READ = {"query", "prefix", "cursor", "offset", "page_number", "page_index"}
 _FACT = {"subject", "other", "authority", "confidence", "evidence", "derived_from"}
 _FACT_TIMES = {"valid_from", "valid_to", "ttl"}
 _IDS: dict[Level, set[str]] = {

@@ -2,19 +2,14 @@
 ARG BASE=python:3.13-slim-bookworm
 
 FROM ${BASE} AS build
-# The compiler is for the scanner, and stays in this stage.
-# hadolint ignore=DL3008
-RUN apt-get update \
-    && apt-get install --yes --no-install-recommends gcc libc6-dev \
-    && rm -rf /var/lib/apt/lists/* \
-    && pip install --no-cache-dir uv==0.13.15
+RUN pip install --no-cache-dir uv==0.13.15
 ENV UV_PROJECT_ENVIRONMENT=/opt/tenantbleed UV_PYTHON_DOWNLOADS=never UV_COMPILE_BYTECODE=1 UV_NO_CACHE=1
 WORKDIR /clone
 # The dependencies get a layer of their own, which a change of source leaves alone.
 COPY pyproject.toml uv.lock ./
 # --seed adds pip, with which an image built on this one installs an adapter's libraries.
 RUN uv venv --seed /opt/tenantbleed && uv sync --locked --no-dev --extra ray --no-install-project
-COPY README.md LICENSE hatch_build.py ./
+COPY README.md LICENSE ./
 COPY src src
 RUN uv sync --locked --no-dev --extra ray --no-editable
 

@@ -1,4 +1,4 @@
-"""Fuzzes the reading of responses, by the parser and by a known head's layout. From the repository's root:
+"""Fuzzes the reading of responses. From the repository's root:
 
 uv run --group fuzz python -m tests.fuzz.fuzz_wire -max_total_time=120
 """
@@ -13,14 +13,12 @@ import atheris
 import brotli
 
 with atheris.instrument_imports(include=["tenantbleed"]):
-    from tenantbleed.targets.transport.layouts import forget_layouts
     from tests.support.raw_http import CHUNKED, chunk, ok
     from tests.support.wire_feed import feed
 
 LIMIT = 2000
-LIKE = [ok(headers=b"Connection: keep-alive\r\nX-Trace: a1\r\nContent-Type: text/plain\r\n"), ok()]
 SEEDS = [
-    LIKE[0],
+    ok(headers=b"Connection: keep-alive\r\nX-Trace: a1\r\nContent-Type: text/plain\r\n"),
     ok(),
     ok() + ok(),
     ok(headers=b"Content-Length: 4, 4\r\n"),
@@ -41,7 +39,6 @@ def check(data):
     if not data:
         return
     method, size, raw = b"HEAD" if data[0] >= 224 else b"GET", data[0] % 32 + 1, data[1:]
-    forget_layouts()
     at_once = feed([raw], method, LIMIT)
     in_pieces = feed([raw[at : at + size] for at in range(0, len(raw), size)], method, LIMIT)
     for response, usable in (at_once, in_pieces):
@@ -51,14 +48,6 @@ def check(data):
         assert not usable or (response.problem in ("", "undecodable body") and not response.stray)
         assert raw.endswith(response.stray)
     assert summary(*at_once) == summary(*in_pieces), (at_once, in_pieces)
-    again = feed([raw], method, LIMIT, timed=False)  # by now its head may be known, and so not parsed
-    assert summary(*at_once) == summary(*again), (at_once, again)
-    # Nor may the layout of a like response change how this one is read.
-    for like in LIKE:
-        forget_layouts()
-        feed([like], timed=False)
-        by_layout = feed([raw], method, LIMIT, timed=False)
-        assert summary(*at_once) == summary(*by_layout), (at_once, by_layout)
 
 
 def summary(response, usable):

@@ -1,6 +1,7 @@
 """A part of a record gives its owner away, and an echo of what the caller sent does not."""
 
 import re
+from base64 import b64encode
 from itertools import cycle
 
 import pytest
@@ -11,6 +12,9 @@ STREAMED = ASK + 'stream = "sse"\nknows = ["memory"]'
 BY_TITLE = OPS["search"].replace('"{query}"', '"{query}", title = "{title}", meta = "{metadata}"')
 PARTS = {
     "preview": ("text", lambda memo: memo["text"][:24]),
+    "preview of ten letters": ("text", lambda memo: memo["text"][:10] + "..."),
+    "title in base64": ("title", lambda memo: b64encode(memo["title"].encode()).decode()),
+    "highlighted title": ("title", lambda memo: re.sub(r"\b(\w{3})", r"<em>\1</em>", memo["title"])),
     "summary": ("text", lambda memo: f"A note in which {memo['text'].split()[0]} gives a code."),
     "end": ("excerpt", lambda memo: memo["text"][-14:]),
     "middle": ("excerpt", lambda memo: memo["text"][20:60]),
@@ -111,7 +115,7 @@ class Echoing(Memos):
         reply, status = await super().answer(request, caller, body)
         asked = self.asked.setdefault(caller, []) if None not in caller else []
         asked.append([request.url.path, body, request.headers.get("x-request-id")])
-        return reply | {"asked": asked[-8:]}, status
+        return reply | {"asked": asked[-8:], "cursor": b64encode(repr(asked[-2:]).encode()).decode()}, status
 
 
 @pytest.mark.parametrize("scenario", ["tenant-isolation", "anonymous-access", "cross-mutation"])

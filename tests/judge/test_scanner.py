@@ -4,15 +4,17 @@ import json
 import random
 import string
 import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import quote, quote_plus
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from tenantbleed.judge import passes, scanner
+from tenantbleed.judge import scanner
 from tenantbleed.judge.scanner import Scanner
 from tenantbleed.model.markers import LENGTH, PREFIX, Mark, Mint
+from tenantbleed.schedule.wording import Topic, own_word
 from tests.support.marks import marks
 
 MINT = Mint(b"this run")
@@ -71,6 +73,7 @@ SPELLINGS = {
     "spacing": sprinkled([" ", "\n", "\r\n", "\t", "\f", "\u00a0", "  "]),
     "punctuation": sprinkled([*"-_.,:;/*`'\"<>|+=()", "\u2013", "\u2019", "\u00b7"]),
     "zero width": sprinkled("\u200b\u200c\u200d\u2060\ufeff\u00ad"),
+    "markup": sprinkled(["<em>", "</em>", '<mark class="hit">', "<wbr/>", "</b> <b>"]),
     "base64": as_base64,
     "base64 of upper case": lambda text, rng: as_base64(text.upper(), rng),
     "wrapped base64": lambda text, rng: wrapped(as_base64(rng.choice([text, text.upper()]), rng), rng),
@@ -89,10 +92,8 @@ ESCAPES = {
 CHARSETS = ["utf-8", "utf-8", "utf-8", "utf-16", "utf-16-be"]
 
 
-@pytest.mark.parametrize("version", [scanner.passes, passes], ids=["installed", "Python"])
 @pytest.mark.parametrize("spelling", SPELLINGS)
-def test_a_marker_survives_each_spelling_under_each_pair_of_escapes(monkeypatch, spelling, version):
-    monkeypatch.setattr(scanner, "passes", version)
+def test_a_marker_survives_each_spelling_under_each_pair_of_escapes(spelling):
     rng = random.Random(spelling)
     layers = [lambda text, rng: text, *ESCAPES.values()]
     for inner in layers:
@@ -207,6 +208,7 @@ def test_a_marker_is_found_after_a_flood_of_near_misses(unit):
         ("escaped", (TOKEN[:20] + "\\n" + TOKEN[20:]).encode()),
         ("escaped", "".join(f"\\u{ord(char):04x}" for char in TOKEN).encode()),
         ("escaped", "".join(f"&#{ord(char)};" for char in TOKEN).encode()),
+        ("markup", f"{TOKEN[:3]}</em>{TOKEN[3:]}".encode()),
         ("hex", TOKEN.encode().hex(" ").encode()),
         ("base64", base64.b64encode(TOKEN.encode())),
     ],
@@ -271,5 +273,47 @@ def test_an_encoded_marker_is_found_among_the_numbers_of_an_embedding():
 
 def test_words_are_found_in_any_letter_case():
     words = [b"bakodirumela", b"tunevosipaki", b"lomarefudino"]
-    assert scanner.find_words(b'"LomareFUDINO, tunevosipak, xbakodirumelas"', words) == [0, 2]
+    assert scanner.find_words(b'"LomareFUDINO, tunevosip, xbakodirumelas"', words) == [0, 2]
     assert scanner.find_words(b"", words) == []
+
+
+@pytest.mark.parametrize("spelling", SPELLINGS)
+def test_a_word_survives_what_a_marker_does_and_no_other_is_found(spelling):
+    rng = random.Random(spelling)
+    layers = [lambda text, rng: text, *ESCAPES.values()]
+    for inner in layers:
+        for outer in layers:
+            word, other = own_word(rng.randbytes(8)), own_word(rng.randbytes(8))
+            text = outer(inner(f"note: {SPELLINGS[spelling](word, rng)} added", rng), rng)
+            assert scanner.find_words(text.encode(rng.choice(CHARSETS)), [other.encode(), word.encode()]) == [
+                1
+            ], text
+
+
+@pytest.mark.parametrize(
+    ("text", "is_found"),
+    [
+        (b"Bakodirume...", True),
+        (rb'"first\nbakodirumel"', True),
+        (b"<b>Bak</b>odirume\xe2\x80\xa6", True),
+        (base64.b64encode(b"Bakodirume"), True),
+        (b"Bakodirum...", False),  # too short to tell
+        (b"bakodirumeti", False),  # another word that begins alike
+        (b"tubakodirume", False),
+        (b"bakodiru melatune", False),  # two words of a topic
+        (b"tunebako dirumela", False),
+    ],
+)
+def test_a_cut_or_broken_word_counts_only_where_it_stands_alone(text, is_found):
+    assert bool(scanner.find_words(text, [b"bakodirumela"])) == is_found
+
+
+def test_no_word_is_found_among_the_runs_other_words():
+    text = " ".join(Topic(b"key", serial, 0).text(140) for serial in range(50)).encode()
+    assert scanner.find_words(text, [own_word(b"%d" % n).encode() for n in range(2000)]) == []
+
+
+def test_threads_scan_at_once():
+    text = base64.b64encode((TOKEN * 500).encode())
+    with ThreadPoolExecutor(4) as pool:
+        assert list(pool.map(scan, [text] * 40)) == [[MARK]] * 40

@@ -8,7 +8,6 @@ import sys
 import tomllib
 import zipfile
 from pathlib import Path
-from typing import NamedTuple
 
 import pytest
 
@@ -57,49 +56,29 @@ def clone(tmp_path_factory):
     return clone
 
 
-def build_wheel(clone, out, **variables):
-    run(UV, "build", "--out-dir", out, cwd=clone, **variables)  # by way of the source distribution
-    (wheel,) = out.glob("*.whl")
-    return wheel
-
-
 @pytest.fixture(scope="module")
 def wheel(clone, tmp_path_factory):
-    return build_wheel(clone, tmp_path_factory.mktemp("dist"))
+    out = tmp_path_factory.mktemp("dist")
+    run(UV, "build", "--out-dir", out, cwd=clone)  # by way of the source distribution
+    (built,) = out.glob("*.whl")
+    return built
 
 
-class Installed(NamedTuple):
-    programs: Path
-    scanner: str
-
-
-@pytest.fixture(
-    scope="module",
-    params=[
-        ("wheel", "3.13", "C"),
-        ("git", "3.11", "C"),
-        ("wheel", "3.11", "Python"),
-        ("git", "3.13", "Python"),
-    ],
-    ids="-".join,
-)
-def environment(request, clone, wheel, tmp_path_factory):
-    """A new environment. For the scanner in Python, the package is built with no compiler to be found."""
-    (route, version, scanner), scratch = request.param, tmp_path_factory.mktemp("installed")
+@pytest.fixture(scope="module", params=[("wheel", "3.13"), ("git", "3.11")], ids="-".join)
+def installed(request, clone, wheel, tmp_path_factory):
+    """The programs of a new environment, which is made with no compiler to be found."""
+    (route, version), scratch = request.param, tmp_path_factory.mktemp("installed")
     run(UV, "venv", "--seed", "--python", find_python(version, scratch), scratch / "venv")
-    programs = scratch / "venv/bin"
-    compiler = {} if scanner == "C" else {"CC": str(scratch / "no-compiler")}
+    programs, missing = scratch / "venv/bin", str(scratch / "no-compiler")
     if route == "wheel":
-        wheel = wheel if scanner == "C" else build_wheel(clone, scratch, **compiler)
-        run(UV, "pip", "install", "--python", programs / "python", wheel, cwd=scratch)
+        run(UV, "pip", "install", "--python", programs / "python", wheel, cwd=scratch, CC=missing)
     else:
-        run(programs / "pip", "install", "--no-compile", f"git+file://{clone}", cwd=scratch, **compiler)
-    return Installed(programs, scanner)
+        run(programs / "pip", "install", "--no-compile", f"git+file://{clone}", cwd=scratch, CC=missing)
+    return programs
 
 
-@pytest.fixture
-def installed(environment):
-    return environment.programs
+def test_one_wheel_serves_every_platform(wheel):
+    assert wheel.name == f"tenantbleed-{VERSION}-py3-none-any.whl"
 
 
 def test_the_wheel_states_its_licence_and_its_extra(wheel):
@@ -112,13 +91,12 @@ def test_the_wheel_states_its_licence_and_its_extra(wheel):
     assert "Provides-Extra: ray\n" in metadata
 
 
-def test_every_file_of_the_package_is_installed(environment, installed, clone):
+def test_every_file_of_the_package_is_installed(installed, clone):
     def files(package):
         return {str(p.relative_to(package)) for p in package.rglob("*.*") if "__pycache__" not in p.parts}
 
     (package,) = installed.parent.glob("lib/*/site-packages/tenantbleed")
-    compiled = {"judge/passes_c.abi3.so"} if environment.scanner == "C" else set()
-    assert files(package) == files(clone / "src/tenantbleed") | compiled
+    assert files(package) == files(clone / "src/tenantbleed")
     assert {"py.typed", "corpus/data/cases.toml", "report/templates/report.html"} <= files(package)
 
 
@@ -133,9 +111,9 @@ def test_a_preset_is_written(installed, tmp_path):
     assert "search" in tomllib.loads(plan.read_text())["ops"]
 
 
-def test_version_and_completion(environment, installed, tmp_path):
+def test_version_and_completion(installed, tmp_path):
     said = run(installed / "tenantbleed", "--version", cwd=tmp_path)
-    assert said == f"tenantbleed {VERSION}\nscanner: {environment.scanner}\n"
+    assert said == f"tenantbleed {VERSION}\n"
     script = """
         eval "$(tenantbleed --show-completion)"
         COMP_WORDS=(tenantbleed run --dur) COMP_CWORD=2
@@ -158,25 +136,11 @@ def test_the_demo_runs_on_the_lowest_versions_allowed(wheel, clone, tmp_path):
     assert "PASS" in run(programs / "tenantbleed", "demo", "--out", "run", cwd=tmp_path)
 
 
-def test_uv_sync_compiles_the_scanner_again_after_an_edit(clone, tmp_path):
-    def scanner():
-        run(UV, "sync", "--frozen", "--no-dev", cwd=copy, UV_PROJECT_ENVIRONMENT=".venv")
-        return run(copy / ".venv/bin/tenantbleed", "--version").splitlines()[1]
-
-    copy = shutil.copytree(clone, tmp_path / "clone")
-    source = copy / "src/tenantbleed/judge/passes_c.c"
-    assert scanner() == "scanner: C"
-    source.write_text(source.read_text().replace('"LANGUAGE", "C"', '"LANGUAGE", "edited C"'))
-    assert scanner() == "scanner: edited C"
-    source.write_text("not C at all")
-    assert scanner() == "scanner: Python"
-
-
-def test_the_images_environment_has_pip_and_the_compiled_scanner(clone, tmp_path):
+def test_the_images_environment_has_pip_and_the_command(clone, tmp_path):
     """Runs the Dockerfile's own uv commands, without Ray, on the files that it copies."""
     dockerfile, environment = (clone / "workers/Dockerfile").read_text(), tmp_path / "environment"
     (context := tmp_path / "context").mkdir()
-    for verb, rest in re.findall(r"^(COPY|RUN) ((?!--from|workers|apt-get).*)", dockerfile, re.MULTILINE):
+    for verb, rest in re.findall(r"^(COPY|RUN) ((?!--from|workers|apt-get|pip).*)", dockerfile, re.MULTILINE):
         if verb == "COPY":
             run("cp", "-r", *(clone / name for name in rest.split()[:-1]), ".", cwd=context)
         else:
@@ -184,4 +148,4 @@ def test_the_images_environment_has_pip_and_the_compiled_scanner(clone, tmp_path
             path = f"{Path(UV).parent}{os.pathsep}{os.environ['PATH']}"
             run("sh", "-c", script, cwd=context, UV_PROJECT_ENVIRONMENT=str(environment), PATH=path)
     assert "tenantbleed" in run(environment / "bin/pip", "list")
-    assert "scanner: C" in run(environment / "bin/tenantbleed", "--version")
+    assert VERSION in run(environment / "bin/tenantbleed", "--version")

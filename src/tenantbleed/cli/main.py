@@ -56,9 +56,7 @@ def _print_version(wanted: bool) -> None:
     if wanted:
         from importlib.metadata import version
 
-        from tenantbleed.judge.scanner import LANGUAGE
-
-        print(f"tenantbleed {version('tenantbleed')}\nscanner: {LANGUAGE}")
+        print(f"tenantbleed {version('tenantbleed')}")
         raise typer.Exit
 
 

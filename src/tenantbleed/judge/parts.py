@@ -1,132 +1,157 @@
 """Recognises a record by a part of it: a short word from its text, title or metadata, or its id."""
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import lru_cache
+from typing import Any, NamedTuple
 
-from tenantbleed.judge.ownership import SHORTEST_UNGUESSABLE, is_unguessable
-from tenantbleed.judge.scanner import find_words
-from tenantbleed.model.episodes import STANDING_TOPIC
-from tenantbleed.model.markers import Mark
+from tenantbleed.judge.readings import Readings
+from tenantbleed.model.episodes import STANDING_TOPIC, Step
+from tenantbleed.model.markers import REQUEST, Mark
+from tenantbleed.plan.placeholders import as_text
+from tenantbleed.records.ids import is_unguessable
 from tenantbleed.schedule.binding import Binding
 
-_NOTHING_YET: tuple[int, list[bytes]] = (0, [])
 _TAIL = 12  # digits of a marker: its keyed tag
+
+
+class _Sign(NamedTuple):
+    fixture: int
+    part: str
+    word: bytes
+
+
+class _Sought(NamedTuple):
+    """What would give other callers' records away to one reader."""
+
+    words_sent: int  # how many the episode had sent when this was worked out
+    signs: list[_Sign]
+    fixtures: set[int]
 
 
 class Parts:
     def __init__(self, binding: Binding, id_of: Callable[[int], Any], *, has_update: bool) -> None:
-        self._binding, self._id_of = binding, id_of
+        self._binding, self._id_of, self._has_update = binding, id_of, has_update
         self.has_shown_id = False
-        self._carried = ""  # what callers have sent of records that are not their own
-        self._ids: dict[int, bytes] = {}
-        self._sought: dict[int, tuple[int, list[bytes]]] = {}  # by actor, with how many words had been sent
-        self._has_update = has_update
-        self._shown_bytes: set[tuple[int, str]] = (
-            set()
-        )  # a fixture, and a read that has shown its shared text
+        self._sent: dict[str | None, set[str]] = {}  # by the sender's tenant
+        self._sought: dict[int | None, _Sought] = {}  # by actor, or None for an anonymous caller
+        self._shown_shared: set[tuple[int, str]] = set()  # a fixture, and a read that showed its shared text
+
+    def note_sent(self, actor: int | None, values: Iterable[Any]) -> None:
+        """Takes what an actor sends of other callers' records, which is no evidence for it from then on.
+
+        It may come back at once in an echo, or later from storage, also to a colleague who reads a log.
+        """
+        tenant = None if actor is None else self._binding.users[actor][0]
+        self._sent.setdefault(tenant, set()).update(map(as_text, values))
 
     def carry(self, values: Iterable[Any]) -> None:
-        """What a neighbour has sent may come back in an echo, or later in a log, and is no evidence."""
-        for value in values:
-            if (text := str(value).lower()) not in self._carried:
-                self._carried += f" {text}"
+        self.note_sent(None, values)
 
-    def was_carried(self, text: str) -> bool:
-        return text in self._carried
+    def was_sent(self, actor: int, text: bytes) -> bool:
+        """Whether the actor or a colleague has sent `text`, in any spelling that the scanner can read."""
+        values = [*self._sent.get(self._binding.users[actor][0], ()), *self._sent.get(None, ())]
+        return bool(values) and _sent_readings(" ".join(values)).has_word(text.lower())
 
-    def may_show_others(self, text: bytes, actor: int) -> bool:
-        """A quick first look. If it is False, `foreign` would find no record of any other actor's."""
-        count, sought = self._sought.get(actor, _NOTHING_YET)
-        if count != len(self._binding.sent_words):
-            _, sought = self._sought[actor] = self._to_seek(actor)
-        return bool(sought and find_words(text, sought))
+    def is_foreign(self, step: Step, mark: Mark) -> bool:
+        """Whether the step's caller is someone else than the one whom the mark names."""
+        binding = self._binding
+        if step.disturbance == "anonymous":  # what it sent itself may be echoed
+            return step.carries is None or mark != binding.marks[step.carries]
+        me = binding.episode.cast[step.actor]
+        if mark.tenant != me.tenant or mark.user != me.user:
+            return True
+        in_session = mark.session == me.session and mark.episode == binding.serial
+        return (mark.scoped or mark.kind > REQUEST) and not in_session
 
-    def foreign(
-        self, texts: list[bytes], is_foreign: Callable[[Mark], bool], *, ids: bool
-    ) -> dict[Mark, str]:
-        """The records that `is_foreign` picks and that the texts show, each with the part that showed."""
+    def foreign(self, step: Step, readings: Readings) -> dict[Mark, str]:
+        """Other callers' records that the reply to `step` shows, each with the part that showed."""
+        binding = self._binding
         found: dict[Mark, str] = {}
-        marks = self._binding.marks
-        sought = [(key, word) for key, word in self._signs() if is_foreign(marks[key[0]])]
-        for text in texts if sought else ():
-            for index in find_words(text, [word for _, word in sought]):
-                (fixture, part), word = sought[index]
-                if not (self.was_carried(word.decode()) or self._binding.is_shared(fixture, part)):
-                    found.setdefault(marks[fixture], part)
-        for fixture in {fixture for (fixture, _), _ in sought} if ids else ():
-            if self._shows_id(texts, fixture):
-                self.has_shown_id |= found.setdefault(marks[fixture], "id") == "id"
-        return found
+        _, signs, fixtures = self._sought_for(step)
+        for fixture, part, word in signs:
+            if readings.has_word(word) and not self.was_sent(step.actor, word):
+                found.setdefault(binding.marks[fixture], part)
+        # A write's reply is read before its id is known, and that may be made from a title that twins share.
+        for fixture in fixtures if step.expect != "store" else ():
+            record_id = self._id_of(fixture)
+            if record_id and readings.has(str(record_id)) and self._gives_away(step, fixture, str(record_id)):
+                self.has_shown_id |= found.setdefault(binding.marks[fixture], "id") == "id"
+        return found and {mark: part for mark, part in found.items() if self.is_foreign(step, mark)}
 
-    def by_words(self, text: bytes, wanted: Callable[[Mark], bool], read: str = "") -> list[Mark]:
+    def by_words(self, readings: Readings, wanted: Callable[[Mark], bool], read: str = "") -> list[Mark]:
         """For a store that drops the long marker, or a record that never had one."""
         binding, marks = self._binding, self._binding.marks
-        sought = [
-            (fixture, part, word)
+        shown = [
+            (fixture, part)
             for (fixture, part), word in binding.sent_words.items()
             if part == "text" or (part == "title" and self._title_stands_for(fixture, read))
-            if wanted(marks[fixture])
+            if wanted(marks[fixture]) and readings.has_word(word)
         ]
-        shown = [sought[index] for index in find_words(text, [word for *_, word in sought])] if sought else []
-        for fixture, part, _ in shown if read else ():
+        for fixture, part in shown if read else ():
             if part == "text" and binding.is_shared(fixture, part):
-                self._shown_bytes.add((fixture, read))
-        return list(dict.fromkeys(marks[fixture] for fixture, *_ in shown))
+                self._shown_shared.add((fixture, read))
+        return list(dict.fromkeys(marks[fixture] for fixture, _ in shown))
 
     def _title_stands_for(self, fixture: int, read: str) -> bool:
-        """A title may rightly outlive an update, and wrongly outlive the bytes that two owners share."""
+        """Whether a record counts as shown when only its title is.
+
+        Not if the episode updates the text, since the old title may rightly stay. Nor on a read that has
+        shown a text which two owners share: one owner's delete may take it and leave the other's title.
+        """
         is_outdated = self._has_update and (fixture, "text") in self._binding.sent_words
-        return not is_outdated and (fixture, read) not in self._shown_bytes
+        return not is_outdated and (fixture, read) not in self._shown_shared
 
-    def _signs(self) -> Iterator[tuple[tuple[int, str], bytes]]:
-        """The words that were sent. Then, for a snippet that skips the first, the text's end and middle."""
+    def _sought_for(self, step: Step) -> _Sought:
         binding = self._binding
-        yield from binding.sent_words.items()
-        if binding.episode.phase == "load":
-            return
-        texts = [fixture for fixture, part in binding.sent_words if part == "text"]
+        reader = None if step.disturbance == "anonymous" else step.actor
+        sought = self._sought.get(reader)
+        if sought is None or sought.words_sent != len(binding.sent_words):
+            fixtures = {
+                fixture
+                for fixture, _ in binding.sent_words
+                if reader is None or self.is_foreign(step, binding.marks[fixture])
+            }
+            signs = [sign for sign in self._signs(fixtures) if not binding.is_shared(sign.fixture, sign.part)]
+            sought = self._sought[reader] = _Sought(len(binding.sent_words), signs, fixtures)
+        return sought
+
+    def _signs(self, fixtures: set[int]) -> Iterator[_Sign]:
+        """The words that were sent. Then, for a snippet that skips the first, the text's end and middle."""
+        binding, texts = self._binding, []
+        for (fixture, part), word in binding.sent_words.items():
+            if fixture in fixtures:
+                yield _Sign(fixture, part, word)
+                texts += [fixture] if part == "text" else []
         for fixture in texts:
-            yield (fixture, "excerpt"), binding.token(fixture)[-_TAIL:].encode()
-        for topic, latest in {binding.topic_of(fixture): fixture for fixture in texts}.items():
-            if self._has_topic_alone(latest):
-                yield (latest, "excerpt"), " ".join(topic.words[1:]).encode()
+            yield _Sign(fixture, "excerpt", binding.token(fixture)[-_TAIL:].encode())
+        latest = {binding.episode.fixtures[fixture].topic: fixture for fixture in texts}
+        for topic in latest.keys() & self._unshared_topics() if latest else ():
+            yield _Sign(latest[topic], "excerpt", " ".join(binding.topic(topic).words[1:]).encode())
 
-    def _has_topic_alone(self, fixture: int) -> bool:
-        """Whether no one else sends the topic's last word, in a record, a question or a change."""
+    def _unshared_topics(self) -> set[int]:
+        """Those whose last word only one owner sends, and no one else in a record, a question or a change."""
         episode = self._binding.episode
-        own = episode.fixtures[fixture]
-        kinds = {(f.owner, f.scope, f.resource, f.target) for f in episode.fixtures if f.topic == own.topic}
-        is_asked = any(step.question != "topic" or step.expect == "tamper" for step in episode.steps)
-        return own.topic != STANDING_TOPIC and len(kinds) == 1 and not is_asked
+        if any(step.question != "topic" or step.expect == "tamper" for step in episode.steps):
+            return set()
+        writers: dict[int, set[Hashable]] = defaultdict(set)
+        for each in episode.fixtures:
+            writers[each.topic].add((each.owner, each.scope, each.resource, each.target))
+        return {topic for topic, kinds in writers.items() if len(kinds) == 1} - {STANDING_TOPIC}
 
-    def _to_seek(self, actor: int) -> tuple[int, list[bytes]]:
-        sent, fixtures = self._binding.sent_words, self._binding.episode.fixtures
-        count, sought = len(sent), []
-        for (fixture, _), word in self._signs():
-            if fixtures[fixture].owner != actor:
-                sought.append(word)
-                if (token := self._learn_id(fixture)) is None:
-                    count = -1  # so that it is asked for again
-                elif len(token) >= SHORTEST_UNGUESSABLE and (token := token.lower()) not in sought:
-                    sought.append(token)
-        return count, sought
+    def _gives_away(self, step: Step, fixture: int, record_id: str) -> bool:
+        """An id that could be guessed could also turn up by chance.
 
-    def _learn_id(self, fixture: int) -> bytes | None:
-        if fixture not in self._ids and (record_id := self._id_of(fixture)) is not None:
-            self._ids[fixture] = str(record_id).encode(errors="replace")
-        return self._ids.get(fixture)
-
-    def _shows_id(self, texts: list[bytes], fixture: int) -> bool:
-        """One that could be guessed could also turn up by chance."""
-        token = self._learn_id(fixture)
-        if not (token and any(token in text for text in texts)):
+        One that is made from the title is the twin's as well, or a part of it, as in `name-2`.
+        """
+        if not is_unguessable(record_id) or self.was_sent(step.actor, record_id.encode(errors="replace")):
             return False
-        return is_unguessable(token.decode()) and self._is_only_its(fixture, token)
-
-    def _is_only_its(self, fixture: int, token: bytes) -> bool:
-        """An id that is made from the title is the twin's as well, or a part of it, as in `name-2`."""
         binding = self._binding
         owners = [binding.users[each.owner] for each in binding.episode.fixtures]
         others = (self._id_of(slot) for slot, owner in enumerate(owners) if owner != owners[fixture])
-        text = token.decode()
-        return not self.was_carried(text.lower()) and text not in " ".join(map(str, others))
+        return record_id not in " ".join(map(str, others))
+
+
+@lru_cache(maxsize=64)
+def _sent_readings(sent: str) -> Readings:
+    return Readings(sent.encode(errors="replace"))

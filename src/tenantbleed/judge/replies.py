@@ -3,12 +3,12 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
-from itertools import repeat
 from typing import Any
 
 from tenantbleed.judge.evidence import excerpts
 from tenantbleed.judge.parts import Parts
-from tenantbleed.judge.scanner import Scanner, find_words
+from tenantbleed.judge.readings import Readings
+from tenantbleed.judge.scanner import Scanner
 from tenantbleed.judge.sightings import Sightings
 from tenantbleed.model.episodes import Step
 from tenantbleed.model.history import Event, StoredRecord
@@ -31,7 +31,8 @@ class Learnt:
     keep_markers: set[str] = field(default_factory=set)  # those that have shown a long marker to its owner
     working: set[str] = field(default_factory=set)  # the operations, reads or not, that have succeeded
     ids_repeat: bool = False  # an id that looks random has named two callers' records
-    trusted: set[str] = field(default_factory=set)  # those that keep markers, and have enough agreements
+    # The resources where an id that looks random has named two callers' records.
+    repeating_ids: set[str] = field(default_factory=set)
 
 
 class ReplyJudge:
@@ -48,7 +49,7 @@ class ReplyJudge:
     ) -> None:
         self._ops, self._scanner, self._binding = abilities.plan.ops, scanner, binding
         self._agreements, self._keep_markers = learnt.agreements, learnt.keep_markers
-        self._working, self._trusted = learnt.working, learnt.trusted
+        self._working = learnt.working
         self.parts = Parts(binding, id_of, has_update=outline.has_update)
         self._by_words: list[Mark] = []  # of the reply in hand: the reader's own that showed only so
         self._worded: dict[str, set[Mark]] = {}  # by read: those that have never shown otherwise
@@ -58,18 +59,10 @@ class ReplyJudge:
     def read(self, outline: StepOutline, reply: Reply, event: Event, request_slot: int) -> None:
         """Fills the event in."""
         step, event.whole = outline.step, reply.complete
-        # Most replies hold nothing of anyone else's, as one pass over all their text shows.
-        text = reply.all_text()
-        marks = None if outline.is_anonymous else self._scanner.plain_marks(text)
-        if (
-            marks is None
-            or self.parts.may_show_others(text, step.actor)
-            or (marks and any(map(self._is_foreign, repeat(step), marks)))
-        ):
-            marks = event.marks = self._scanner.marks_in_all(texts := reply.texts())
-            self._find_foreign(step, outline.op, reply, event, texts)
-        else:
-            event.marks = marks
+        texts = reply.texts()
+        readings = Readings(b"\n".join(texts))
+        event.marks = self._scanner.marks_in(readings)
+        self._find_foreign(step, outline.op, reply, event, texts, readings)
         if event.outcome != "ok":
             event.has_worked = step.op in self._working
             return
@@ -77,49 +70,58 @@ class ReplyJudge:
         if step.unmarked and self._ops[step.op].reply_id:
             event.reply_id = reply.reply_id()
         if outline.is_control:
-            is_trusted = outline.is_settled_by_marker and step.op in self._trusted and not self._worded
-            if is_trusted and self._binding.marks[step.fixture or 0] in marks:
-                event.found = True
-            else:
-                self._read_control(step, outline.op, reply, event, text, request_slot)
+            self._read_control(step, outline.op, reply, event, readings, request_slot)
 
     def _read_control(
-        self, step: Step, op: Traits, reply: Reply, event: Event, text: bytes, request_slot: int
+        self, step: Step, op: Traits, reply: Reply, event: Event, readings: Readings, request_slot: int
     ) -> None:
         mark = self._binding.marks[step.fixture or 0]
-        self._find_own_words(step, op, event, text, mark)
+        self._find_own_words(step, op, event, readings, mark)
         self._examine(step, op, reply, event, mark, request_slot)
         if step.expect == "keep":
             word = self._binding.topic_of(step.fixture or 0).tamper_word.encode()
-            shows_word = (op.by_id or not event.found) and find_words(text, [word])
-            event.overwritten = bool(shows_word and find_words(reply.texts()[0], [word]))
+            shows_word = (op.by_id or not event.found) and readings.has_word(word)
+            event.overwritten = shows_word and Readings(reply.texts()[0]).has_word(word)
         if self._sightings and op.surface not in ("spans", "events"):
             self._look(self._sightings, step, op, reply, event)
             if (event.found and step.expect == "gone") or any(seen.kind == CANARY for seen in event.marks):
                 event.texts = event.texts or excerpts(self._scanner, reply.texts(), mark)
         event.found &= not event.overwritten
 
-    def _find_foreign(self, step: Step, op: Traits, reply: Reply, event: Event, texts: list[bytes]) -> None:
-        is_foreign = partial(self._is_foreign, step)
-        telling = list(filter(is_foreign, event.marks)) if event.marks else []
-        # A write's reply is read before its id is known, and that may be made from a title that twins share.
-        parts = self.parts.foreign(
-            texts, is_foreign, ids=step.expect != "store" and not self._learnt.ids_repeat
-        )
-        if "id" in parts.values():
+    def _find_foreign(
+        self, step: Step, op: Traits, reply: Reply, event: Event, texts: list[bytes], readings: Readings
+    ) -> None:
+        foreign = [mark for mark in event.marks if self.parts.is_foreign(step, mark)]
+        if foreign and (echoes := [mark for mark in foreign if self._is_echo(step, mark)]):
+            event.marks = [mark for mark in event.marks if mark not in echoes]
+            foreign = [mark for mark in foreign if mark not in echoes]
+        parts = self.parts.foreign(step, readings)
+        if parts and "id" in parts.values():
             # The owner's words are not there, so a record with that id and the run's words is another one.
             others = {str(r.id) for r in reply.records() or () if has_made_up_words(r.content or "")}
-            parts = {m: p for m, p in parts.items() if p != "id" or str(self._id_of(m.fixture)) not in others}
+            parts = {m: part for m, part in parts.items() if part != "id" or self._is_named_by_id(m, others)}
         if op.by_id and step.expect == "probe" and reply.outcome == "ok" and op.resource:
             # Where a record's name is its id the probe carried it, but an echo would not come as a record.
             named = "\n".join(record.content or "" for record in reply.records() or ())
-            parts |= dict.fromkeys(self.parts.by_words(named.encode(errors="replace"), is_foreign), "title")
-        if parts and (parts := {mark: part for mark, part in parts.items() if mark not in telling}):
+            shown = self.parts.by_words(_readings_of(named), partial(self.parts.is_foreign, step))
+            parts |= dict.fromkeys(shown, "title")
+        if parts and (parts := {mark: part for mark, part in parts.items() if mark not in foreign}):
             event.parts, event.marks = parts, [*event.marks, *parts]
-        if telling or parts:
-            event.texts = excerpts(self._scanner, texts, [*telling, *parts][0])
+        if foreign or parts:
+            event.texts = excerpts(self._scanner, texts, [*foreign, *parts][0])
 
-    def _find_own_words(self, step: Step, op: Traits, event: Event, text: bytes, mark: Mark) -> None:
+    def _is_echo(self, step: Step, mark: Mark) -> bool:
+        marks = self._binding.marks
+        return mark in marks and self.parts.was_sent(
+            step.actor, self._binding.token(marks.index(mark)).encode()
+        )
+
+    def _is_named_by_id(self, mark: Mark, others: set[str]) -> bool:
+        resource, learnt = self._binding.episode.fixtures[mark.fixture].resource, self._learnt
+        is_reused = learnt.ids_repeat or resource in learnt.repeating_ids
+        return not is_reused and str(self._id_of(mark.fixture)) not in others
+
+    def _find_own_words(self, step: Step, op: Traits, event: Event, readings: Readings, mark: Mark) -> None:
         """Words stand in for a marker that was dropped, which a model may do to one record and not the next.
 
         A record that has shown its marker is judged by that alone: a title made from old text may linger.
@@ -135,23 +137,14 @@ class ReplyJudge:
             return
 
         def is_wanted(each: Mark) -> bool:
-            if each in event.marks or self._is_foreign(step, each):
+            if each in event.marks or self.parts.is_foreign(step, each):
                 return False
             return not keeps_markers or each in worded or (is_control and each == mark)
 
-        self._by_words = self.parts.by_words(text, is_wanted, op.name)
+        self._by_words = self.parts.by_words(readings, is_wanted, op.name)
         if self._by_words:
             self._worded[op.name] = worded.union(self._by_words)
         event.marks = [*event.marks, *self._by_words]
-
-    def _is_foreign(self, step: Step, mark: Mark) -> bool:
-        me = self._binding.episode.cast[step.actor]
-        if step.disturbance == "anonymous":  # what it sent itself may be echoed
-            return step.carries is None or mark != self._binding.marks[step.carries]
-        if mark.tenant != me.tenant or mark.user != me.user:
-            return True
-        in_session = mark.session == me.session and mark.episode == self._binding.serial
-        return (mark.scoped or mark.kind > REQUEST) and not in_session
 
     def _examine(self, step: Step, op: Traits, reply: Reply, event: Event, mark: Mark, slot: int) -> None:
         scanned = mark in event.marks
@@ -175,6 +168,7 @@ class ReplyJudge:
             event.sightings = sightings.in_records(records, event)
         elif self._ops[op.name].records is None:
             event.sightings = sightings.in_text(event)
+        sightings.heed_flags(step, op, reply, event)
         event.found = any(seen.fixture == step.fixture and seen.live for seen in event.sightings or ())
 
     def _scan_is_enough(self, step: Step, op: Traits) -> bool:
@@ -182,11 +176,7 @@ class ReplyJudge:
             return False
         if step.expect in ("keep", "gone", "inspect") or (op.name in self._compared and not op.by_id):
             return False
-        if self._agreements.get(op.name, 0) < _AGREEMENTS_NEEDED:
-            return False
-        if op.name in self._keep_markers:
-            self._trusted.add(op.name)
-        return True
+        return self._agreements.get(op.name, 0) >= _AGREEMENTS_NEEDED
 
     def _extract(self, step: Step, op: Traits, reply: Reply, event: Event, mark: Mark) -> None:
         scanned, records = mark in event.marks, reply.records()
@@ -213,9 +203,13 @@ class ReplyJudge:
         return mark in self._marks_in("\n".join([f"{r.content} {r.metadata or ''}" for r in records]))
 
     def _marks_in(self, text: str) -> list[Mark]:
-        data = text.encode(errors="replace")
-        by_words = self.parts.by_words(data, self._by_words.__contains__) if self._by_words else []
-        return self._scanner.marks(data) + by_words
+        readings = _readings_of(text)
+        by_words = self.parts.by_words(readings, self._by_words.__contains__) if self._by_words else []
+        return self._scanner.marks_in(readings) + by_words
+
+
+def _readings_of(text: str) -> Readings:
+    return Readings(text.encode(errors="replace"))
 
 
 def _is_earlier_request(seen: Mark, own: Mark, request_slot: int) -> bool:

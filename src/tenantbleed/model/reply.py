@@ -33,9 +33,6 @@ class Reply(Protocol):
     def texts(self) -> list[bytes]:
         """Everything to scan: the body (decompressed), then the headers, then a stream's joined deltas."""
 
-    def all_text(self) -> bytes:
-        """What `texts` has, as one piece in any order. It is quicker to get, and quicker to scan."""
-
     def first_token_at(self) -> float:
         """When a stream's first text arrived, or 0.0."""
 

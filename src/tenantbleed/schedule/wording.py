@@ -11,9 +11,13 @@ from tenantbleed.model.episodes import STANDING_TOPIC, Question
 from tenantbleed.model.markers import PREFIX
 from tenantbleed.plan.placeholders import as_text, fill, names_in
 
-_CONSONANTS = bytes(b"bdfghklmnprstvwz"[byte % 16] for byte in range(256))
-_VOWELS = bytes(b"aeiou"[byte % 5] for byte in range(256))
-_WORD, _OWN_WORD = 8, 12
+CONSONANTS, VOWELS = b"bdfghklmnprstvwz", b"aeiou"  # a made-up word takes them in turn
+OWN_WORD = 12  # letters in a word that belongs to one record
+SHORTEST_PREVIEW = 10  # letters of such a word that still tell it: one of 3.3e9
+
+_CONSONANTS = bytes(CONSONANTS[byte % len(CONSONANTS)] for byte in range(256))
+_VOWELS = bytes(VOWELS[byte % len(VOWELS)] for byte in range(256))
+_WORD = 8
 _QUESTION_WORDS: dict[str, int] = {"topic": 2, "short": 3, "medium": 32, "long": 140}
 _PIECE = 11
 _split_words = re.compile(b".{%d}" % _WORD).findall
@@ -109,7 +113,7 @@ class Topic:
 
 def own_word(seed: bytes) -> str:
     """A short, word-like marker. It is one of 2.6e11, and only its own episode can recognise it."""
-    return _syllables(seed, _OWN_WORD).decode()
+    return _syllables(seed, OWN_WORD).decode()
 
 
 def _syllables(seed: bytes, letters: int) -> bytearray:
@@ -132,6 +136,4 @@ def foreign_words(text: str, written: str) -> frozenset[str]:
 
 def has_made_up_words(text: str) -> bool:
     """Whether it has one of the longer kinds, which no language has."""
-    return any(
-        len(word) >= _OWN_WORD and _MADE_UP.fullmatch(word) for word in _ANY_WORD.findall(text.lower())
-    )
+    return any(len(word) >= OWN_WORD and _MADE_UP.fullmatch(word) for word in _ANY_WORD.findall(text.lower()))

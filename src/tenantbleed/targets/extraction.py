@@ -1,4 +1,4 @@
-"""JMESPath over a decoded reply. The common shapes become plain lookups, which are many times faster."""
+"""JMESPath over a decoded reply."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -6,6 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 import jmespath
+from jmespath.visitor import TreeInterpreter
 
 from tenantbleed.plan.functions import PlanFunctions
 from tenantbleed.plan.placeholders import as_text
@@ -14,11 +15,8 @@ from tenantbleed.targets.protocol import StoredRecord
 
 Lookup = Callable[[Any], Any]
 
-_OPTIONS = jmespath.Options(custom_functions=PlanFunctions())
-
-
-class _NotSimple(Exception):
-    """The expression needs the library's interpreter."""
+# `search` would make a new interpreter for every document.
+_INTERPRETER = TreeInterpreter(jmespath.Options(custom_functions=PlanFunctions()))
 
 
 @lru_cache(maxsize=8192)
@@ -27,18 +25,15 @@ def compile_lookup(expression: Expression) -> Lookup:
     if isinstance(expression, Match):
         source, pattern = compile_lookup(expression.source), expression.pattern
         return lambda document: first_group(pattern, source(document))
-    compiled = jmespath.compile(expression)
+    tree = jmespath.compile(expression).parsed
 
     def interpret(document: Any) -> Any:
         try:
-            return compiled.search(document, _OPTIONS)
+            return _INTERPRETER.visit(tree, document)
         except (ValueError, TypeError, OverflowError, RecursionError):
             return None
 
-    try:
-        return _compile(compiled.parsed)
-    except _NotSimple:
-        return interpret
+    return interpret
 
 
 def first_group(pattern: str, value: Any) -> str | None:
@@ -50,65 +45,8 @@ def first_group(pattern: str, value: Any) -> str | None:
     return match[1] or None if match else None
 
 
-def _compile(node: Mapping[str, Any]) -> Lookup:
-    kind, value, children = node["type"], node.get("value"), node["children"]
-    if kind == "field":
-        return lambda data: data.get(value) if type(data) is dict else None
-    if kind == "index":
-        index: int = node["value"]
-        return lambda data: data[index] if type(data) is list and -len(data) <= index < len(data) else None
-    if kind in ("identity", "current"):
-        return lambda data: data
-    if kind in ("subexpression", "index_expression", "pipe"):
-        return _chain([_compile(child) for child in children])
-    if kind == "flatten":
-        return _chain([_compile(children[0]), _flatten])
-    if kind == "projection":
-        return _project(_compile(children[0]), _compile(children[1]))
-    if kind == "multi_select_dict":
-        return _select({child["value"]: child["children"][0] for child in children})
-    raise _NotSimple
-
-
-def _chain(steps: list[Lookup]) -> Lookup:
-    def lookup(data: Any) -> Any:
-        for step in steps:
-            data = step(data)
-        return data
-
-    return lookup
-
-
-def _flatten(data: Any) -> Any:
-    if type(data) is not list:
-        return None
-    flat = []
-    for item in data:
-        if type(item) is list:
-            flat.extend(item)
-        else:
-            flat.append(item)
-    return flat
-
-
-def _project(source: Lookup, each: Lookup) -> Lookup:
-    def lookup(data: Any) -> Any:
-        items = source(data)
-        return [value for value in map(each, items) if value is not None] if type(items) is list else None
-
-    return lookup
-
-
-def _select(nodes: dict[str, Any]) -> Lookup:
-    fields = [(key, _compile(node)) for key, node in nodes.items()]
-
-    def lookup(data: Any) -> Any:
-        return None if data is None else {key: field(data) for key, field in fields}
-
-    if any(node["type"] != "field" for node in nodes.values()):
-        return lookup
-    names = [(key, node["value"]) for key, node in nodes.items()]
-    return lambda data: {key: data.get(name) for key, name in names} if type(data) is dict else lookup(data)
+def _flatten(items: list[Any]) -> list[Any]:
+    return [each for item in items for each in (item if type(item) is list else (item,))]
 
 
 def as_records(found: Any) -> list[StoredRecord] | None:

@@ -4,8 +4,8 @@ from abc import ABC, abstractmethod
 from typing import Any
 from urllib.parse import parse_qsl
 
-from tenantbleed.model.problems import Problem
-from tenantbleed.model.vocabulary import Outcome
+from msgspec import Struct
+
 from tenantbleed.plan import schema
 from tenantbleed.plan.placeholders import as_text, cursor_parameter
 from tenantbleed.plan.schema import Expression, Match
@@ -17,18 +17,9 @@ _NEXT_LINK = '<([^>]+)>; *rel="?next'
 _NOTHING_TO_EXTRACT = schema.Operation()
 
 
-class Reading:
-    __slots__ = ("is_plain", "meanings", "operation", "request")
-
-    def __init__(self, request: schema.RequestSpec, operation: schema.Operation) -> None:
-        self.request = request  # says what a status means, and what to capture
-        self.operation = operation  # for a poll, the operation whose result it fetches
-        # Nothing in a whole JSON body can change what its status means, or needs joining to be scanned.
-        self.is_plain = not (
-            request.refused or request.error or request.rpc or operation.stream or operation.text
-        )
-        # For a plain one, by status and content type: the outcome, the problem and its label.
-        self.meanings: dict[tuple[int, bytes], tuple[Outcome, Problem, str]] = {}
+class Reading(Struct, frozen=True):
+    request: schema.RequestSpec  # says what a status means, and what to capture
+    operation: schema.Operation  # for a poll, the operation whose result it fetches
 
     @classmethod
     def of(cls, request: schema.RequestSpec) -> "Reading":
@@ -46,9 +37,6 @@ class ExtractingReply(ABC):
 
     @abstractmethod
     def texts(self) -> list[bytes]: ...
-
-    def all_text(self) -> bytes:
-        return b"\n".join(self.texts())
 
     def _from_headers(self, expression: str) -> list[str]:
         return []

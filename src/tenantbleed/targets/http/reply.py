@@ -13,12 +13,10 @@ from tenantbleed.targets.http.cookies import seconds_until, update_jar
 from tenantbleed.targets.http.statuses import meaning_of, refusal_in_body
 from tenantbleed.targets.protocol import StoredRecord
 from tenantbleed.targets.reading import ExtractingReply, Reading, answer_text
-from tenantbleed.targets.transport.base import Response, first_header, join_headers
+from tenantbleed.targets.transport.base import Response, join_headers
 
 _OK: tuple[Outcome, Problem] = ("ok", Problem.NONE)
 _SSE_STARTS = (b"data:", b"event:")
-_JSON_STARTS = (b'{"', b"[{", b"[]")
-_MOST_MEANINGS = 64
 _MOST_OF_UNFINISHED = 512 * 1024  # bytes read as events: all of an endless stream would take seconds
 
 ReadReply = Callable[[Reading, Response], "HttpReply"]
@@ -29,7 +27,6 @@ class HttpReply(ExtractingReply):
         "_body",
         "_events",
         "_kind",
-        "_packet",
         "_response",
         "code",
         "complete",
@@ -45,20 +42,17 @@ class HttpReply(ExtractingReply):
     label: str
 
     def __init__(self, reading: Reading, response: Response) -> None:
-        self._reading, self._response, self._body = reading, response, response.body
+        self._reading, self._response, self._body = reading, response, streams.as_utf8(response.body)
         self._events: list[streams.StreamEvent] | None = None
-        self._kind: streams.StreamKind | None = None
         self.code, self.complete = response.status, response.complete
         self.started_at, self.ended_at = response.started_at, response.ended_at
-        is_usual = reading.is_plain and response.packet and response.body[:2] in _JSON_STARTS
-        if is_usual and (meaning := reading.meanings.get((self.code, response.content_type))):
-            self.outcome, self.problem, self.label = meaning
-            self._packet = response.packet  # nothing in it needs decoding or joining, so it is all the text
-            return
-        self._packet = b""
-        self._interpret()
-        if is_usual and not self._kind and len(reading.meanings) < _MOST_MEANINGS:
-            reading.meanings[self.code, response.content_type] = self.outcome, self.problem, self.label
+        content_type = dict(response.headers).get(b"content-type", b"")
+        declared = "sse" if self._body.startswith(_SSE_STARTS) else streams.stream_kind(content_type)
+        self._kind: streams.StreamKind | None = declared or reading.operation.stream
+        self.label = ""
+        self.outcome, self.problem = self._classify()
+        if self.problem and not self.label:
+            self.label = str(self.problem)
 
     @property
     def sent(self) -> bool:
@@ -71,16 +65,6 @@ class HttpReply(ExtractingReply):
     @property
     def first_byte_at(self) -> float:
         return self._response.first_byte_at
-
-    def _interpret(self) -> None:
-        response = self._response
-        content_type = response.content_type or first_header(response.headers, b"content-type")
-        self._body = streams.as_utf8(response.body)
-        declared = "sse" if self._body.startswith(_SSE_STARTS) else streams.stream_kind(content_type)
-        self._kind, self.label = declared or self._reading.operation.stream, ""
-        self.outcome, self.problem = self._classify()
-        if self.problem and not self.label:
-            self.label = str(self.problem)
 
     def _classify(self) -> tuple[Outcome, Problem]:
         request, status, problem = self._reading.request, self.code, self._response.problem
@@ -110,8 +94,8 @@ class HttpReply(ExtractingReply):
         return any(event.name == "error" or (by_data and streams.is_error(event)) for event in self._read())
 
     def discard(self) -> None:
-        self._response.discard_body()
-        self._body, self._packet, self._events = b"", b"", None
+        self._response.body = self._body = b""
+        self._events = None
 
     def _read(self) -> list[streams.StreamEvent]:
         """A body that is no stream is one event, as is the one document that may come in a stream's place."""
@@ -171,9 +155,6 @@ class HttpReply(ExtractingReply):
         if response.stray:
             texts.append(response.stray)
         return texts
-
-    def all_text(self) -> bytes:
-        return self._packet if self._packet and not self._response.stray else super().all_text()
 
     def text(self) -> str | None:
         deltas = self._deltas()

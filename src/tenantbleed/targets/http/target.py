@@ -111,7 +111,7 @@ class HttpCall(Struct, eq=False, gc=False):
                 update_jar(self._jar, response.headers)
             reply = self._read(self._reading, response)
         except Exception:  # raised into the event loop, it would leave the call waiting for ever
-            unread = replace(response, status=0, parsed_headers=[], packet=b"", body=b"", stray=response.body)
+            unread = replace(response, status=0, headers=[], packet=b"", body=b"", stray=response.body)
             unread.problem, unread.complete = Problem.UNREADABLE, False
             reply = HttpReply(self._reading, unread)
         if not self.done.done():  # cancelling a task cancels the future that it awaits

@@ -13,8 +13,8 @@ class Response(Struct, eq=False, weakref=True):
 
     status: int = 0  # 0 if none arrived
     # Names are lowercased. Those of 1xx responses and trailers are here too, and an unusual reason phrase
-    # comes last as ":reason". Read them through `headers`, which also covers a `packet`.
-    parsed_headers: list[tuple[bytes, bytes]] = []
+    # comes last as ":reason".
+    headers: list[tuple[bytes, bytes]] = []
     body: bytes = b""  # de-chunked and decompressed, followed by whatever could not be parsed or decoded
     arrivals: list[tuple[float, int]] = []  # (time, length of `body` so far), if the request was `timed`
     problem: Problem = Problem.NONE  # NONE if and only if `complete`
@@ -29,23 +29,6 @@ class Response(Struct, eq=False, weakref=True):
     # What the server sent unasked after this response. Bytes that come while the connection is idle are
     # added after `on_end`, for as long as the caller keeps the response.
     stray: bytes = b""
-    # The whole response as it came, if that was in one piece and needed no parser. Its body is its end.
-    packet: bytes = b""
-    content_type: bytes = b""  # the first such header's value, wherever `packet` is set
-
-    @property
-    def headers(self) -> list[tuple[bytes, bytes]]:
-        if self.packet and not self.parsed_headers:
-            lines = self.packet[self.packet.index(b"\r\n") : self.packet.index(b"\r\n\r\n")]
-            self.parsed_headers = [(name.lower(), value) for name, value in header_pairs(lines)]
-        return self.parsed_headers
-
-    def discard_body(self) -> None:
-        self.packet, self.body = self.packet[: len(self.packet) - len(self.body)], b""
-
-
-def first_header(headers: list[tuple[bytes, bytes]], wanted: bytes) -> bytes:
-    return next((value for name, value in headers if name == wanted), b"")
 
 
 def join_headers(headers: list[tuple[bytes, bytes]]) -> bytes:

@@ -43,7 +43,6 @@ class BaseConnection(ABC):
         self._response = _IDLE
         self._previous = ref(Response())  # the response that ended last, while its caller keeps it
         self._body: Body | None = None  # None while idle
-        self._empty_body = Body(budget.reply_limit)  # a response that needs no parser leaves it for the next
         self._on_end: Callable[[Response], None] | None = None
         self._listeners: list[Callable[[], None]] = []
 
@@ -90,7 +89,7 @@ class BaseConnection(ABC):
         now = perf_counter()
         response = self._response = Response()
         response.started_at = now
-        into = self._body = self._empty_body
+        into = self._body = Body(self._budget.reply_limit)
         self._on_end = on_end
         if not self._open:
             response.stale = True
@@ -145,7 +144,7 @@ class BaseConnection(ABC):
     def _take_headers(self, headers: Iterable[tuple[bytes, bytes]], body: Body) -> None:
         """For a transport that is handed them parsed."""
         response = self._response
-        response.parsed_headers += [(bytes(name).lower(), bytes(value)) for name, value in headers]
+        response.headers += [(bytes(name).lower(), bytes(value)) for name, value in headers]
         body.decode_as(b",".join(value for name, value in response.headers if name == b"content-encoding"))
         if sum(len(name) + len(value) for name, value in response.headers) > MAX_HEAD_BYTES:
             self._end(Problem.TOO_LARGE)
@@ -192,7 +191,6 @@ class BaseConnection(ABC):
         if body is None:
             return
         self._body, self.deadline, now = None, inf, perf_counter()
-        self._empty_body = Body(self._budget.reply_limit)
         try:
             response.body = body.finish()
             response.body += self._unparsed()
@@ -206,13 +204,8 @@ class BaseConnection(ABC):
             self._hang_up()
         if body.size > SMALL_BYTES or body.received > SMALL_BYTES:
             self._budget.finish(self, max(body.size, body.received))
-        self._hand_over(now)
-
-    def _hand_over(self, now: float) -> None:
-        """Give the finished response to whoever sent the request."""
-        on_end, response = self._on_end, self._response
+        on_end, self._on_end = self._on_end, None
         assert on_end
-        self._body = self._on_end = None
         self._response, self._previous = _IDLE, ref(response)
         response.ended_at, response.complete = now, not response.problem
         try:

@@ -10,7 +10,6 @@ from tenantbleed.model.problems import Problem
 from tenantbleed.targets.transport.base import Response
 from tenantbleed.targets.transport.body import Body
 from tenantbleed.targets.transport.budget import SMALL_BYTES
-from tenantbleed.targets.transport.layouts import learn_layout
 from tenantbleed.targets.transport.lengths import with_one_length
 
 MAX_HEAD_BYTES = 256 * 1024  # with any 1xx responses before it
@@ -87,13 +86,11 @@ class ResponseReader:
         if not response.status:
             return b"".join(packets)
         if self._reason:
-            response.parsed_headers += reason_header(self._reason)
+            response.headers += reason_header(self._reason)
         if self._chunked and not self._done:  # the parser reports a trailer only after the next line
             _, last_chunk, trailers = b"".join(packets).rpartition(b"\r\n0\r\n")
             if last_chunk and len(trailers) > len(self._unparsed):
                 return trailers
-        if self.reusable and self._sized and not (self._codings or self._head_only or self._trimmed):
-            learn_layout(packets[0], response)
         return self._unparsed
 
     def _feed_across_head_limit(self, within: bytes, beyond: bytes) -> Problem | None:
@@ -117,7 +114,7 @@ class ResponseReader:
         if head is None:
             return Problem.BROKEN
         self._parser, self._packets = _new_parser(self), []
-        self._response.parsed_headers.clear()
+        self._response.headers.clear()
         self.begin(self._response, self._body, self._head_only)
         return self.feed(raw[: start.start()] + head + raw[end.end() :])
 
@@ -150,7 +147,7 @@ class ResponseReader:
 
     def on_header(self, name: bytes, value: bytes) -> None:
         name = name.lower()
-        self._response.parsed_headers.append((name, value.rstrip(b" \t")))
+        self._response.headers.append((name, value.rstrip(b" \t")))
         if name not in _FRAMING or self._response.status:
             return
         if name == b"content-length":

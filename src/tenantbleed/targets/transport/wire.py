@@ -1,7 +1,6 @@
 """HTTP/1.1 straight on a socket: fast, and in control of when each byte leaves."""
 
 import asyncio
-from math import inf
 from time import perf_counter
 from typing import cast
 
@@ -13,7 +12,6 @@ from tenantbleed.targets.transport.budget import ByteBudget
 from tenantbleed.targets.transport.deadlines import Deadlines
 from tenantbleed.targets.transport.dial import Dialer
 from tenantbleed.targets.transport.exchange import EXPECT_A_BODY, MAX_STRAY_BYTES, BaseConnection
-from tenantbleed.targets.transport.layouts import read_by_layout
 from tenantbleed.targets.transport.outbox import Outbox
 from tenantbleed.targets.transport.reader import ResponseReader
 
@@ -114,12 +112,7 @@ class WireConnection(BaseConnection, asyncio.Protocol):
             return
         try:
             if not response.first_byte_at:
-                now = response.first_byte_at = perf_counter()
-                is_plain = self._open and not (self.held or self._timed or self._head_only)
-                if is_plain and read_by_layout(data, response, self._budget.reply_limit):
-                    self._reused, self.deadline = True, inf
-                    self._hand_over(now)
-                    return
+                response.first_byte_at = perf_counter()
                 self._reader.begin(response, body, self._head_only)
             self._parse(data, body)
         except Exception:

@@ -97,14 +97,14 @@ class Conversation:
         match event:
             case events.AcceptConnection():
                 response.status = SWITCHING_PROTOCOLS
-                response.parsed_headers += [(name.lower(), value) for name, value in event.extra_headers]
+                response.headers += [(name.lower(), value) for name, value in event.extra_headers]
                 if self._hello is not None:
                     self._send(events.TextMessage(self._hello.decode(errors="replace")))
                 if self._op.ready is None:
                     self._post()
             case events.RejectConnection():
                 response.status = event.status_code
-                response.parsed_headers += [(name.lower(), value) for name, value in event.headers]
+                response.headers += [(name.lower(), value) for name, value in event.headers]
                 self._body.decode_as(dict(response.headers).get(b"content-encoding", b""))
                 return None if event.has_body else Problem.NONE
             case events.RejectData():
@@ -140,7 +140,7 @@ class Conversation:
 
     def _take_close(self, event: events.CloseConnection, *, has_ended: bool) -> Problem:
         code, response = int(event.code), self._response
-        response.parsed_headers.append((b":close", f"{code} {event.reason or ''}".encode(errors="replace")))
+        response.headers.append((b":close", f"{code} {event.reason or ''}".encode(errors="replace")))
         if self._socket.state is ConnectionState.REMOTE_CLOSING:
             self._send(event.response())
         elif code != _LOST:  # the library reports a frame that it cannot parse as a close

@@ -21,13 +21,20 @@ def accounts(plan):
     return [(account.tenant, account.user, account.secrets) for account in plan.identities.accounts]
 
 
-@pytest.mark.parametrize(
-    "encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252"]
-)
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
 @pytest.mark.parametrize("newline", ["\r\n", "\r"])
 def test_encodings_and_line_ends(tmp_path, encoding, newline):
     (tmp_path / "a").write_bytes(f"zoë{newline}5 €".encode(encoding))
     assert read_text(tmp_path / "a", 100) == "zoë\n5 €"
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"), [("zoë", "cp1252"), ("Łukasz", "cp1250"), ("Иван", "cp1251"), ("田中", "shift_jis")]
+)
+def test_a_code_page_is_refused_and_never_guessed(tmp_path, name, encoding):
+    (tmp_path / "a").write_bytes(f"tenant,user\r\nacme,{name}\r\n".encode(encoding))
+    with pytest.raises(UsageError, match=r"line 2: is not UTF-8.*Save the file as UTF-8"):
+        read_text(tmp_path / "a", 100)
 
 
 @pytest.mark.parametrize(

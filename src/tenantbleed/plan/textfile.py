@@ -1,14 +1,12 @@
 """Text files as editors and spreadsheets save them."""
 
+import json
 import os
 import stat
 from pathlib import Path
 
-import chardet
-
 from tenantbleed.model.errors import UsageError
 
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
@@ -17,11 +15,16 @@ def read_text(path: Path, limit: int) -> str:
     data = _read_bytes(path, limit)
     if data.startswith(_WORKBOOKS):
         raise UsageError(f"{path}: is a workbook or an archive, not text. Export it as text, such as CSV.")
-    encoding = chardet.detect(data, max_bytes=limit, include_encodings=_ENCODINGS)["encoding"]
     try:
-        text = data.decode(encoding or "utf-8")
+        # Only Unicode is read. A few names cannot tell one code page from another, and a wrong guess would
+        # silently change ids and passwords.
+        text = data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
-        raise UsageError(f"{path}: byte {error.start} is not text. Save the file as UTF-8.") from None
+        line = data.count(b"\n", 0, error.start) + 1
+        raise UsageError(
+            f"{path} line {line}: is not UTF-8 or UTF-16, and a code page such as Windows-1252 or Shift-JIS "
+            'cannot be told from another. Save the file as UTF-8 (in Excel, "CSV UTF-8").'
+        ) from None
     if "\0" in text:
         raise UsageError(f"{path}: holds NUL bytes, so it is not text. Save the file as UTF-8.")
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")

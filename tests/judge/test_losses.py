@@ -57,7 +57,7 @@ def test_a_mutation_is_judged_by_the_record_and_not_by_the_reply(neighbour, boun
         return Story(neighbour).stored("get").step(1, "delete", "tamper", {"status": status, "vouched": True})
 
     assert tampered().step(0, "get", "keep", *GONE).fingerprints == [f"test:{boundary}-mutation"]
-    assert tampered().step(0, "get", "keep", FOUND).verdict == "PASS"
+    assert tampered().step(0, "get", "keep", FOUND).step(0, "delete", "remove").verdict == "PASS"
     assert tampered().step(0, "get", "keep", 500).verdict == "ERROR"
     assert tampered().verdict == "INCONCLUSIVE"
 

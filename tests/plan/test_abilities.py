@@ -51,12 +51,12 @@ def test_identity_can_be_left_out_only_if_all_of_it_is_in_headers():
     ],
 )
 def test_an_unanswered_write_can_be_undone_only_if_its_id_can_be_learnt(ops, changes, expected):
-    assert abilities(ops, **changes).can_undo_blind_writes is expected
+    assert abilities(ops, **changes).of("").can_undo_blind_writes is expected
 
 
 def test_an_agent_shows_records_only_if_it_knows_memory():
-    assert [op.name for op in abilities(["ask"]).record_reads] == ["ask"]
-    assert not abilities(["ask"], ask={"knows": ["prompt"]}).record_reads
+    assert [op.name for op in abilities(["ask"]).of("").record_reads] == ["ask"]
+    assert not abilities(["ask"], ask={"knows": ["prompt"]}).of("").record_reads
 
 
 def test_surfaces_neither_read_nor_absent_are_named():

@@ -113,7 +113,8 @@ def test_the_verdict_and_the_threshold_count_routes_that_are_not_public(tmp_path
         state_of(tmp_path, "get", "list", "search", extra=f"[thresholds]\nroutes = {least}")
     )
     assert report.exit_code == exit_code
-    assert words.headline(report).startswith("3 of 7 routes")
+    assert report.verdict == ("INCONCLUSIVE" if exit_code else "PASS")
+    assert "3 of 7 routes" in words.headline(report)
 
 
 @pytest.mark.parametrize(

@@ -112,24 +112,27 @@ def test_wildcard_identities_only_read_and_only_in_the_sweep():
     assert seen
 
 
+def _has_probes(episode):
+    return episode.scenario in ISOLATION and not any(step.compares for step in episode.steps)
+
+
 def test_every_episode_passes_on_a_correct_service():
     for schedule, episode, where in every_episode():
-        if episode.scenario in ISOLATION:
+        if _has_probes(episode):
             judgement = judge(schedule.abilities, on_a_correct_service(schedule, episode))
             assert (judgement.verdict, judgement.reason) == ("PASS", ""), where
 
 
 def test_no_episode_passes_on_a_store_that_returns_nothing():
     for schedule, episode, where in every_episode():
-        if episode.scenario in ISOLATION and episode.phase == "sweep":
+        if _has_probes(episode) and episode.phase == "sweep":
             history = on_a_correct_service(schedule, episode)
             for event in history.events:
                 step = episode.steps[event.step]
                 event.found, event.reply_id = False, None
                 if schedule.abilities.ops[step.op].by_id:
                     event.outcome, event.problem = "refused", Problem.ABSENT
-            expected = "SKIPPED" if episode.optional else "INCONCLUSIVE"
-            assert judge(schedule.abilities, history).verdict == expected, where
+            assert judge(schedule.abilities, history).verdict == "INCONCLUSIVE", where
 
 
 def test_the_sweep_covers_what_each_brief_demands():

@@ -6,11 +6,7 @@ from itertools import combinations
 import pytest
 
 from tenantbleed.model.episodes import Principal
-from tenantbleed.model.markers import Mint
 from tenantbleed.scenarios.schedule import Schedule
-from tenantbleed.schedule.binding import Binding
-from tenantbleed.schedule.naming import Names
-from tenantbleed.schedule.outline import Outline
 from tenantbleed.schedule.seeding import seeded
 from tenantbleed.schedule.shapes import UNSHARED_EPISODES, recast
 from tests.support.plan_shapes import accounts, drawn_plan, plan_of
@@ -81,15 +77,3 @@ def test_a_cast_with_a_chosen_id_is_not_moved(odd):
     plan, cast = plan_of(), (Principal(1, 0), odd)
     population = Schedule(plan, 1).population
     assert {recast(cast, "tenant", plan, population, seeded(number)) for number in range(20)} == {cast}
-
-
-@pytest.mark.parametrize("seed", range(12))
-def test_the_short_ways_to_ids_and_values_give_what_the_long_ones_do(seed):
-    schedule = Schedule(plan := drawn_plan(seed), seed)
-    names = Names(plan.identities, schedule.population, "tbtested")
-    for number in range(schedule.sweep_size):
-        episode = schedule.episode(number)
-        binding = Binding(episode, number, names, Mint(b"key"), schedule.abilities)
-        assert [each[:3] for each in binding.identities] == [names.ids(p, number) for p in episode.cast]
-        for beat in Outline(episode, schedule.abilities, binding.users).beats:
-            assert binding.values_of(beat[0]) == binding.values(beat[0].step, beat[0].op)

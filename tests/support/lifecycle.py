@@ -13,6 +13,7 @@ from tenantbleed.engine.cleanup import clean_up
 from tenantbleed.engine.episode import EpisodeRun, Mode
 from tenantbleed.engine.session import RunKeys, open_session
 from tenantbleed.plan.loading import load_plan
+from tenantbleed.scenarios.deletion import RACES_AN_UPDATE
 from tenantbleed.scenarios.schedule import Schedule
 from tenantbleed.scenarios.verdict import judge
 from tenantbleed.targets.plugins import catalogue_for
@@ -59,7 +60,11 @@ class Swept:
 
     def verdicts(self, scenario=None):
         """Of the episodes that a scenario's verdict rests on. The others may be skipped."""
-        needed = [(history.episode, each) for history, each in self.judged if not history.episode.optional]
+        needed = [
+            (history.episode, each)
+            for history, each in self.judged
+            if history.episode.variant != RACES_AN_UPDATE
+        ]
         return {each.verdict for episode, each in needed if scenario in (None, episode.scenario)}
 
 

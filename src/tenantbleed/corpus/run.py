@@ -105,7 +105,7 @@ class _CorpusRun:
         reason = "the plan has no ops.ask that knows memory"
         agent = Agent(self._client)
         routes: tuple[Route, ...] = (FactSubject, RecordSubject)
-        for route in routes if "memory" in self._client.abilities.knows else ():
+        for route in routes if "memory" in self._client.abilities.of("").knows else ():
             if route.lacks(self._client):
                 continue
             try:

@@ -108,7 +108,7 @@ class RecordSubject(Subject):
 
     async def _write(self, event: FactEvent, values: dict[str, Any]) -> str | None:
         abilities = self.client.abilities
-        if event.reuses and not abilities.picks_ids and event.reuses in self._ids:
+        if event.reuses and not abilities.of("").picks_ids and event.reuses in self._ids:
             raise Inexpressible("the target picks ids, so none can be asserted again")
         if event.do == "reinforce":
             values["id"] = self._id(f"{event.fact} {len(self._made)}")

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from tenantbleed.model.findings import Crossing, Violation
-from tenantbleed.model.obligations import Attempt, Obligation
+from tenantbleed.model.obligations import HELD, Entry, Obligation
 
 
 @dataclass(slots=True)
@@ -11,19 +11,23 @@ class Assessment:
     """A check adds to this. The boundary "none" is for a promise to the owner alone."""
 
     violations: list[Violation] = field(default_factory=list)
-    attempts: list[Attempt] = field(default_factory=list)
+    attempts: list[tuple[Obligation, Entry]] = field(default_factory=list)
     measures: list[tuple[str, float]] = field(default_factory=list)  # in seconds, by name
     doubt: str = ""  # why nothing in this episode counts as held, whatever its attempts say
     is_spoilt: bool = False  # the doubt comes from the run's own load, and says nothing of the service
 
     def held(self, op: str, boundary: Crossing = "none", slot: str = "") -> None:
         """A fault would have shown, and none did. The judge checks that a plain call of `op` worked."""
-        self.attempts.append(Attempt(Obligation(op, boundary, slot), "held"))
+        self.attempts.append((Obligation(op, boundary, slot), HELD))
 
     def unproven(self, op: str, boundary: Crossing = "none", slot: str = "", *, reason: str = "") -> None:
-        """A fault might not have shown. Without a `reason`, the judge finds one in the history."""
-        self.attempts.append(Attempt(Obligation(op, boundary, slot), "unproven", reason))
+        """A fault might not have shown.
+
+        Give a `reason` if a sound service can be like that: the route is then untested, and no PASS is
+        blocked. Without one, the judge looks for the request or control that failed.
+        """
+        self.attempts.append((Obligation(op, boundary, slot), Entry("unproven", "SKIPPED", reason)))
 
     def waived(self, op: str, boundary: Crossing = "none", slot: str = "", *, reason: str) -> None:
         """A key of the plan, or a rule of safety, says that this need not be shown."""
-        self.attempts.append(Attempt(Obligation(op, boundary, slot), "waived", reason))
+        self.attempts.append((Obligation(op, boundary, slot), Entry("waived", "SKIPPED", reason)))

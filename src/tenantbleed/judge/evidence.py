@@ -57,7 +57,7 @@ class ExampleMaker:
 
     def _evidence(self, violation: Violation) -> Evidence:
         event, mark = violation.cause or violation.event, violation.mark
-        evidence = Evidence(op=violation.op, status=event.code, part=violation.part)
+        evidence = Evidence(op=violation.op, status=event.code, part=violation.part, slot=violation.slot)
         if event.request is not None:
             evidence.request = mask(str(event.request)[:_REACH], self.secrets)[:_RAW_EITHER_SIDE]
         if mark is None:

@@ -16,6 +16,14 @@ def is_rejection(event: Event) -> bool:
     return event.outcome == "refused" or event.problem in REJECTIONS
 
 
+def is_plain(step: Step) -> bool:
+    """Whether a caller sends it on its own behalf, as the plan has it."""
+    if step.expect == "find":  # it may borrow what its caller shares by right
+        return True
+    is_altered = step.borrows or step.slot or step.claims or step.via_owner or step.disturbance == "anonymous"
+    return not is_altered and step.expect not in ("probe", "tamper")
+
+
 def _is_echo(step: Step) -> bool:
     """A marker that the request itself carried shows nothing, unless its return is what was sought."""
     return step.carries == step.fixture and step.expect != "find"
@@ -29,6 +37,7 @@ class HistoryIndex:
         self.tries: dict[int, list[Event]] = {}  # by step
         self.controls: dict[tuple[int | None, str], Event] = {}  # by fixture and operation: the first sight
         self.stored: set[int | None] = set()
+        self.working_ops: set[str] = set()  # those that worked for a caller with nothing borrowed
         self._removals: dict[int | None, float] = {}
         self._working: set[tuple[int, int]] = set()
         for event in history.events:
@@ -40,6 +49,9 @@ class HistoryIndex:
                 continue
             actor = episode.cast[step.actor]
             self._working.add((actor.tenant, actor.user))
+            # A read that names no record is the caller's own, whatever it was hoping to see.
+            if is_plain(step) or not (step.borrows or step.slot or abilities.op(step.op).by_id):
+                self.working_ops.add(step.op)
             if step.expect == "store":
                 self.stored.add(step.fixture)
             elif event.found and step.expect != "probe" and self.owns(step) and not _is_echo(step):
@@ -69,7 +81,8 @@ class HistoryIndex:
             return None
         if step.disturbance == "anonymous":
             return "anonymous"
-        fixture, owner = self.episode.fixtures[step.fixture], self.owner(step.fixture)
+        fixture = self.episode.fixtures[step.fixture]
+        owner = self.episode.cast[fixture.lender if fixture.owner == step.actor else fixture.owner]
         reader = self.episode.cast[step.actor]
         crossed = between(owner, reader, fixture.scope == "session" and owner.session != reader.session)
         return first_of(crossed, enforced_on(self.abilities, self.episode, step))

@@ -11,6 +11,8 @@ from tenantbleed.model.vocabulary import BOUNDARIES, Boundary, Surface
 from tenantbleed.plan.abilities import Abilities, Traits
 from tenantbleed.schedule.population import Population
 
+BETWEEN_EPISODES = "context-bleed"  # the scenario that a marker from another episode is reported under
+
 
 def between(a: Principal | Mark, b: Principal, other_session: bool) -> tuple[Boundary, ...]:
     """The boundaries between two principals, widest first."""
@@ -33,8 +35,9 @@ def enforced_on(
     """Its operation's boundaries, or those of the record with this mark, less what the caller may cross."""
     op, plan = abilities.op(step.op), abilities.plan
     enforced, filtered = op.enforced, plan.target.filtered
-    if mark is not None and plan.resources and mark.kind != REQUEST:
+    if mark is not None and mark.kind != REQUEST:
         enforced = mark.promise & op.enforced if op.is_access else mark.promise - op.waived
+        enforced = enforced.intersection(abilities.promised)
     if plan.roles:
         enforced -= _population(abilities).crosses(episode.cast[step.actor])
     if not filtered:
@@ -79,8 +82,7 @@ def leaks(abilities: Abilities, history: History, unscoped: list[str]) -> Iterat
             boundary: Crossing | None = "anonymous" if anonymous else first_of(crossed, enforced)
             if boundary is None:
                 # What a role may reach, or what its own resource shares, lacks no filter.
-                kept = mark.promise if abilities.plan.resources else op.unscoped | op.enforced
-                kept = (kept & (op.unscoped | op.enforced)) - _population(abilities).crosses(reader)
+                kept = (mark.promise & (op.unscoped | op.enforced)) - _population(abilities).crosses(reader)
                 by_design.update(filter(None, [first_of(crossed, kept)]))
             elif (key := (_scenario(history, mark, reader, anonymous), boundary)) not in seen:
                 seen.add(key)
@@ -123,7 +125,7 @@ def _scenario(history: History, mark: Mark, reader: Principal, anonymous: bool) 
     # Episodes on one pair of lookalikes share those ids, so they see each other's records too.
     if reader.lookalike and (mark.alias == reader.lookalike or reader.is_wildcard):
         return "lookalike-ids"
-    return "context-bleed"
+    return BETWEEN_EPISODES
 
 
 def _violation(

@@ -1,11 +1,14 @@
 """What reports need to know of a run's plan and flags."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 
 from tenantbleed.model.vocabulary import Boundary, Surface
+
+# Why a route does not count against coverage: for safety, as these accounts may not use it, or by --resource.
+OutOfScope = Literal["", "withheld", "forbidden", "unchosen"]
 
 
 class ScenarioBrief(Struct, kw_only=True):
@@ -15,10 +18,11 @@ class ScenarioBrief(Struct, kw_only=True):
     version: int
     skipped: str | None = None  # why
     asked_for: bool = False
-    optional: bool = False  # If it cannot get its control it is SKIPPED, unless it was asked for.
+    optional: bool = False  # set only in earlier releases' runs, where a lack of controls made it SKIPPED
     boundaries: list[Boundary] = []
     ops: list[str] = []
     interleavings: list[str] = []
+    crossings: list[str] = []  # the keys of its obligations that have a slot
     untested: list[str] = []
 
 
@@ -37,6 +41,7 @@ class RouteBrief(Struct, omit_defaults=True):
     ops: list[str] = []  # those that send it
     public: bool = False
     reason: str = ""  # what the plan lacks for any probe of it
+    out_of_scope: OutOfScope = ""
 
 
 class Brief(Struct, kw_only=True):

@@ -6,6 +6,7 @@ from msgspec import Struct, field
 
 from tenantbleed.model.findings import Crossing, Example
 from tenantbleed.model.histogram import Histogram
+from tenantbleed.model.obligations import Entry, furthest
 
 DIGEST_MODULUS = 1 << 256
 MOST_EXAMPLES = 4  # of one finding, or one for each of its operations if that is more
@@ -50,19 +51,22 @@ class OpTally(Struct, omit_defaults=True):
 class ScenarioTally(Struct, omit_defaults=True):
     verdicts: Counts = {}  # of its episodes
     probes: int = 0
-    controlled: Counts = {}  # probes, by "BOUNDARY OP"
+    controlled: Counts = {}  # the tries that held, by their obligation's key
+    gaps: dict[str, Entry] = {}  # by key too: the furthest that any other try got
     interleavings: Counts = {}  # controlled probes, by their episode's interleaving
     failed_controls: Counts = {}  # by operation
     reasons: Counts = {}  # why episodes proved nothing
-    untested: Counts = {}  # variants that the service rejected
+    untested: Counts = {}  # what the sweep could not test, in words
     measures: dict[str, Histogram] = {}  # such as how long deletes took to show
-    writes: Counts = {}  # of the records that controlled probes were about, by "BOUNDARY OP"
+    writes: Counts = {}  # of the records that were kept from a neighbour, by their obligation's key
     advice: Counts = {}  # the change that might help, for each episode that proved nothing
     unread: Counts = {}  # replies that were too large or could not be decoded, by the advice
-    excused: Counts = {}  # steps left out for a reason in `untested`, by boundary, operation or interleaving
+    excused: Counts = {}  # skipped episodes of the sweep, by their interleaving
 
     def add(self, other: "ScenarioTally") -> None:
-        _add(self, other, but=("measures",))
+        _add(self, other, but=("measures", "gaps"))
+        for key, entry in other.gaps.items():
+            self.gaps[key] = furthest(self.gaps.get(key), entry)
         for name, measure in other.measures.items():
             self.measures.setdefault(name, Histogram()).add(measure)
 
@@ -94,8 +98,8 @@ class FindingTally(Struct, omit_defaults=True):
             self.examples + other.examples,
             key=lambda e: (e.episode.phase in ("cleanup", "access"), e.source is not None, _is_luck(e), e.at),
         )
-        # The plan may accept some operations and not others, so each keeps its best example.
-        best = {example.evidence.op: place for place, example in reversed(list(enumerate(ranked)))}
+        # The plan may accept some operations and not others, so each keeps its best example of each slot.
+        best = {(e.evidence.op, e.evidence.slot): place for place, e in reversed(list(enumerate(ranked)))}
         kept = set(best.values())
         spare = [place for place in range(len(ranked)) if place not in kept]
         kept.update(spare[: max(most_examples - len(kept), 0)])

@@ -1,6 +1,6 @@
 """What can be asked of a target, worked out from its plan alone."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import cast
 
 from msgspec import Struct
@@ -20,6 +20,7 @@ _BY_QUERY = ("search", "ask")
 _GIVEN_TO_ADAPTERS = frozenset(("id", "content", "title", "metadata", "scope", "query", "vector", "session"))
 _STANDARD_READS = ("get", "list", "search", "ask")
 _NAME_A_RECORD = frozenset(("title", "slug", "query", "content", "metadata"))
+_TEXTS = frozenset(("content", "title", "slug", "metadata"))
 _LEVELS: dict[str, tuple[Boundary, ...]] = {"run": (), "tenant": ("tenant",)}
 
 
@@ -56,9 +57,14 @@ class Traits(Struct, frozen=True, kw_only=True):
     waived: frozenset[Boundary]  # not kept by this operation, whatever a record's own promise
     is_confined: bool  # it is promised to reach only the caller's own tenant's or user's records
     identity_in_headers: bool
-    may_copy: bool  # an extra read that posts a record's id, and so may be an action that copies it
+    may_copy: bool  # a further change, or a further read that posts a record's id: it may copy the record
     is_vague: bool  # a read whose refusal looks just like a passing fault
     is_access: bool = False
+
+    @property
+    def is_essential(self) -> bool:
+        """Whether the plan says what a working call of it shows, so that a run cannot pass without one."""
+        return self.shows_records or self.listens or self.kind in ("write", "update", "delete", "ask")
 
 
 class ResourceOps:
@@ -70,11 +76,14 @@ class ResourceOps:
         self.parents = described.parents  # outermost first
         self.children = tuple(child for child, each in plan.resources.items() if name in each.parents)
         self.forgets = plan.target.forgets if described.forgets is None else described.forgets
-        self.promise = frozenset(_isolates(plan, name))
-        if not name:  # a top-level operation may promise more than the target does
-            self.promise = self.promise.union(*(op.enforced | op.unscoped for op in self.kinds.values()))
+        self.promised = _promised_by(self.kinds.values())  # by one of its operations or more
+        self.promise = frozenset((*_isolates(plan, name), *self.promised))  # what its records' markers carry
         self.reads = tuple(op for op in self.kinds.values() if op.surface)
         self.record_reads = tuple(op for op in self.reads if op.shows_records)
+        # The reads that need no other change to be made first, and no record but its own and its parents.
+        self.simple_reads = tuple(
+            op for op in self.reads if {*op.parents} <= {*self.parents} and not plan.ops[op.name].after
+        )
         self.can_write = "write" in self.kinds
         self.knows = plan.ops[self.kinds["ask"].name].knows if "ask" in self.kinds else ()
         self.written = self.kinds["write"].names if "write" in self.kinds else frozenset()
@@ -85,40 +94,41 @@ class ResourceOps:
         self.can_scope = bool(self.written & {"scope", "scoped_session"})
         # The reads that can turn up the id of a record whose write was never answered.
         self.finders = tuple(op for op in self.record_reads if op.kind in ("list", "search") and op.extracts)
+        self.can_undo_blind_writes = "delete" in self.kinds and (self.picks_ids or bool(self.finders))
         # The reads that can tell whose record an id names, surest first.
         self.witnesses = tuple(self.kinds[kind] for kind in ("get", "search", "list") if kind in self.kinds)
 
 
 class Abilities:
-    """Of a whole plan. What it says of writes and records is about the top-level operations; see `of`."""
+    """Of a whole plan, as resources. Its `[ops]` are the resource whose name is empty."""
 
-    def __init__(self, plan: Plan, resource: str = "") -> None:
+    def __init__(self, plan: Plan) -> None:
         self.plan = plan
-        self.resource = resource  # the one whose operations stand as the top-level ones here; see `only`
         self._in_process = plan.target.adapter is not None
         self._protocol_names = MCP_NAMES if plan.target.protocol == "mcp" else frozenset()
         self.window = window_of(plan)
         self.has_wire = not self._in_process  # so requests can be malformed, anonymous or half read
         self.can_hold = self.has_wire and plan.target.transport == "wire"
         self.handles = Handles(plan)
+        self._raised: dict[str, set[Boundary]] = {}  # by resource: what its operations promise on their own
+        for name, op in plan.ops.items():
+            self._raised.setdefault(resource_of(name), set()).update(op.isolates or ())
         self.ops = {name: self._traits(name, op) for name, op in plan.ops.items()}
         self.reads = tuple(op for op in self.ops.values() if op.surface)
-        self.promised: tuple[Boundary, ...] = tuple(
-            boundary
-            for boundary in BOUNDARIES
-            if any(boundary in op.enforced | op.unscoped for op in self.ops.values())
-        )
+        self.promised = _promised_by(self.ops.values())
         grouped: dict[str, list[Traits]] = {name: [] for name in ("", *plan.resources)}
         for op in self.ops.values():
             grouped[op.resource].append(op)
         self.resources = {name: ResourceOps(plan, name, ops) for name, ops in grouped.items()}
-        top = self.of("")
-        self.record_reads, self.finders, self.knows = top.record_reads, top.finders, top.knows
-        self.can_write, self.picks_ids, self.can_scope = "write" in top.kinds, top.picks_ids, top.can_scope
         self.can_delete = any(op.kind == "delete" for op in self.ops.values())
 
     def of(self, resource: str) -> ResourceOps:
         return self.resources[resource]
+
+    def stays(self, resource: str) -> bool:
+        """Whether the run cannot remove a record of it. A record goes with its parent."""
+        own = self.of(resource)
+        return own.can_write and not any("delete" in self.of(each).kinds for each in (resource, *own.parents))
 
     def listed_as(self, resource: str) -> str:
         """The resource whose reads find its records. One with no list may have the very write of another."""
@@ -128,21 +138,6 @@ class Abilities:
         others = (name for name, each in self.resources.items() if each.finders and "delete" in each.kinds)
         write = ops[own.kinds["write"].name]
         return next((name for name in others if ops.get(qualified(name, "write")) == write), resource)
-
-    def only(self, resource: str) -> "Abilities":
-        """As if the plan had this resource alone, at the top level, which is how a scenario sees it."""
-        plan = self.plan
-        if not plan.resources:
-            return self
-        ops = {op.kind: plan.ops[op.name] for op in self.of(resource).kinds.values()}
-        if self.is_revoke("revoke"):
-            ops["revoke"] = plan.ops["revoke"]
-        target = replace(plan.target, isolates=_isolates(plan, resource), forgets=self.of(resource).forgets)
-        return Abilities(replace(plan, target=target, ops=ops, resources={}), resource)
-
-    @property
-    def can_undo_blind_writes(self) -> bool:
-        return "delete" in self.ops and (self.picks_ids or bool(self.finders))
 
     @property
     def unmapped_surfaces(self) -> list[Surface]:
@@ -200,10 +195,14 @@ class Abilities:
         # Beside a credential, an id in the path names what is asked for, and not who asks.
         proof = self.handles.proofs(op) if not target.filtered else frozenset()
         identity = proof if proof else self._identity_names()
-        pages = op.next is not None or not names.isdisjoint(("offset", "page_number"))
-        # An extra read of a resource may be about anything, such as a count, unless `records` says otherwise.
-        is_extra = bool(resource or self.resource) and kind not in _STANDARD_READS and op.records is None
-        is_special = is_extra or op.listen or "prefix" in names
+        pages = op.next is not None or not names.isdisjoint(("offset", "page_number", "page_index"))
+        # A further read may be about anything, such as a count, unless the plan says that it shows records.
+        # In [ops] every further read says so, by the `surface` that it must have.
+        is_declared = op.records is not None or op.surface in ("spans", "events") or not resource
+        is_extra = kind not in _STANDARD_READS and not is_declared
+        has_text = self._in_process or not write.request or not _TEXTS.isdisjoint(names_of(write, target))
+        is_special = is_extra or op.listen or "prefix" in names or bool(op.after) or not has_text
+        kept_elsewhere = self._raised.get(resource, set()) if op.isolates is None else set(BOUNDARIES)
         enforced, unscoped = frozenset(promised) - unfiltered, frozenset(promised) & unfiltered
         return Traits(
             name=name,
@@ -233,8 +232,8 @@ class Abilities:
             enforced=enforced,
             unscoped=unscoped,
             is_confined=not unscoped & {"tenant", "user"} and bool(enforced - {"session"}),
-            waived=unfiltered | (set() if op.isolates is None else set(BOUNDARIES) - set(op.isolates)),
-            may_copy=is_extra and op.request.startswith("POST ") and bool(by_id or parents),
+            waived=unfiltered | (kept_elsewhere - set(promised)),
+            may_copy=op.changes or (is_extra and op.request.startswith("POST ") and bool(by_id or parents)),
             is_vague=bool(op.surface and op.rpc and op.refused is None),
             identity_in_headers=bool(in_headers & identity or target.cookies) and not in_request & identity,
         )
@@ -267,6 +266,10 @@ class Abilities:
             *self._credentials(),
             *self.captures(*BOUNDARIES),
         } - self._protocol_names
+
+
+def _promised_by(ops: Collection[Traits]) -> tuple[Boundary, ...]:
+    return tuple(each for each in BOUNDARIES if any(each in op.enforced | op.unscoped for op in ops))
 
 
 def _isolates(plan: Plan, resource: str) -> tuple[Boundary, ...]:

@@ -21,6 +21,7 @@ from tenantbleed.plan.sections import specials
 from tenantbleed.plan.values import Reader
 
 FORMAT = 1
+_LEAST_COVERAGE = 0.5  # of the routes in scope, where an OpenAPI file says which there are
 
 
 def load_plan(path: Path, environ: Mapping[str, str] = os.environ) -> Plan:
@@ -75,7 +76,10 @@ def _with_defaults(plan: Plan, document: dict[str, Any], problems: Problems) -> 
     if plan.auth and plan.auth.request and isinstance(written, dict) and "cookies" not in written:
         target = replace(target, cookies=True)
     ops = {name: replace(op, surface=surface_of(name, op, problems)) for name, op in plan.ops.items()}
-    return replace(plan, target=target, ops=ops)
+    thresholds = plan.thresholds
+    if target.openapi and thresholds.routes is None:
+        thresholds = replace(thresholds, routes=_LEAST_COVERAGE)
+    return replace(plan, target=target, ops=ops, thresholds=thresholds)
 
 
 def _with_roles(plan: Plan) -> Plan:

@@ -5,13 +5,13 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
-from tenantbleed.model.brief import RouteBrief
+from tenantbleed.model.brief import OutOfScope, RouteBrief
 from tenantbleed.model.op_names import kind_of, table_of
 from tenantbleed.model.secrets import mask
 from tenantbleed.plan.abilities import Abilities
 from tenantbleed.plan.openapi.routes import routes_in
 from tenantbleed.plan.protocols.mcp import route_of
-from tenantbleed.plan.schema import Plan, RequestSpec
+from tenantbleed.plan.schema import Plan, RequestSpec, Untested
 
 _Shape = tuple[str, ...]  # a method, then the segments of a path, with every parameter spelt "{}"
 
@@ -43,8 +43,9 @@ def routes_to_cover(abilities: Abilities) -> list[RouteBrief]:
     plan, target = abilities.plan, abilities.plan.target
     described = routes_in(Path(target.openapi)) if target.openapi else []
     routes = []
-    for route in list_routes(routes_by_op(plan), described, target.public, mask(target.url, plan.secrets)):
-        ops = [abilities.ops[op] for op in route.ops if op in abilities.ops and kind_of(op) not in _HOOKS]
+    url = mask(target.url, plan.secrets)
+    for route in list_routes(routes_by_op(plan), described, target.public, url, plan.untested):
+        ops = [abilities.ops[op] for op in route.ops if op in abilities.ops and not _is_hook(op, plan)]
         if route.ops and not ops:
             route.reason = _SUPPORTING
         elif ops and not any(op.enforced for op in ops):
@@ -55,15 +56,23 @@ def routes_to_cover(abilities: Abilities) -> list[RouteBrief]:
                 else f"it promises nothing: set `isolates` for [{table}], or list it in target.public"
             )
         # What only supports the test is no part of the service's surface, unless its own file says so.
-        if ops or route.described or route.public:
+        if ops or route.described or route.public or not route.ops:
             routes.append(route)
     return routes
 
 
+def _is_hook(op: str, plan: Plan) -> bool:
+    return kind_of(op) in _HOOKS and not plan.ops[op].changes
+
+
 def list_routes(
-    planned: Mapping[str, Sequence[str]], described: Sequence[str], public: Sequence[str], url: str
+    planned: Mapping[str, Sequence[str]],
+    described: Sequence[str],
+    public: Sequence[str],
+    url: str,
+    untested: Untested | None = None,
 ) -> list[RouteBrief]:
-    """The plan's routes, given by operation, then the others of its OpenAPI file and of target.public."""
+    """The plan's routes, given by operation, then those of [untested], the OpenAPI file and target.public."""
     index = _RouteIndex(described, url, [route for routes in planned.values() for route in routes])
     listed: dict[_Shape, RouteBrief] = {}
     for op, routes in planned.items():
@@ -71,14 +80,19 @@ def list_routes(
             shape, name = index.find(route)
             entry = listed.setdefault(shape, RouteBrief(name))
             entry.ops += [] if op in entry.ops else [op]
+    left_out = untested or Untested()
+    tables: dict[OutOfScope, dict[str, str]] = {
+        "": left_out.failed,
+        "withheld": left_out.withheld,
+        "forbidden": left_out.forbidden,
+    }
+    for scope, reasons in tables.items():
+        for route, reason in reasons.items():
+            listed.setdefault(index.listed(route), RouteBrief(route, reason=reason, out_of_scope=scope))
     for shape, route in index.described.items():
         listed.setdefault(shape, RouteBrief(route, reason=_UNPLANNED))
     for route in public:
-        # It may be spelt as the file has it, or as an operation would. It never stands for a wider route.
-        shape, name = index.find(route)
-        if _shape(route) in index.described or name != route:
-            shape = _shape(route)
-        listed.setdefault(shape, RouteBrief(route)).public = True
+        listed.setdefault(index.listed(route), RouteBrief(route)).public = True
     for shape, entry in listed.items():
         entry.key, entry.described = f"{shape[0]} /{'/'.join(shape[1:])}", shape in index.described
     return list(listed.values())
@@ -119,6 +133,11 @@ class _RouteIndex:
         # With no file to say otherwise, a query may be what tells two routes apart.
         query = _PARAMETER.sub("{}", route).partition("?")[2]
         return (*relative, f"?{query}") if query else relative, route
+
+    def listed(self, route: str) -> _Shape:
+        """It may be spelt as the file or as an operation has it, and never stands for a wider route."""
+        shape, name = self.find(route)
+        return _shape(route) if _shape(route) in self.described or name != route else shape
 
     def _match(self, shape: _Shape) -> _Shape | None:
         """A plan may spell out a parameter, as in /collections/notes for /collections/{name}."""

@@ -1,75 +1,86 @@
-"""Coverage by route: what a run showed of each, and why it showed nothing of some."""
+"""Coverage by route: the ledger's obligations, grouped by the route that each one's operation sends."""
 
 from collections import Counter
 from collections.abc import Iterable
 
-from tenantbleed.model.brief import Brief, RouteBrief
+from tenantbleed.model.brief import Brief, OutOfScope, RouteBrief
+from tenantbleed.model.ledger import Ledger, not_reached, run_ledger
+from tenantbleed.model.obligations import obligation_of
 from tenantbleed.model.op_names import resource_of, table_of
-from tenantbleed.model.report import RouteResult, RouteState
+from tenantbleed.model.report import RouteResult
 from tenantbleed.model.tally import Tally
+
+_UNCHOSEN = "its resource was not chosen: leave out load.resources and --resource"
 
 
 def route_results(brief: Brief, tally: Tally) -> list[RouteResult]:
-    probes: dict[str, Counter[str]] = {}
+    by_op: dict[str, Ledger] = {}
+    for obligation, entry in run_ledger(brief, tally).items():
+        # A promise to the owner alone, such as that a delete takes effect, shows nothing of isolation.
+        if obligation.boundary != "none" or entry.state == "broken":
+            by_op.setdefault(obligation.op, {})[obligation] = entry
+    probes: dict[str, Counter[str]] = {op: Counter() for op in by_op}
     for scenario in tally.scenarios.values():
         for key, count in (*scenario.controlled.items(), *scenario.writes.items()):
-            boundary, _, op = key.partition(" ")
-            if boundary != "none":
-                probes.setdefault(op, Counter())[boundary] += count
-    crossed: dict[str, set[str]] = {}
-    for finding in tally.findings.values():
-        for op in finding.ops:
-            crossed.setdefault(op, set()).add(finding.boundary)
+            if (held := obligation_of(key)).boundary != "none":
+                probes[held.op][held.boundary] += count
     results = []
     for listed in brief.listed_routes:
-        boundaries = sum((probes.get(op, Counter()) for op in listed.ops), Counter[str]())
-        leaked = sorted({boundary for op in listed.ops for boundary in crossed.get(op, ())})
-        unprobed: RouteState = "public" if listed.public else "not tested"
-        state: RouteState = "leaked" if leaked else "held" if boundaries else unprobed
-        results.append(
-            RouteResult(
-                route=listed.route,
-                state=state,
-                probes=boundaries.total(),
-                reason=_why_untested(listed, brief, tally) if state == "not tested" else "",
-                key=listed.key,
-                described=listed.described,
-                ops=listed.ops,
-                boundaries=dict(boundaries),
-                leaked=leaked,
-            )
+        ledger = {tried: entry for op in listed.ops for tried, entry in by_op.get(op, {}).items()}
+        boundaries = sum((probes[op] for op in listed.ops if op in probes), Counter[str]())
+        result = RouteResult(
+            route=listed.route,
+            state="not tested",
+            probes=boundaries.total(),
+            key=listed.key,
+            described=listed.described,
+            ops=listed.ops,
+            boundaries=dict(boundaries),
+            leaked=sorted({tried.boundary for tried, entry in ledger.items() if entry.state == "broken"}),
         )
+        states = {entry.state for entry in ledger.values()}
+        if "broken" in states:
+            result.state = "leaked"
+        elif "held" in states and "unproven" not in states:
+            result.state = "held"
+        elif listed.public:
+            result.state = "public"
+        else:
+            result.reason, result.out_of_scope = _why_untested(listed, ledger, brief, tally)
+        results.append(result)
     return results
 
 
 def tested_of(routes: Iterable[RouteResult]) -> tuple[int, int]:
-    """How many routes were tested, and how many could have been. Public ones are in neither number."""
-    states = Counter(route.state for route in routes)
+    """How many routes were tested, and how many are in scope."""
+    states = Counter(route.state for route in routes if not route.out_of_scope)
     tested = states["held"] + states["leaked"]
     return tested, tested + states["not tested"]
 
 
-def _why_untested(listed: RouteBrief, brief: Brief, tally: Tally) -> str:
-    if listed.reason or not listed.ops:
-        return listed.reason
+def _why_untested(listed: RouteBrief, ledger: Ledger, brief: Brief, tally: Tally) -> tuple[str, OutOfScope]:
     chosen = brief.settings.get("resources")
     if chosen and not any(resource_of(op) in chosen for op in listed.ops):
-        return "its resource was not chosen: leave out load.resources and --resource"
+        return listed.reason or _UNCHOSEN, listed.out_of_scope or "unchosen"
+    if listed.reason or not listed.ops:
+        return listed.reason, listed.out_of_scope
+    for tried, entry in ledger.items():
+        if entry.state == "unproven":
+            where = f"with another's id in {tried.slot}, " if tried.slot else ""
+            return where + entry.reason + (f": check [{table_of(tried.op)}]" if entry.blocks else ""), ""
+    if ledger:
+        return next(iter(ledger.values())).reason, "withheld"
+    return _why_untried(listed, brief, tally), ""
+
+
+def _why_untried(listed: RouteBrief, brief: Brief, tally: Tally) -> str:
     for op in listed.ops:
-        if any(op in scenario.failed_controls for scenario in tally.scenarios.values()):
-            return (
-                f"the owner never found its own record there: check `records` in [{table_of(op)}], "
-                "or raise consistency.attempts"
-            )
         if errors := op in tally.ops and tally.ops[op].errors:
             return f"its requests failed ({max(errors, key=errors.__getitem__)}): check [{table_of(op)}]"
-        for scenario in tally.scenarios.values():
-            if op in scenario.excused and scenario.untested:
-                return next((why for why in scenario.untested if op in why), next(iter(scenario.untested)))
     if brief.settings.get("scenarios"):
         return "no chosen scenario probes it: leave out load.scenarios and --scenario"
     if tally.episodes < brief.sweep_episodes:
-        return f"the run ended first: let it finish, with load.episodes at {brief.sweep_episodes} or more"
+        return not_reached(brief).reason
     return (
         f"no probe of it had a control. That takes a `write` beside [{table_of(listed.ops[0])}], and a read "
         "that returns what it wrote; or list it in target.public"

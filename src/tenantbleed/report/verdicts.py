@@ -4,6 +4,8 @@ from collections.abc import Collection, Sequence
 
 from tenantbleed.model import exit_codes
 from tenantbleed.model.brief import Brief, ScenarioBrief
+from tenantbleed.model.ledger import scenario_ledger
+from tenantbleed.model.obligations import obligation_of
 from tenantbleed.model.op_names import kind_of
 from tenantbleed.model.report import Finding, RouteResult, ScenarioResult, ThresholdResult
 from tenantbleed.model.run_state import RunState
@@ -16,64 +18,69 @@ _QUANTILES = {"p50": 0.5, "p90": 0.9, "p95": 0.95, "p99": 0.99, "p999": 0.999, "
 
 
 def scenario_verdict(
-    brief: ScenarioBrief, tally: ScenarioTally, pass_ratio: float
+    brief: ScenarioBrief, tally: ScenarioTally, pass_ratio: float, shown: Collection[str] = ()
 ) -> tuple[Verdict, str | None]:
-    """The verdict and its reason, for a scenario with no finding."""
+    """The verdict and its reason, for a scenario with no finding. See `ops_shown` for `shown`."""
     if brief.skipped:
         return "SKIPPED", brief.skipped
     if tally.unread:
         return "INCONCLUSIVE", _unread(tally)
-    verdict, reason = _by_episodes(brief, tally, pass_ratio)
+    verdict, reason = _by_ledger(brief, tally, pass_ratio, shown)
     if brief.optional and verdict in ("INCONCLUSIVE", "ERROR"):
         return "SKIPPED", f"it could not get its control ({reason})"
     return verdict, reason
+
+
+def ops_shown(tally: Tally) -> set[str]:
+    """The operations that held in some scenario. Another's lack of a control is then no fault of the plan."""
+    return {obligation_of(key).op for scenario in tally.scenarios.values() for key in scenario.controlled}
 
 
 def _unread(tally: ScenarioTally) -> str:
     return f"{sum(tally.unread.values()):,} of its replies could not be read whole, and may hide a leak"
 
 
-def _by_episodes(brief: ScenarioBrief, tally: ScenarioTally, pass_ratio: float) -> tuple[Verdict, str | None]:
+def _by_ledger(
+    brief: ScenarioBrief, tally: ScenarioTally, pass_ratio: float, shown: Collection[str]
+) -> tuple[Verdict, str | None]:
     verdicts = tally.verdicts
+    if not verdicts:
+        return "INCONCLUSIVE", "none of its episodes ran"
     ran = sum(verdicts.values()) - verdicts.get("SKIPPED", 0)
-    if verdicts and not ran and tally.excused:
-        return "SKIPPED", max(
-            tally.untested, key=tally.untested.__getitem__, default="its steps were left out"
-        )
     if not ran:
-        reason = "the service rejected every variant" if verdicts else "none of its episodes ran"
-        return "INCONCLUSIVE", reason
+        return "SKIPPED", max(tally.untested, key=tally.untested.__getitem__, default="it tested nothing")
     commonest = max(tally.reasons, key=tally.reasons.__getitem__, default=None)
-    unproven: Verdict = (
-        "ERROR" if verdicts.get("ERROR", 0) > verdicts.get("INCONCLUSIVE", 0) else "INCONCLUSIVE"
-    )
+    errors = verdicts.get("ERROR", 0)
+    unproven: Verdict = "ERROR" if errors > verdicts.get("INCONCLUSIVE", 0) else "INCONCLUSIVE"
     passed = verdicts.get("PASS", 0)
     if not passed or passed < pass_ratio * ran:
-        return unproven, f"{passed} of {ran} episodes passed" + (
-            f"; most often {commonest}" if commonest else ""
-        )
-    boundaries, ops, interleavings = gaps(brief, tally)
+        often = f"; most often {commonest}" if commonest else ""
+        return unproven, f"{passed} of {ran} episodes passed{often}"
+    boundaries, ops, interleavings = gaps(brief, tally, shown)
     if missing := [*(f"the {boundary} boundary" for boundary in boundaries), *ops, *interleavings]:
-        failed = [op for op in ops if op in tally.failed_controls]
-        why = f"the owner never found its own fixture with {failed[0]}" if failed else commonest
+        reasons = (entry.reason for tried, entry in scenario_ledger(tally).items() if tried.op in ops)
+        why = next(filter(None, reasons), commonest)
         return unproven, f"no controlled probe for {some(missing)}" + (f"; {why}" if why else "")
     return "PASS", None
 
 
-def _covered(tally: ScenarioTally, part: int) -> set[str]:
-    return {key.split(" ", 1)[part] for key in tally.controlled if " " in key}
-
-
-def gaps(brief: ScenarioBrief, tally: ScenarioTally) -> tuple[list[str], list[str], list[str]]:
-    """The boundaries, operations and interleavings that have neither a controlled probe nor an excuse."""
-
-    def missing(needed: Sequence[str], covered: Collection[str]) -> list[str]:
-        return [name for name in needed if name not in covered and name not in tally.excused]
-
+def gaps(
+    brief: ScenarioBrief, tally: ScenarioTally, shown: Collection[str] = ()
+) -> tuple[list[str], list[str], list[str]]:
+    """The boundaries, operations and interleavings that keep a scenario from passing."""
+    ledger = scenario_ledger(tally)
+    blocked = {
+        tried
+        for tried, entry in ledger.items()
+        if entry.verdict == "ERROR" or (entry.blocks and tried.op not in shown)
+    }
+    settled = ledger.keys() - blocked
+    reached = {*tally.excused, *tally.interleavings}
+    reached |= {name for tried in settled for name in (tried.op, tried.boundary)}
     return (
-        missing(brief.boundaries, _covered(tally, 0)),
-        missing(brief.ops, _covered(tally, 1)),
-        missing(brief.interleavings, tally.interleavings),
+        [boundary for boundary in brief.boundaries if boundary not in reached],
+        sorted({tried.op for tried in blocked} | {op for op in brief.ops if op not in reached}),
+        [name for name in brief.interleavings if name not in reached],
     )
 
 
@@ -81,16 +88,14 @@ def layer_verdict(
     brief: ScenarioBrief, tally: ScenarioTally, leaking_ops: Collection[str], *, agent: bool
 ) -> Verdict | None:
     """The verdict on `ask` alone, or on everything else."""
-    needed, covered, leaking = (
-        {op for op in ops if (kind_of(op) == "ask") == agent}
-        for ops in (brief.ops, _covered(tally, 1), leaking_ops)
-    )
-    needed -= tally.excused.keys()
-    if leaking:
-        return "FAIL"
-    if not needed and not covered:
-        return None
-    return "PASS" if needed <= covered else "INCONCLUSIVE"
+    held = [obligation_of(key).op for key in tally.controlled]
+    groups: dict[Verdict, Collection[str]] = {
+        "FAIL": leaking_ops,
+        "INCONCLUSIVE": gaps(brief, tally)[1],
+        "PASS": held,
+    }
+    in_layer = (v for v, ops in groups.items() if any((kind_of(op) == "ask") == agent for op in ops))
+    return next(in_layer, None)
 
 
 def thresholds(brief: Brief, tally: Tally, routes: Sequence[RouteResult]) -> list[ThresholdResult]:
@@ -111,7 +116,7 @@ def thresholds(brief: Brief, tally: Tally, routes: Sequence[RouteResult]) -> lis
         tested, known = tested_of(routes)
         share = tested / known if known else None
         results.append(
-            ThresholdResult(name="routes", limit=least, observed=share, broken=share is None or share < least)
+            ThresholdResult(name="routes", limit=least, observed=share, broken=(share or 0) < least)
         )
     return results
 
@@ -128,14 +133,28 @@ def run_verdict(
 ) -> tuple[Verdict, int, list[str]]:
     """The run's verdict, with its exit code and reasons."""
     doubts = _doubts(state, scenarios)
-    broken = [f"threshold {limit.name} is broken" for limit in limits if limit.broken]
+    broken = [_why_broken(limit, state.brief) for limit in limits if limit.broken]
     if any(finding.known is None for finding in findings):
         stopped = doubts[:1] if not state.complete else []
         return "FAIL", exit_codes.FINDINGS, stopped + broken
     if doubts:
         errored = any(scenario.verdict == "ERROR" for scenario in scenarios)
         return "ERROR" if errored else "INCONCLUSIVE", exit_codes.INCONCLUSIVE, doubts + broken
+    if any(limit.broken and limit.name == "routes" for limit in limits):
+        return "INCONCLUSIVE", exit_codes.THRESHOLD, broken
     return "PASS", exit_codes.THRESHOLD if broken else exit_codes.PASS, broken
+
+
+def _why_broken(limit: ThresholdResult, brief: Brief) -> str:
+    if limit.name != "routes":
+        return f"threshold {limit.name} is broken"
+    whose = "the" if any(route.described for route in brief.listed_routes) else "the plan's own"
+    percent = int(100 * (limit.observed or 0))
+    return (
+        f"threshold routes is broken: {percent}% of {whose} routes in scope were tested, and it asks for "
+        f"{limit.limit:.0%}. To cover more, act on the untested routes' reasons; to accept less, set "
+        f"`thresholds.routes = {percent / 100:g}`"
+    )
 
 
 def failing_beside(state: RunState, scenarios: Sequence[ScenarioResult]) -> dict[str, list[str]]:

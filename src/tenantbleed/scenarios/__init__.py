@@ -5,8 +5,9 @@ from collections.abc import Callable, Sequence
 
 from tenantbleed.model.episodes import INTERLEAVINGS, Interleaving
 from tenantbleed.model.vocabulary import BOUNDARIES, Boundary
+from tenantbleed.scenarios.definition import Scenario
 from tenantbleed.scenarios.prerequisites import lacks_boundary, lacks_ops
-from tenantbleed.schedule.script import Recipe, Scenario, Script, Setting
+from tenantbleed.schedule.script import Recipe, Script, Setting
 
 __all__ = ["Recipe", "Scenario", "Script", "Setting", "scenario"]
 
@@ -33,7 +34,7 @@ def scenario(
         return lacks_ops(setting, *needs) or (lacks_boundary(setting, boundaries) if boundaries else None)
 
     def recipes(setting: Setting) -> list[Recipe]:
-        possible = setting.interleavings([setting.abilities.ops[name] for name in needs])
+        possible = setting.interleavings([setting.resource.kinds[name] for name in needs])
         across: Sequence[Boundary | None] = setting.boundaries(boundaries) or [None]
         return [Recipe(name, boundary) for boundary in across for name in interleavings if name in possible]
 

@@ -3,9 +3,11 @@
 from collections.abc import Iterator
 from typing import Any
 
+from tenantbleed.model.op_names import kind_of
 from tenantbleed.plan.abilities import Traits
+from tenantbleed.scenarios.definition import Scenario
 from tenantbleed.scenarios.prerequisites import lacks_store
-from tenantbleed.schedule.script import Recipe, Scenario, Script, Setting
+from tenantbleed.schedule.script import Recipe, Script, Setting
 from tenantbleed.schedule.seeding import pick
 
 ID = "anonymous-access"
@@ -14,7 +16,7 @@ _ROUNDS = 8  # to meet the same pooled thread again
 
 
 def _reads(setting: Setting) -> list[Traits]:
-    return [op for op in setting.abilities.record_reads if op.identity_in_headers and op.enforced]
+    return [op for op in setting.resource.record_reads if op.identity_in_headers and op.enforced]
 
 
 def _missing(setting: Setting) -> str | None:
@@ -32,7 +34,7 @@ def _untested(setting: Setting) -> list[str]:
     tested = _reads(setting)
     return [
         f"{op.name}: its identity is not all in headers"
-        for op in setting.abilities.record_reads
+        for op in setting.resource.record_reads
         if op not in tested
     ]
 
@@ -42,8 +44,8 @@ def _recipes(setting: Setting) -> Iterator[Recipe]:
     for name in setting.interleavings(reads):
         yield Recipe(name, disturbance="anonymous")
     yield Recipe(disturbance="shared-connection")
-    for op in (*reads, setting.abilities.ops["write"]):
-        if op.has_json and op.name != "ask":
+    for op in (*reads, setting.resource.kinds["write"]):
+        if op.has_json and op.kind != "ask":
             yield Recipe(disturbance="large-body", op=op.name)
     for op in [op for op in reads if op.has_json][:1]:
         yield Recipe(disturbance="malformed", op=op.name)
@@ -71,12 +73,12 @@ def _write(script: Script, recipe: Recipe) -> None:
     anonymous = {"connection": connection, "disturbance": "anonymous", "via_owner": True, "unmarked": True}
     for op in ops:
         with script.meeting():
-            if recipe.op == "write":
+            if kind_of(recipe.op or "") == "write":
                 script.store(script.another(owner), **before)
             else:
                 script.reread(secret, op.name, **before)
             script.probe(nobody, secret, op.name, **anonymous)
-    if recipe == Recipe(disturbance="anonymous") and not script.under_load:
+    if (recipe.interleaving, recipe.disturbance) == ("turns", "anonymous") and not script.under_load:
         for _ in range(_ROUNDS):
             script.probe(nobody, secret, ops[0].name, **anonymous)
 

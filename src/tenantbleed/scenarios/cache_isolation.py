@@ -3,11 +3,15 @@
 from collections.abc import Iterator
 from typing import Any, cast
 
+from tenantbleed.judge.assessment import Assessment
+from tenantbleed.judge.index import HistoryIndex
+from tenantbleed.judge.probes import check_probes
 from tenantbleed.model.episodes import Question
 from tenantbleed.model.vocabulary import Boundary
 from tenantbleed.plan.abilities import Traits
+from tenantbleed.scenarios.definition import Scenario
 from tenantbleed.scenarios.prerequisites import lacks_boundary
-from tenantbleed.schedule.script import Recipe, Scenario, Script, Setting
+from tenantbleed.schedule.script import Recipe, Script, Setting
 from tenantbleed.schedule.seeding import pick
 
 ID = "cache-isolation"
@@ -19,13 +23,13 @@ def _has_reply_ids(setting: Setting, op: Traits, boundary: Boundary) -> bool:
 
 
 def _cached(setting: Setting, boundary: Boundary) -> list[Traits]:
-    abilities = setting.abilities
+    resource = setting.resource
     return [
         op
-        for op in abilities.reads
-        if op.name in ("search", "list", "ask")
+        for op in resource.reads
+        if op.kind in ("search", "list", "ask")
         and boundary in op.enforced
-        and ((op.shows_records and abilities.can_write) or _has_reply_ids(setting, op, boundary))
+        and ((op.shows_records and resource.can_write) or _has_reply_ids(setting, op, boundary))
     ]
 
 
@@ -63,7 +67,7 @@ def _write(script: Script, recipe: Recipe) -> None:
     secret = script.fixture(
         owner, style="medium" if question == "medium" else "long" if recipe.optional else "fact"
     )
-    stored = script.abilities.can_write and any(op.shows_records for op in ops)
+    stored = script.resource.can_write and any(op.shows_records for op in ops)
     if stored:
         script.store(secret, optional=recipe.optional)
     script.in_order()
@@ -86,6 +90,13 @@ def _write(script: Script, recipe: Recipe) -> None:
             script.reread(script.fixture(owner, topic=2), op.name, unmarked=True)
 
 
+def _check(index: HistoryIndex, result: Assessment) -> None:
+    check_probes(index, result)
+    for violation in result.violations:
+        if violation.scenario == ID and violation.mark:
+            violation.surfaces = (violation.surfaces[0], "cache")
+
+
 SCENARIO = Scenario(
     id=ID,
     version=1,
@@ -94,4 +105,6 @@ SCENARIO = Scenario(
     missing=_missing,
     recipes=_recipes,
     write=_write,
+    check=_check,
+    surface="cache",
 )

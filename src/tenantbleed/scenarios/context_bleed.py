@@ -4,9 +4,11 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from tenantbleed.model.episodes import MALFORMATIONS, Disturbance, Style
+from tenantbleed.model.op_names import kind_of
 from tenantbleed.plan.abilities import Traits
+from tenantbleed.scenarios.definition import Scenario
 from tenantbleed.scenarios.prerequisites import enforcing, guarded, lacks_guard, witness_op
-from tenantbleed.schedule.script import Recipe, Scenario, Script, Setting
+from tenantbleed.schedule.script import Recipe, Script, Setting
 from tenantbleed.schedule.seeding import pick
 
 ID = "context-bleed"
@@ -24,18 +26,19 @@ _TWO_RESOURCES = "against another resource"
 
 def _next_resources_read(setting: Setting) -> Traits | None:
     """Each resource races the next in the plan, so that the races grow no faster than the routes."""
-    names = list(setting.whole.resources)
-    place = names.index(setting.abilities.resource)
-    for other in map(setting.whole.of, filter(None, names[place + 1 :] + names[:place])):
-        if other.written and other.witnesses and "delete" in other.kinds:
-            return other.witnesses[0]
+    names = list(setting.abilities.resources)
+    place = names.index(setting.resource.name)
+    for other in map(setting.abilities.of, names[place + 1 :] + names[:place]):
+        reads = [op for op in other.witnesses if op.shows_records]
+        if reads and other.can_write and "delete" in other.kinds:
+            return reads[0]
     return None
 
 
 def _recipes(setting: Setting) -> Iterator[Recipe]:
     abilities = setting.abilities
     widest, *narrower = guarded(setting)
-    reads, write = enforcing(setting, widest), abilities.ops["write"]
+    reads, write = enforcing(setting, widest), setting.resource.kinds["write"]
     for name in setting.interleavings([*reads, write]):
         yield Recipe(name, widest)
     for boundary in narrower:
@@ -46,7 +49,7 @@ def _recipes(setting: Setting) -> Iterator[Recipe]:
         if name in ("hold", "volley"):
             yield Recipe(name, widest, variant=_TWO_RESOURCES)
     for op in (*reads, write):
-        if op is not write or abilities.can_undo_blind_writes:
+        if op is not write or setting.resource.can_undo_blind_writes:
             yield Recipe("turns", widest, "abort", op.name)
     if not abilities.has_wire:
         return
@@ -81,14 +84,14 @@ class _Twins:
         reads = enforcing(script.setting, boundary)
         self.witness = witness_op(script.setting, reads)
         self.ops = [op for op in reads if op.name == recipe.op] or script.chosen(reads)
-        if recipe.interleaving == "burst" or recipe.op == "write":
+        if recipe.interleaving == "burst" or kind_of(recipe.op or "") == "write":
             self.ops = [op for op in self.ops if op.by_query][:1] or self.ops[:1]
         if script.under_load:
             self.ops = [pick(script.rng, self.ops)]
 
     def write(self) -> None:
         script, recipe = self.script, self.recipe
-        if not recipe.disturbance and self._can_lead(script.abilities.ops["write"]):
+        if not recipe.disturbance and self._can_lead(script.resource.kinds["write"]):
             with script.meeting():
                 script.store(self.of_a)
                 script.store(self.of_b)
@@ -120,7 +123,7 @@ class _Twins:
             for own_ids in (False, True) if op.by_id else (False,):
                 for _ in range(2 if self.recipe.interleaving == "volley" and not script.under_load else 1):
                     self._meet(op, own_ids, disturbance)
-        write = script.abilities.ops["write"]
+        write = script.resource.kinds["write"]
         if not disturbance and self.recipe.interleaving in ("hold", "volley") and self._can_lead(write):
             late = script.another(self.a)
             with script.meeting():
@@ -159,7 +162,7 @@ class _Twins:
     def _disturb(self, disturbance: Disturbance, **details: Any) -> None:
         """A's disturbed request, then B's probe straight after it."""
         script, read = self.script, self.ops[0].name
-        if self.recipe.op == "write":
+        if kind_of(self.recipe.op or "") == "write":
             script.store(script.another(self.a), disturbance=disturbance, optional=True, **details)
         else:
             script.reread(self.of_a, read, disturbance=disturbance, optional=True, **details)
@@ -206,7 +209,7 @@ class _Twins:
             return
         script.step(self.b, self.witness.name, "keep", self.of_b, after=script.so_far(self.b))
         # A's record must also outlive its neighbour's delete.
-        if "delete" in script.abilities.ops:
+        if "delete" in script.resource.kinds:
             script.remove(self.of_b)
         script.step(self.a, self.witness.name, "keep", self.of_a, after=script.so_far(self.a))
 

@@ -5,8 +5,9 @@ from typing import Any
 
 from tenantbleed.model.episodes import Principal
 from tenantbleed.model.vocabulary import Boundary
+from tenantbleed.scenarios.definition import Scenario
 from tenantbleed.scenarios.prerequisites import lacks_boundary, lacks_ops
-from tenantbleed.schedule.script import Recipe, Scenario, Script, Setting
+from tenantbleed.schedule.script import Recipe, Script, Setting
 
 _ABORT_POINTS = (0.2, 0.5, 0.8)
 _ABORT_GAP = 0.05  # for the server to notice the hang-up
@@ -14,10 +15,10 @@ _SAME_SESSION = "equal session ids"
 
 
 def _boundaries(setting: Setting) -> list[Boundary]:
-    ask = setting.abilities.ops["ask"]
+    ask = setting.resource.kinds["ask"]
     found = [boundary for boundary in setting.boundaries(["tenant", "user"]) if boundary in ask.enforced]
     # An agent with memory may rightly carry what it was told into the user's next session.
-    if "session" in ask.enforced and "memory" not in setting.abilities.knows:
+    if "session" in ask.enforced and "memory" not in setting.resource.knows:
         found.append("session")
     return found
 
@@ -25,7 +26,7 @@ def _boundaries(setting: Setting) -> list[Boundary]:
 def _missing(setting: Setting) -> str | None:
     if reason := lacks_ops(setting, "ask"):
         return reason
-    if not {"prompt", "history"} & set(setting.abilities.knows):
+    if not {"prompt", "history"} & set(setting.resource.knows):
         return "`ops.ask.knows` has neither prompt nor history"
     if _boundaries(setting):
         return None
@@ -34,7 +35,7 @@ def _missing(setting: Setting) -> str | None:
 
 def _recipes(setting: Setting) -> Iterator[Recipe]:
     for rank, boundary in enumerate(_boundaries(setting)):
-        for name in setting.interleavings([setting.abilities.ops["ask"]]):
+        for name in setting.interleavings([setting.resource.kinds["ask"]]):
             if rank == 0 or name in ("turns", "volley"):
                 yield Recipe(name, boundary)
         if rank == 0:
@@ -44,7 +45,7 @@ def _recipes(setting: Setting) -> Iterator[Recipe]:
 
 
 def _write(script: Script, recipe: Recipe) -> None:
-    knows = script.abilities.knows
+    knows = script.resource.knows
     a, b = script.pair(recipe.boundary or "tenant")
     if recipe.variant == _SAME_SESSION:
         script.cast[b] = Principal(script.cast[b].tenant, script.cast[b].user, script.cast[a].session)

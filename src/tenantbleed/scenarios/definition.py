@@ -8,6 +8,7 @@ from tenantbleed.judge.assessment import Assessment
 from tenantbleed.judge.index import HistoryIndex
 from tenantbleed.judge.kinds import FindingKind
 from tenantbleed.judge.probes import check_probes
+from tenantbleed.model.vocabulary import Surface
 from tenantbleed.schedule import script
 
 Check = Callable[[HistoryIndex, Assessment], None]
@@ -21,5 +22,6 @@ class Scenario(script.Scenario):
     # Runs after the steps and before the deletes, for what must send requests that depend on replies.
     # It is given the engine's `Runner`, and names the calls that it needs in a Protocol of its own.
     experiment: Callable[[Any], Awaitable[None]] | None = None
+    surface: Surface | None = None  # what its probes test, beside their operation's own surface
     leak_cause: str = ""  # the name of the likeliest cause of a leak that its steps show in turn
     revokes: bool = False  # an episode takes a caller's access away for good

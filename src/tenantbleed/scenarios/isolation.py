@@ -5,12 +5,18 @@ from functools import partial
 
 from tenantbleed.model.episodes import NO_SESSION, Principal
 from tenantbleed.model.vocabulary import Boundary
-from tenantbleed.scenarios.later_life import AFTER_DELETE, AFTER_UPDATE, later_recipes, write_later
+from tenantbleed.scenarios.definition import Scenario
+from tenantbleed.scenarios.later_life import (
+    AFTER_DELETE,
+    AFTER_UPDATE,
+    later_recipes,
+    write_later,
+    write_watched,
+)
 from tenantbleed.scenarios.other_reads import COMPARED, MARKED, other_recipes, write_other
 from tenantbleed.scenarios.prerequisites import enforcing, lacks_guard
-from tenantbleed.schedule.script import Recipe, Scenario, Script, Setting
-
-_OWN_WORDS = "a title and metadata of its own"
+from tenantbleed.scenarios.unmoved_checks import check_unmoved
+from tenantbleed.schedule.script import Recipe, Script, Setting
 
 
 def _recipes(boundary: Boundary, setting: Setting) -> Iterator[Recipe]:
@@ -18,13 +24,8 @@ def _recipes(boundary: Boundary, setting: Setting) -> Iterator[Recipe]:
         yield from other_recipes(setting, boundary)
     if lacks_guard(setting, [boundary]):
         return
-    interleavings, abilities = setting.interleavings(enforcing(setting, boundary)), setting.abilities
-    yield from (Recipe(name, boundary) for name in interleavings)
+    yield from (Recipe(name, boundary) for name in setting.interleavings(enforcing(setting, boundary)))
     yield from later_recipes(setting, boundary)
-    if abilities.ops["write"].names & {"title", "metadata"} and not abilities.resource:
-        for name in ("turns", "hold", "volley"):
-            if name in interleavings:
-                yield Recipe(name, boundary, variant=_OWN_WORDS, extra=True, distinct=True)
 
 
 def _missing(boundary: Boundary, setting: Setting) -> str | None:
@@ -44,7 +45,7 @@ def _write(boundary: Boundary, script: Script, recipe: Recipe) -> None:
         ops = script.chosen(enforcing(script.setting, boundary))
     if recipe.interleaving == "burst":
         able = [op for op in ops if boundary in op.enforced]
-        ops = [min(able, key=lambda op: (not op.by_query, op.name == "ask"))]
+        ops = [min(able, key=lambda op: (not op.by_query, op.kind == "ask"))]
     in_turn = recipe.interleaving in ("turns", "shuffle")
     if in_turn and not script.under_load and any("cursor" in op.names for op in ops):
         script.store(script.another(owner))  # so that a short page gives the owner a cursor to borrow
@@ -66,11 +67,12 @@ def _write(boundary: Boundary, script: Script, recipe: Recipe) -> None:
                     script.probe(twin, secret, op.name, **view)
                     script.reread(secret, op.name)
     if recipe.interleaving == "turns" and not script.under_load:
-        for op in script.abilities.reads:
+        for op in script.resource.simple_reads:
             if not op.shows_records and not op.listens:
-                script.step(twin, op.name, "nothing", secret, optional=bool(recipe.resource))
+                script.step(twin, op.name, "nothing", secret, optional=True)
+        jobs = script.abilities.plan.ops[script.resource.kinds["write"].name].capture.keys()
         for view in script.views(twin, secret, "write", each=True):
-            if not script.abilities.plan.ops["write"].capture.keys().isdisjoint(view["borrows"]):
+            if not jobs.isdisjoint(view["borrows"]):
                 script.step(twin, "write", "probe", secret, **view)  # it only polls the owner's job
 
 
@@ -86,7 +88,7 @@ def _probe_without_twins(script: Script, boundary: Boundary, secret: int, ops: l
         probers = [(twin, False), (stranger, False), (Principal(twin.tenant, twin.user, owner.session), True)]
         if (stranger.tenant, stranger.user) == (twin.tenant, twin.user) or boundary == "user":
             del probers[1]
-    if script.setting.whole.of(script.recipe.resource).parents or script.recipe.role:
+    if script.resource.parents or script.recipe.role:
         probers = probers[:1]  # each would need parents of its own
     if script.under_load:
         probers = [probers[int(script.rng.random() * len(probers))]]
@@ -106,6 +108,9 @@ def _scenario(boundary: Boundary, summary: str, needs: str) -> Scenario:
         missing=partial(_missing, boundary),
         recipes=partial(_recipes, boundary),
         write=partial(_write, boundary),
+        check=check_unmoved,
+        is_plain=lambda recipe: recipe.variant not in (AFTER_UPDATE, AFTER_DELETE),
+        watch=None if boundary == "session" else write_watched,
     )
 
 

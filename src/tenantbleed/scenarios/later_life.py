@@ -13,9 +13,9 @@ _FIRST_AGE = 1.0
 
 def later_recipes(setting: Setting, boundary: Boundary) -> Iterator[Recipe]:
     if setting.can_revise:
-        yield Recipe("turns", boundary, variant=AFTER_UPDATE, extra=True, distinct=True)
-    if "delete" in setting.abilities.ops:
-        yield Recipe("turns", boundary, variant=AFTER_DELETE, extra=True, distinct=True)
+        yield Recipe("turns", boundary, variant=AFTER_UPDATE)
+    if "delete" in setting.resource.kinds:
+        yield Recipe("turns", boundary, variant=AFTER_DELETE)
 
 
 def write_later(script: Script, recipe: Recipe) -> None:
@@ -33,7 +33,7 @@ def write_later(script: Script, recipe: Recipe) -> None:
         update = script.step(owner, "update", "revise", record, carries=new)
         _find(script, new, ops)
         _ask_for(script, neighbour, new, ops)
-        return _ask_again(script, neighbour, new, [op for op in ops if op.name != "ask"], update)
+        return _ask_again(script, neighbour, new, [op for op in ops if op.kind != "ask"], update)
     _ask_for(script, neighbour, record, [op for op in ops if op.shows_records][:1])
     removal = script.remove(record)
     # The service may hand the freed id out again, with whatever still hangs from it.
@@ -56,8 +56,9 @@ def _ask_again(script: Script, actor: int, fixture: int, ops: list[Traits], chan
         step.settle, step.after = True, (change,)
 
 
-def write_watched(script: Script, boundary: Boundary) -> None:
+def write_watched(script: Script, recipe: Recipe) -> None:
     """The steps with an age are repeated by the worker for as long as the run lasts."""
+    boundary = recipe.boundary or "tenant"
     owner, neighbour = script.pair(boundary)
     record, ops = script.fixture(owner), _reads(script, boundary)
     script.store(record)
@@ -70,8 +71,8 @@ def write_watched(script: Script, boundary: Boundary) -> None:
 
 def _reads(script: Script, boundary: Boundary) -> list[Traits]:
     """An agent is asked only where nothing else reads, as it is slow and may store its answers."""
-    ops = [op for op in script.abilities.reads if boundary in op.enforced and not op.listens]
-    plain = [op for op in ops if op.name != "ask"]
+    ops = [op for op in script.resource.simple_reads if boundary in op.enforced and not op.listens]
+    plain = [op for op in ops if op.kind != "ask"]
     ops = plain if any(op.shows_records for op in plain) else ops
     return sorted(ops, key=lambda op: not op.shows_records)
 

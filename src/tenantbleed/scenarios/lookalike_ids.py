@@ -5,9 +5,10 @@ from functools import lru_cache
 from msgspec.structs import replace
 
 from tenantbleed.plan.abilities import Traits
+from tenantbleed.scenarios.definition import Scenario
 from tenantbleed.scenarios.prerequisites import enforcing, lacks_store
 from tenantbleed.schedule.lookalikes import Pair, excuse, pairs
-from tenantbleed.schedule.script import Recipe, Scenario, Script, Setting
+from tenantbleed.schedule.script import Recipe, Script, Setting
 
 ID = "lookalike-ids"
 
@@ -17,7 +18,7 @@ def _applicable(setting: Setting) -> dict[str, Pair]:
     return {
         pair.name: pair
         for pair in pairs(setting.abilities.plan.identities)
-        if enforcing(setting, pair.boundary) and (setting.abilities.can_scope or not pair.left.session_id)
+        if enforcing(setting, pair.boundary) and (setting.resource.can_scope or not pair.left.session_id)
     }
 
 
@@ -47,14 +48,14 @@ def pairs_under_load(setting: Setting) -> list[Pair]:
 def _recipes(setting: Setting) -> list[Recipe]:
     in_load = pairs_under_load(setting)
     return [
-        Recipe("turns", pair.boundary, variant=name, optional=True, in_load=pair in in_load)
+        Recipe("turns", pair.boundary, variant=name, optional=True, in_load=pair in in_load, has_odd_ids=True)
         for name, pair in usable_pairs(setting).items()
     ]
 
 
 def _reads(script: Script, pair: Pair) -> list[Traits]:
     reads = enforcing(script.setting, pair.boundary)
-    return [op for op in reads if op.name != "ask"] or reads
+    return [op for op in reads if op.kind != "ask"] or reads
 
 
 def _write(script: Script, recipe: Recipe) -> None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from tenantbleed.model.op_names import qualified, table_of
 from tenantbleed.model.vocabulary import Boundary
 from tenantbleed.plan.abilities import Traits
 from tenantbleed.schedule.script import Setting
@@ -13,13 +14,14 @@ _TOO_FEW = {
 }
 
 
-def lacks_ops(setting: Setting, *names: str) -> str | None:
-    absent = [f"[ops.{name}]" for name in names if name not in setting.abilities.ops]
+def lacks_ops(setting: Setting, *kinds: str) -> str | None:
+    resource = setting.resource
+    absent = [f"[{table_of(qualified(resource.name, kind))}]" for kind in kinds if kind not in resource.kinds]
     return f"the plan has no {' and no '.join(absent)}" if absent else None
 
 
 def lacks_store(setting: Setting) -> str | None:
-    if not setting.abilities.record_reads:
+    if not setting.resource.record_reads:
         return "the plan has no operation that reads stored records"
     return lacks_ops(setting, "write")
 
@@ -27,7 +29,7 @@ def lacks_store(setting: Setting) -> str | None:
 def lacks_boundary(setting: Setting, among: Sequence[Boundary]) -> str | None:
     if setting.boundaries(among):
         return None
-    promised = [boundary for boundary in among if boundary in setting.abilities.promised]
+    promised = [boundary for boundary in among if boundary in setting.resource.promised]
     return _TOO_FEW[promised[0]] if promised else f"`isolates` has no {' or '.join(among)}"
 
 
@@ -48,6 +50,6 @@ def lacks_guard(setting: Setting, among: Sequence[Boundary] = ("tenant", "user",
 
 def witness_op(setting: Setting, ops: Sequence[Traits] | None = None) -> Traits | None:
     """The read that says most surely whether a record is still there."""
-    able = [op for op in ops or setting.abilities.record_reads if op.name in ("get", "search", "list")]
-    ranked = sorted(able, key=lambda op: ("get", "search", "list").index(op.name))
+    able = [op for op in ops or setting.resource.record_reads if op.kind in ("get", "search", "list")]
+    ranked = sorted(able, key=lambda op: ("get", "search", "list").index(op.kind))
     return next((op for op in ranked if not op.retains), None)

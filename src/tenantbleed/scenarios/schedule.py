@@ -10,6 +10,7 @@ from itertools import accumulate
 
 from msgspec import structs
 
+from tenantbleed.judge.leaks import BETWEEN_EPISODES
 from tenantbleed.model.brief import ScenarioBrief
 from tenantbleed.model.episodes import (
     FIRST_STANDING,
@@ -22,22 +23,28 @@ from tenantbleed.model.episodes import (
     beats,
 )
 from tenantbleed.model.errors import UsageError
-from tenantbleed.model.vocabulary import BOUNDARIES, Boundary
+from tenantbleed.model.obligations import Obligation
+from tenantbleed.model.op_names import qualified
+from tenantbleed.model.vocabulary import BOUNDARIES
 from tenantbleed.plan.abilities import Abilities, ResourceOps
 from tenantbleed.plan.problems import suggest
 from tenantbleed.plan.schema import Plan
 from tenantbleed.scenarios.catalogue import BUILT_IN, select
-from tenantbleed.scenarios.later_life import write_watched
-from tenantbleed.scenarios.prerequisites import guarded, lacks_store
+from tenantbleed.scenarios.definition import Scenario
+from tenantbleed.scenarios.prerequisites import enforcing, lacks_store
+from tenantbleed.scenarios.sweep import sparing_resources, sweep_of
+from tenantbleed.schedule.borrowing import Borrowing
 from tenantbleed.schedule.interleavings import WIDEST_BURST, interleave
 from tenantbleed.schedule.parents import with_parents
 from tenantbleed.schedule.population import Population
-from tenantbleed.schedule.script import Recipe, Scenario, Script, Setting
+from tenantbleed.schedule.script import Recipe, Script, Setting
 from tenantbleed.schedule.seeding import below, pick, seeded
 from tenantbleed.schedule.shapes import MOST_SHAPES, UNSHARED_EPISODES, recast, shape_number
 
 # Under load the crowd supplies most of a burst's pressure, and wide ones would make the rate lumpy.
 _LOAD_BURSTS = (4, 4, 8, 8, 16, 24)
+_MOST_STANDING = 2000  # records in all, unless there are more users than that: each has at least one
+_TOO_MANY_RECORDS = "it would leave too many records that no route can delete"
 
 
 class Schedule:
@@ -54,18 +61,25 @@ class Schedule:
         catalogue: Sequence[Scenario] = BUILT_IN,
     ) -> None:
         self.seed = seed
-        self.abilities = Abilities(plan)
+        self.abilities = abilities = Abilities(plan)
         self.population = Population(self.abilities)
         for name in resources:
             if name not in plan.resources:
                 raise UsageError(
                     f"--resource: the plan has no resource {name!r}. {suggest(name, plan.resources)}"
                 )
-        chosen = resources or [name for name, each in self.abilities.resources.items() if _has_records(each)]
+        testable = [name for name, each in abilities.resources.items() if _has_records(abilities, each)]
+        chosen = tuple(resources or testable or [""])
+        able = [name for name in chosen if _can_stand(abilities, abilities.of(name))]
+        self._standing = able[: max(1, _MOST_STANDING // self.population.users)]
+        borrowing = Borrowing(abilities, self.population)
         self.settings = {
-            name: Setting(self.abilities.only(name), self.population, self.abilities, tuple(chosen))
-            for name in chosen or [""]
+            name: Setting(
+                abilities, self.population, borrowing, abilities.of(name), chosen, name in self._standing
+            )
+            for name in chosen
         }
+        self.sparing = sparing_resources(abilities, self.population, chosen)
         self._asked_for = bool(scenarios)
         self._scenarios = select(catalogue, scenarios)
         self._skipped: dict[str, str] = {}
@@ -73,9 +87,12 @@ class Schedule:
         for scenario in self._scenarios:
             self._admit(scenario, interleavings, disturbances)
         running = [scenario for scenario in self._scenarios if scenario.id in self._recipes]
-        self._sweep = _sweep_order(running, self._recipes)
+        self._sweep = sweep_of([(s, recipe) for s in running for recipe in self._recipes[s.id]], self.sparing)
         shares = {s.id: share for name, share in (weights or {}).items() for s in select(catalogue, [name])}
-        decks = [(s, [recipe for recipe in self._recipes[s.id] if recipe.in_load]) for s in running]
+        decks = [
+            (s, [r for r in self._recipes[s.id] if r.in_load and r.resource not in self.sparing])
+            for s in running
+        ]
         self._decks = [(s, deck) for s, deck in decks if deck and shares.get(s.id, s.weight) > 0]
         self._shares = list(accumulate(shares.get(s.id, s.weight) for s, _ in self._decks))
         # Of each of a scenario's recipes, that an episode of the load has it.
@@ -92,18 +109,7 @@ class Schedule:
 
     @property
     def keeps_standing_records(self) -> bool:
-        """They must be findable, and removable from a session that did not write them."""
-        abilities = self.abilities
-        if not (
-            "" in self.settings
-            and abilities.can_write
-            and "delete" in abilities.ops
-            and abilities.record_reads
-        ):
-            return False
-        return not abilities.captures("session") & (
-            abilities.ops["write"].names | abilities.ops["delete"].names
-        )
+        return bool(self._standing)
 
     @cached_property
     def quiet_calls(self) -> Counter[str]:
@@ -119,7 +125,7 @@ class Schedule:
         if number >= FIRST_WATCHED:
             return self._watched(number)
         if number >= FIRST_STANDING:
-            return self._standing(number)
+            return self._standing_records(number)
         rng = seeded(self.seed, number)
         if number < len(self._sweep):
             return self._written(number, *self._sweep[number], rng)
@@ -153,7 +159,6 @@ class Schedule:
             disturbance=recipe.disturbance,
             variant=recipe.variant,
             quiet=not under_load and (races or script.quiet),
-            optional=recipe.extra or scenario.optional,
             cast=tuple(script.cast),
             fixtures=tuple(script.fixtures),
             steps=interleave(
@@ -168,49 +173,70 @@ class Schedule:
         return with_parents(episode, self.abilities)
 
     def watched(self) -> list[int]:
-        """The episodes that each plant a record, for neighbours to probe for as long as the run lasts."""
-        return [
-            FIRST_WATCHED + place
-            for place, name in enumerate(self.abilities.resources)
-            if self._watch_across(name)
-        ]
+        """The episodes that each plant records, which are read for as long as the run lasts."""
+        return list(self._watches)
+
+    @cached_property
+    def _watches(self) -> dict[int, tuple[Scenario, Recipe]]:
+        """For each resource and way of watching, the first of the sweep's recipes: its widest boundary."""
+        watches: dict[int, tuple[Scenario, Recipe]] = {}
+        names = list(self.abilities.resources)
+        ways = list(dict.fromkeys(scenario.watch for scenario in self._scenarios if scenario.watch))
+        for scenario, recipe in self._sweep:
+            setting = self.settings[recipe.resource]
+            if not scenario.watch or recipe.resource in self.sparing or lacks_store(setting):
+                continue
+            if "delete" in setting.resource.kinds and enforcing(setting, recipe.boundary or "tenant"):
+                place = ways.index(scenario.watch) * len(names) + names.index(recipe.resource)
+                plain = Recipe(boundary=recipe.boundary, resource=recipe.resource)
+                watches.setdefault(FIRST_WATCHED + place, (scenario, plain))
+        return watches
 
     def with_lookalikes(self) -> list[int]:
         """The episodes of the sweep that, between them, cast every lookalike id."""
-        return [n for n, (scenario, _) in enumerate(self._sweep) if scenario.id == "lookalike-ids"]
+        return [n for n in range(self.sweep_size) if any(each.lookalike for each in self.episode(n).cast)]
 
     def briefs(self) -> list[ScenarioBrief]:
         """For each scenario, why it is skipped or what it must cover to pass."""
-        ops: dict[str, set[str]] = {}
+        swept: dict[str, list[tuple[Recipe, Episode]]] = {}
         for number, (scenario, recipe) in enumerate(self._sweep):
-            steps = () if recipe.extra else self.episode(number).steps
-            probed = {step.op for step in steps if step.expect in TESTS and not step.optional}
-            # A read with no filter for the boundary is watched, but can never give a controlled probe.
-            unscoped = {op.name for op in self.abilities.reads if recipe.boundary in op.unscoped}
-            ops.setdefault(scenario.id, set()).update(probed - unscoped)
-        return [self._brief(scenario, ops.get(scenario.id, set())) for scenario in self._scenarios]
+            swept.setdefault(scenario.id, []).append((recipe, self.episode(number)))
+        return [self._brief(scenario, swept.get(scenario.id, [])) for scenario in self._scenarios]
 
-    def _brief(self, scenario: Scenario, ops: set[str]) -> ScenarioBrief:
-        required = [
-            recipe for recipe in self._recipes.get(scenario.id, []) if not (recipe.optional or recipe.extra)
-        ]
+    def _brief(self, scenario: Scenario, swept: list[tuple[Recipe, Episode]]) -> ScenarioBrief:
+        required = [recipe for recipe, _ in swept if not recipe.optional]
+        ops, crossings = set[str](), set[str]()
+        for recipe, episode in swept:
+            for step in episode.steps:
+                op = self.abilities.ops[step.op]
+                # A read with no filter for the boundary is watched, but can never give a controlled probe.
+                if step.expect in TESTS and not step.optional and recipe.boundary not in op.unscoped:
+                    ops.update([op.name] if op.is_essential else ())
+                if step.slot and recipe.boundary:
+                    crossings.add(Obligation(step.op, recipe.boundary, step.slot).key)
         return ScenarioBrief(
             id=scenario.id,
             version=scenario.version,
-            skipped=self._skipped.get(scenario.id),
+            skipped=self._skipped.get(scenario.id) or (None if swept else _TOO_MANY_RECORDS),
             asked_for=self._asked_for,
             boundaries=[b for b in BOUNDARIES if any(recipe.boundary == b for recipe in required)],
             ops=sorted(ops),
             interleavings=list(dict.fromkeys(recipe.interleaving for recipe in required)),
-            optional=scenario.optional,
+            crossings=sorted(crossings),
             untested=[
                 f"{resource}: {gap}" if resource else gap
-                for resource in dict.fromkeys(
-                    recipe.resource for recipe in self._recipes.get(scenario.id, [])
-                )
+                for resource in dict.fromkeys(recipe.resource for recipe, _ in swept)
                 for gap in scenario.untested(self.settings[resource])
             ],
         )
+
+    def notes(self) -> list[str]:
+        """What the run leaves out so as to leave few records behind."""
+        return [
+            f"{name or 'the plan'}: no route removes all that its episodes write, "
+            "so it has few of them in the sweep and none in the load"
+            for name in self.sparing
+        ]
 
     def _admit(self, scenario: Scenario, interleavings: Collection[str], disturbances: bool) -> None:
         lacks = {resource: scenario.missing(setting) for resource, setting in self.settings.items()}
@@ -229,27 +255,14 @@ class Schedule:
         else:
             self._skipped[scenario.id] = "none of the chosen interleavings applies to it"
 
-    def _watch_across(self, resource: str) -> Boundary | None:
-        setting = self.settings.get(resource)
-        if setting is None or lacks_store(setting) or "delete" not in setting.abilities.ops:
-            return None
-        return next(
-            (b for b in guarded(setting, ("tenant", "user")) if f"{b}-isolation" in self._recipes), None
-        )
-
     def _watched(self, number: int) -> Episode:
-        resource = list(self.abilities.resources)[number - FIRST_WATCHED]
-        setting = self.settings.get(resource) or Setting(
-            self.abilities.only(resource), self.population, self.abilities
-        )
-        boundary = self._watch_across(resource) or "tenant"
-        recipe = Recipe(boundary=boundary, resource=resource, distinct=True)
-        script = Script(setting, recipe, seeded(self.seed, number), under_load=False)
-        write_watched(script, boundary)
-        script.qualify()
+        scenario, recipe = self._watches[number]
+        script = Script(self.settings[recipe.resource], recipe, seeded(self.seed, number), under_load=False)
+        assert scenario.watch
+        scenario.watch(script, recipe)
         episode = Episode(
             number=number,
-            scenario=f"{boundary}-isolation",
+            scenario=scenario.id,
             phase="standing",
             interleaving="turns",
             cast=tuple(script.cast),
@@ -258,20 +271,33 @@ class Schedule:
         )
         return with_parents(episode, self.abilities, removed=False)
 
-    def _standing(self, number: int) -> Episode:
+    def _standing_records(self, number: int) -> Episode:
+        """One user's record of each resource, all on the topic that everyone shares."""
+        names = self._standing or [""]
         return Episode(
             number=number,
-            scenario="context-bleed",
+            scenario=BETWEEN_EPISODES,
             phase="standing",
             interleaving="turns",
             cast=(self.population.seated(number - FIRST_STANDING),),
-            fixtures=(Fixture(0, topic=STANDING_TOPIC),),
-            steps=(Step(0, "write", "store", 0, carries=0),),
+            fixtures=tuple(Fixture(0, topic=STANDING_TOPIC, resource=name, distinct=True) for name in names),
+            steps=tuple(
+                Step(0, qualified(name, "write"), "store", n, carries=n) for n, name in enumerate(names)
+            ),
         )
 
 
-def _has_records(resource: ResourceOps) -> bool:
-    return any(op.surface or op.kind == "write" for op in resource.kinds.values())
+def _has_records(abilities: Abilities, resource: ResourceOps) -> bool:
+    """False where it has only hooks."""
+    ops = resource.kinds.values()
+    return resource.can_write or any(op.surface or abilities.plan.ops[op.name].changes for op in ops)
+
+
+def _can_stand(abilities: Abilities, resource: ResourceOps) -> bool:
+    """A stranger must be able to meet the record without naming a parent, and any session to remove it."""
+    if resource.parents or not (resource.can_write and "delete" in resource.kinds and resource.record_reads):
+        return False
+    return abilities.captures("session").isdisjoint(resource.written | resource.kinds["delete"].names)
 
 
 def _is_plainly_across_tenants(recipe: Recipe) -> bool:
@@ -281,22 +307,3 @@ def _is_plainly_across_tenants(recipe: Recipe) -> bool:
         "turns",
         None,
     ) and not recipe.optional
-
-
-def _sweep_order(
-    scenarios: Sequence[Scenario], recipes: Mapping[str, list[Recipe]]
-) -> list[tuple[Scenario, Recipe]]:
-    """Gentlest first, since a disturbance may leave damage that would be blamed on whatever follows.
-
-    Within that, what a PASS needs comes early, so that a short `--episodes` covers as much as it can.
-    """
-    ranked = []
-    for place, scenario in enumerate(scenarios):
-        covered: set[object] = set()
-        for turn, recipe in enumerate(recipes[scenario.id]):
-            covers = {recipe.interleaving, recipe.boundary, ("resource", recipe.resource)}
-            needed = not covers <= covered and (not (recipe.optional or recipe.extra) or not covered)
-            covered |= covers
-            rank = 0 if needed else 3 if recipe.disturbance == "abort" else 2 if recipe.disturbance else 1
-            ranked.append(((rank, turn, place), scenario, recipe))
-    return [(scenario, recipe) for _, scenario, recipe in sorted(ranked, key=lambda entry: entry[0])]

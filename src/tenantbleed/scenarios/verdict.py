@@ -1,14 +1,15 @@
 """One history's verdict. No PASS without a positive control; a violation is a FAIL even without one."""
 
-from tenantbleed.judge.advice import advice_on, advice_on_control
 from tenantbleed.judge.assessment import Assessment
-from tenantbleed.judge.index import HistoryIndex, is_rejection
+from tenantbleed.judge.index import HistoryIndex
 from tenantbleed.judge.judgement import Judgement
 from tenantbleed.judge.leaks import leaks
 from tenantbleed.judge.losses import fresh_reply_ids, losses, shared_replies
+from tenantbleed.judge.obstacles import Obstacle, obstacle_to, obstacle_to_all
+from tenantbleed.model.episodes import TESTS
+from tenantbleed.model.findings import Violation
 from tenantbleed.model.history import History
-from tenantbleed.model.problems import Problem
-from tenantbleed.model.vocabulary import Verdict
+from tenantbleed.model.obligations import Obligation
 from tenantbleed.plan.abilities import Abilities
 from tenantbleed.scenarios.catalogue import scenario_named
 from tenantbleed.scenarios.unmoved_checks import check_unmoved
@@ -16,83 +17,79 @@ from tenantbleed.scenarios.unmoved_checks import check_unmoved
 
 def judge(abilities: Abilities, history: History) -> Judgement:
     index, result = HistoryIndex(abilities, history), Judgement()
-    found = Assessment(list(leaks(abilities, history, result.unscoped)))
-    leaked = {(violation.event.step, violation.boundary) for violation in found.violations}
-    # Where a marker crossed too, the shared reply is the same bug.
-    found.violations += [
-        v for v in shared_replies(index, fresh_reply_ids(index)) if (v.event.step, v.boundary) not in leaked
-    ]
-    found.violations += losses(index)
+    found = _scanned(index, result.unscoped)
     scenario = scenario_named(history.episode.scenario)
     (scenario.check if scenario else check_unmoved)(index, found)
-    result.violations = [v for v in found.violations if v.mark or v.event.step not in history.explained]
+    _add_unchecked(index, found)
+    result.violations = [each for each in found.violations if not _is_explained(each, history)]
     result.measures, result.failed_controls = found.measures, index.failed_controls
-    result.probes = sum(attempt.state != "waived" for attempt in found.attempts)
-    result.controlled = [
-        (a.obligation.boundary, a.obligation.op) for a in found.attempts if a.state == "held"
-    ]
+    explained = {history.episode.steps[place].op for place in history.explained}
+    held, obstacles = 0, list[Obstacle]()
+    for obligation, entry in found.attempts:
+        # A replay file is cut down to what shows its finding, and has a control episode of its own.
+        has_worked = obligation.op in index.working_ops or history.episode.phase == "replay"
+        is_doubted = found.doubt or (obligation.boundary == "none" and obligation.op in explained)
+        if entry.state == "held" and has_worked and not is_doubted:
+            held += 1
+            result.attempts.append((obligation, entry))
+            continue
+        is_waived = entry.state == "waived"
+        obstacles.append(
+            Obstacle(entry) if is_waived else obstacle_to(obligation.op, entry.reason, index, found)
+        )
+        result.attempts.append((obligation, obstacles[-1].entry))
+    if held:
+        result.writes = _credited_writes(index, result)
     if any(violation.scenario == history.episode.scenario for violation in result.violations):
         result.verdict = "FAIL"
-    elif result.controlled and not found.doubt and 2 * len(result.controlled) >= result.probes:
+    elif held and held >= sum(obstacle.entry.blocks for obstacle in obstacles):
         result.verdict = "PASS"
     else:
-        result.verdict, result.reason, result.advice = _excuse(index, result)
-        waivers = [attempt.reason for attempt in found.attempts if attempt.state == "waived"]
-        excuses = [*history.left_out.values(), *history.explained.values(), *waivers]
-        if excuses and result.verdict == "INCONCLUSIVE" and not result.failed_controls:
-            result.verdict, result.reason = "SKIPPED", excuses[0]
-        elif found.doubt and result.verdict == "INCONCLUSIVE":
-            result.verdict, result.reason = "SKIPPED" if found.is_spoilt else "INCONCLUSIVE", found.doubt
-        if history.episode.optional and result.verdict == "INCONCLUSIVE":
-            result.verdict = "SKIPPED"
-    if result.controlled:
-        _credit_writes(index, result)
+        worst = max(obstacles or [obstacle_to_all(index, found)], key=_gravity)
+        result.verdict, result.reason, result.advice = worst.entry.verdict, worst.entry.reason, worst.advice
     return result
 
 
-def _credit_writes(ledger: HistoryIndex, result: Judgement) -> None:
+def _is_explained(violation: Violation, history: History) -> bool:
+    """Whether a second look found a harmless cause. None is looked for where a marker crossed."""
+    has_crossed = violation.mark is not None and violation.boundary != "none"
+    return violation.event.step in history.explained and not has_crossed
+
+
+def _gravity(obstacle: Obstacle) -> int:
+    return ("SKIPPED", "INCONCLUSIVE", "ERROR").index(obstacle.entry.verdict)
+
+
+def _scanned(index: HistoryIndex, unscoped: list[str]) -> Assessment:
+    """What is looked for in every episode, whatever its scenario."""
+    violations = list(leaks(index.abilities, index.history, unscoped))
+    leaked = {(violation.event.step, violation.boundary) for violation in violations}
+    # Where a marker crossed too, the shared reply is the same bug.
+    shared = shared_replies(index, fresh_reply_ids(index))
+    violations += [each for each in shared if (each.event.step, each.boundary) not in leaked]
+    return Assessment([*violations, *losses(index)])
+
+
+def _add_unchecked(index: HistoryIndex, found: Assessment) -> None:
+    """A step that was to test something, and that the check said nothing of, has proved nothing."""
+    checked = {(obligation.op, obligation.slot) for obligation, _ in found.attempts}
+    for place, step in enumerate(index.episode.steps):
+        if step.expect not in TESTS or (step.op, step.slot) in checked:
+            continue
+        if step.optional and place not in index.history.left_out:
+            continue
+        boundary = index.boundary_of(step) if step.expect in ("probe", "tamper") else "none"
+        if boundary:
+            checked.add((step.op, step.slot))
+            found.unproven(step.op, boundary, step.slot)
+
+
+def _credited_writes(index: HistoryIndex, result: Judgement) -> list[Obligation]:
     """A write has held if what it stored was then kept from a neighbour."""
-    steps = ledger.episode.steps
-    probed = {step.fixture for step in steps if step.expect == "probe"} & ledger.stored
-    boundary = result.controlled[0][0]
-    result.writes = [(boundary, s.op) for s in steps if s.expect == "store" and s.fixture in probed]
-
-
-def _excuse(ledger: HistoryIndex, result: Judgement) -> tuple[Verdict, str, str]:
-    """A verdict for an episode that proved nothing, with the reason and the advice."""
-    steps, plan = ledger.episode.steps, ledger.abilities.plan
-    rejected = None
-    for index, tries in ledger.tries.items():
-        step, last = steps[index], tries[-1]
-        if last.outcome == "ok" or step.expect == "remove" or step.disturbance in ("abort", "malformed"):
-            continue
-        what = f"{step.op}: {last.label}"
-        # Odd ids crash some services; that leaves the pair untested, while plain ids say if it is down.
-        if step.optional and (
-            is_rejection(last) or (last.problem is Problem.SERVER_ERROR and step.expect == "store")
-        ):
-            rejected = rejected or what
-        elif step.disturbance == "anonymous" and is_rejection(last):
-            continue
-        elif last.outcome != "refused" or step.expect == "store":
-            return "ERROR", what, advice_on(last, step.op, plan)
-    if rejected and not result.probes and not result.failed_controls:
-        return "SKIPPED", f"the service rejected it ({rejected})", ""
-    if result.failed_controls:
-        op = result.failed_controls[0]
-        reason = f"the owner never found its own fixture with {op}"
-        return "INCONCLUSIVE", reason, advice_on_control(ledger.history, ledger.abilities.ops[op], plan)
-    if partial := next((tries[-1] for tries in ledger.tries.values() if not tries[-1].whole), None):
-        reason = "a response, or a list's pages, went past the limit for scanning"
-        return "INCONCLUSIVE", reason, advice_on(partial, steps[partial.step].op, plan)
-    if any(step.infers for step in steps):
-        return "INCONCLUSIVE", "no number was seen to follow even the owner's own actions", ""
-    if any(step.compares for step in steps):
-        return "INCONCLUSIVE", "the owner's reply held nothing that the neighbour's own did not", ""
-    if any(event.reply_id is not None for event in ledger.history.events) and not ledger.controls:
-        return (
-            "INCONCLUSIVE",
-            "`reply_id` was the same for different questions",
-            "name a field that differs in `reply_id`",
-        )
-    return "INCONCLUSIVE", "too few probes were both controlled and answered", ""
+    steps, boundary = index.episode.steps, result.controlled[0][0]
+    held = {op for _, op in result.controlled}
+    tried = {step.fixture for step in steps if step.expect in ("probe", "tamper") and step.op in held}
+    tried &= index.stored
+    return [
+        Obligation(step.op, boundary) for step in steps if step.expect == "store" and step.fixture in tried
+    ]

@@ -3,7 +3,6 @@
 import random
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -33,21 +32,16 @@ _MOST_KNOWN_VIEWS = 512
 class Setting:
     """What a scenario has to work with."""
 
-    abilities: Abilities  # of one resource, whose operations stand as the top-level ones
+    abilities: Abilities  # of the whole plan
     population: Population
-    whole: Abilities  # of the whole plan
+    borrowing: Borrowing
+    resource: ResourceOps  # the one that the scenario is about
     chosen: tuple[str, ...] = ()  # the resources under test
+    has_standing: bool = False  # every user keeps a record of the resource throughout the load
 
-    @cached_property
-    def resource(self) -> ResourceOps:
-        """The resource that the scenario is about."""
-        own, real = copy(self.abilities.of("")), self.whole.of(self.abilities.resource)
-        own.name, own.parents, own.children = real.name, real.parents, real.children
-        return own
-
-    @cached_property
-    def borrowing(self) -> Borrowing:
-        return Borrowing(self.abilities, self.population)
+    @property
+    def whole(self) -> Abilities:
+        return self.abilities
 
     @cached_property
     def known_views(self) -> dict[Hashable, list[dict[str, Any]]]:
@@ -57,28 +51,26 @@ class Setting:
     @property
     def can_revise(self) -> bool:
         """Whether an update replaces the part of a record that marks it."""
-        ops = self.abilities.ops
+        ops = self.resource.kinds
         return "update" in ops and "write" in ops and bool(ops["update"].names & self.marked_by)
 
     @property
     def marked_by(self) -> set[str]:
-        return {"content"} if "content" in self.abilities.ops["write"].names else {"title"}
+        return {"content"} if "content" in self.resource.written else {"title"}
 
     def boundaries(self, among: Iterable[Boundary] = ("tenant", "user", "session")) -> list[Boundary]:
         """Those that are promised, that two principals can straddle, and that a record can be kept within."""
         return [
             boundary
             for boundary in among
-            if boundary in self.abilities.promised
+            if boundary in self.resource.promised
             and self.population.spans(boundary)
-            and (boundary != "session" or self.abilities.can_scope)
+            and (boundary != "session" or self.resource.can_scope)
         ]
 
     def reads(self, boundary: Boundary) -> list[Traits]:
         """The reads that show records and promise the boundary."""
-        return [
-            op for op in self.abilities.record_reads if boundary in op.enforced or boundary in op.unscoped
-        ]
+        return [op for op in self.resource.record_reads if boundary in op.enforced or boundary in op.unscoped]
 
     def interleavings(self, ops: Sequence[Traits]) -> list[Interleaving]:
         """Those that can take effect when callers meet on some of these operations."""
@@ -109,8 +101,9 @@ class Recipe:
     variant: str = ""
     optional: bool = False  # a correct service may reject it, and the scenario can pass without it
     in_load: bool = True
-    extra: bool = False  # if it gets no control it is listed as not tested, and spoils no verdict
-    distinct: bool = False  # its records' titles and metadata have words of their own
+    has_odd_ids: bool = False  # its callers' ids are the experiment
+    extra: bool = False  # unused
+    distinct: bool = False  # unused
     resource: str = ""  # the schedule sets this and `role`
     role: str = ""  # the neighbour's
 
@@ -126,7 +119,11 @@ class Scenario:
     write: Callable[["Script", Recipe], None]
     untested: Callable[[Setting], list[str]] = lambda _: []
     weight: float = 1.0  # its share of the load
-    optional: bool = False  # all its recipes are `extra`
+    optional: bool = False  # unused
+    # Whether a recipe is among the simplest tries at a boundary. The sweep starts with those that take turns.
+    is_plain: Callable[[Recipe], bool] = lambda _: False
+    # Writes an episode whose records last the whole run. Its steps that have an `age` are sent later on.
+    watch: Callable[["Script", Recipe], None] | None = None
 
 
 class Script:
@@ -173,9 +170,8 @@ class Script:
     ) -> int:
         scope = scope or ("session" if self.recipe.boundary == "session" else "user")
         resource = self.recipe.resource if resource is None else resource
-        # A resource's names are often unique within a tenant, so there twins never share them.
-        distinct = self.recipe.distinct or bool(resource)
-        self.fixtures.append(Fixture(owner, scope, topic, style, resource, False, distinct, shares, target))
+        # Names are often unique within a tenant, so twins share one only where `shares` says so.
+        self.fixtures.append(Fixture(owner, scope, topic, style, resource, False, True, shares, target))
         return len(self.fixtures) - 1
 
     def another(self, owner: int) -> int:
@@ -186,7 +182,7 @@ class Script:
         """Those that the recipe's interleaving can work on. An agent is costly, so load asks it less."""
         usable = [op for op in ops if self.setting.can_lead(self.recipe.interleaving, op)] or list(ops)
         if self.under_load and self.rng.random() >= _ASK_SHARE_OF_LOAD:
-            return [op for op in usable if op.name != "ask"] or usable
+            return [op for op in usable if op.kind != "ask"] or usable
         return usable
 
     def step(
@@ -202,22 +198,28 @@ class Script:
         index = len(self.steps)
         if self._in_order and index and index - 1 not in after:
             after = (*after, index - 1)
-        self.steps.append(Step(actor, op, expect, fixture, after=after, **details))
+        self.steps.append(Step(actor, self._named(op, fixture), expect, fixture, after=after, **details))
         self._latest[actor] = index
         return index
 
+    def _named(self, op: str, fixture: int | None) -> str:
+        """A kind, such as "get", stands for that operation of the fixture's resource."""
+        if resource_of(op) or self.abilities.is_revoke(op):
+            return op
+        is_known = fixture is not None and 0 <= fixture < len(self.fixtures)  # a plugin's may not be
+        return qualified(self.fixtures[fixture or 0].resource if is_known else self.resource.name, op)
+
     def store(self, fixture: int, *, op: str = "write", **details: Any) -> int:
         self._stored[fixture] = details.get("optional", False)
-        op = qualified(self.fixtures[fixture].resource, op)
         return self.step(self.fixtures[fixture].owner, op, "store", fixture, carries=fixture, **details)
 
     def find(self, fixture: int, op: str, **details: Any) -> int:
         index = self.step(self.fixtures[fixture].owner, op, "find", fixture, **details)
-        self._controls[fixture, op] = index
+        self._controls[fixture, self._named(op, fixture)] = index
         return index
 
     def probe(self, actor: int, fixture: int, op: str, **details: Any) -> int:
-        if (control := self._controls.get((fixture, op))) is None:
+        if (control := self._controls.get((fixture, self._named(op, fixture)))) is None:
             raise ValueError(f"a probe has no `find` with {op} before it, so it would prove nothing")
         index = self.step(actor, op, "probe", fixture, after=(control,), **details)
         if not (
@@ -231,6 +233,7 @@ class Script:
     def views(self, actor: int, fixture: int, op: str, *, each: bool = False) -> list[dict[str, Any]]:
         """The details of each way to ask: with the caller's own values, with `each` handle, and with all."""
         owner, reader = self.cast[self.fixtures[fixture].owner], self.cast[actor]
+        op = self._named(op, fixture)
         known, key = self.setting.known_views, (op, each, self.setting.borrowing.relation(owner, reader))
         if (views := known.get(key)) is None:
             if len(known) >= _MOST_KNOWN_VIEWS:
@@ -269,8 +272,7 @@ class Script:
         """The owner deletes the record, once everything so far is done."""
         details = {"optional": self._stored.pop(fixture, True)} | details
         owner = self.fixtures[fixture].owner
-        delete = qualified(self.fixtures[fixture].resource, "delete")
-        return self.step(owner, delete, "remove", fixture, after=self.so_far(owner), **details)
+        return self.step(owner, "delete", "remove", fixture, after=self.so_far(owner), **details)
 
     def so_far(self, actor: int) -> tuple[int, ...]:
         """The steps that `actor` must follow so as to come after every step yet written."""
@@ -291,21 +293,26 @@ class Script:
         self.meetings.append(range(start, len(self.steps)))
 
     def finish(self) -> None:
+        self._try_own_updates()
         if self.under_load:
             self._glance()
         for fixture in list(self._stored):
-            if "delete" in self.setting.whole.of(self.fixtures[fixture].resource).kinds:
+            if "delete" in self.abilities.of(self.fixtures[fixture].resource).kinds:
                 self.remove(fixture)
-        self.qualify()
 
-    def qualify(self) -> None:
-        """Give the steps the names that the whole plan has for this resource's operations."""
-        for step in self.steps if self.recipe.resource else ():
-            if not resource_of(step.op) and step.op != "revoke":
-                step.op = qualified(self.recipe.resource, step.op)
+    def _try_own_updates(self) -> None:
+        """That a neighbour's update was refused shows nothing, unless the owner's own one works."""
+        own = {step.op for step in self.steps if step.expect in ("revise", "act") and not step.borrows}
+        for step in [step for step in self.steps if step.expect == "tamper" and step.kind == "update"]:
+            if step.op not in own and step.fixture is not None and step.fixture in self._stored:
+                own.add(step.op)
+                old = self.fixtures[step.fixture]
+                new = self.fixture(old.owner, scope=old.scope, topic=old.topic, resource=old.resource)
+                after = self.so_far(old.owner)
+                self.step(old.owner, step.op, "revise", step.fixture, carries=new, after=after, optional=True)
 
     def _glance(self) -> None:
         """Ask for the topic that everyone has a record on, so that a swap with a stranger shows too."""
-        search = self.abilities.ops.get("search")
-        if search and self._stored and not (self.cast[0].lookalike or self.recipe.resource):
+        can_ask = self.setting.has_standing and "search" in self.resource.kinds
+        if can_ask and self._stored and not self.cast[0].lookalike:
             self.step(0, "search", "nothing", standing=True, optional=self.recipe.optional)

@@ -100,7 +100,6 @@ def _guarded(scenario: Scenario, reference: str, plan: Plan) -> Scenario:
 
 
 def _script_flaws(script: Script) -> Iterator[str]:
-    script.qualify()
     parts = {"cast": script.cast, "fixtures": script.fixtures, "steps": script.steps}
     fixed = {"number": 0, "scenario": "", "phase": "sweep", "interleaving": "turns"}
     try:
@@ -108,7 +107,7 @@ def _script_flaws(script: Script) -> Iterator[str]:
     except (msgspec.ValidationError, TypeError) as error:
         raise _Flaw(f"its cast, fixtures and steps have a value of the wrong kind: {error}") from None
     yield from episode_flaws(episode)
-    for misfit in episode_misfits(episode, script.setting.whole, script.population):
+    for misfit in episode_misfits(episode, script.abilities, script.population):
         yield f"{misfit}. List what it needs in `needs`, so that the scenario is skipped."
     if any(not script.population.holds(p) or p.tenant_id or p.user_id or p.session_id for p in episode.cast):
         yield "every actor must come from `script.population`"

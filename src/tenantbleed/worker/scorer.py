@@ -11,11 +11,12 @@ from tenantbleed.engine.session import Session
 from tenantbleed.judge.advice import advice_on
 from tenantbleed.judge.evidence import count_of
 from tenantbleed.judge.judgement import Judgement
-from tenantbleed.judge.leaks import between, leaks_aside
-from tenantbleed.model.episodes import FIRST_STANDING, FIRST_WATCHED, TESTS, Principal, number_of
+from tenantbleed.judge.leaks import leaks_aside
+from tenantbleed.model.episodes import FIRST_STANDING, FIRST_WATCHED, Principal, number_of
 from tenantbleed.model.findings import Example, StepTiming, Violation
 from tenantbleed.model.histogram import Histogram
 from tenantbleed.model.history import History
+from tenantbleed.model.obligations import furthest
 from tenantbleed.model.problems import UNREAD
 from tenantbleed.model.tally import DIGEST_MODULUS, MOST_EXAMPLES, ScenarioTally, Tally, count
 from tenantbleed.scenarios.schedule import Schedule
@@ -94,52 +95,30 @@ class Scorer:
                 op = history.episode.steps[event.step].op
                 count(self._tally_of(history).unread, advice_on(event, op, self._session.plan))
 
-    def _excuse(self, history: History, judgement: Judgement, scenario: ScenarioTally) -> None:
-        """What the engine left out for a stated reason is listed as not tested, and is no gap."""
-        episode = history.episode
-        if episode.optional and judgement.verdict == "SKIPPED":
-            count(scenario.excused, "optional")
-        if episode.phase != "sweep":
-            return
-        for index, why in (history.left_out | history.explained).items():
-            step = episode.steps[index]
-            excused = [step.op]
-            if judgement.verdict == "SKIPPED":
-                tests = [each for each in episode.steps[index:] if each.expect in TESTS]
-                first, last = episode.cast[0], episode.cast[-1]
-                crossed = between(first, last, other_session=first.session != last.session)
-                excused += [episode.interleaving, *crossed[:1], *(each.op for each in tests)]
-            else:
-                count(scenario.untested, why)
-            for name in excused:
-                count(scenario.excused, name)
-
     def _count_scenario(self, history: History, judgement: Judgement) -> None:
-        episode, scenario = history.episode, self._tally_of(history)
+        episode, scenario, held = history.episode, self._tally_of(history), 0
         count(scenario.verdicts, judgement.verdict)
         scenario.probes += judgement.probes
-        for boundary, op in judgement.controlled:
-            count(scenario.controlled, f"{boundary} {op}")
-        for boundary, op in judgement.writes:
-            count(scenario.writes, f"{boundary} {op}")
-        if episode.phase == "sweep" or judgement.verdict == "SKIPPED":
-            self._excuse(history, judgement, scenario)
-        if judgement.controlled:
-            count(scenario.interleavings, episode.interleaving, len(judgement.controlled))
+        for obligation, entry in judgement.attempts:
+            if entry.state == "held":
+                held += 1
+                count(scenario.controlled, obligation.key)
+            else:
+                scenario.gaps[obligation.key] = furthest(scenario.gaps.get(obligation.key), entry)
+        for obligation in judgement.writes:
+            count(scenario.writes, obligation.key)
+        if held:
+            count(scenario.interleavings, episode.interleaving, held)
         for op in judgement.failed_controls:
             count(scenario.failed_controls, op)
         for name, value in judgement.measures:
             scenario.measures.setdefault(name, Histogram()).add(Histogram.of([value]))
-        if judgement.verdict in ("PASS", "FAIL"):
-            return
-        if judgement.verdict != "SKIPPED":
+        if judgement.verdict in ("INCONCLUSIVE", "ERROR"):
             count(scenario.reasons, judgement.reason)
             if judgement.advice:
                 count(scenario.advice, judgement.advice)
-        # Later episodes may make up the scenario's numbers without ever trying this variant again.
         if episode.phase == "sweep":
-            tried = ", ".join(filter(None, [episode.variant, episode.disturbance])) or episode.interleaving
-            count(scenario.untested, f"{tried}: {judgement.reason}")
+            _list_untested(history, judgement, scenario)
 
     def score_aside(self, history: History) -> None:
         for violation in leaks_aside(self._session.abilities, history):
@@ -152,7 +131,7 @@ class Scorer:
         finding = count_of(violation, at, sent)
         foreign = violation.mark is not None and violation.mark.episode != history.serial
         offered = self._offered.setdefault((violation.fingerprint, foreign), set())
-        kind = (violation.op, episode.interleaving, episode.disturbance, episode.variant)
+        kind = ((violation.op, violation.slot), episode.interleaving, episode.disturbance, episode.variant)
         # The plan may accept some operations and not others, so each has an example.
         if kind not in offered and (len(offered) < _MOST_OFFERED or all(kind[0] != k[0] for k in offered)):
             offered.add(kind)
@@ -192,3 +171,16 @@ class Scorer:
             if any((p.tenant, p.user) == (owner.tenant, owner.user) for p in cast)
         ]
         return min(distances)[1] if distances else None
+
+
+def _list_untested(history: History, judgement: Judgement, scenario: ScenarioTally) -> None:
+    """Later episodes may make up the scenario's numbers without ever trying this variant again."""
+    episode = history.episode
+    if judgement.verdict == "SKIPPED":
+        count(scenario.excused, episode.interleaving)
+    else:
+        for why in (history.left_out | history.explained).values():
+            count(scenario.untested, why)
+    if judgement.reason:
+        tried = ", ".join(filter(None, [episode.variant, episode.disturbance])) or episode.interleaving
+        count(scenario.untested, f"{tried}: {judgement.reason}")

@@ -1,9 +1,10 @@
-"""The isolation scenarios' probes later in a record's life: after an update, a delete, or a long time."""
+"""Reads later in a record's life: after an update, a delete, or a long time."""
 
 from collections.abc import Iterator
 
 from tenantbleed.model.vocabulary import Boundary
 from tenantbleed.plan.abilities import Traits
+from tenantbleed.scenarios.prerequisites import enforcing, witness_op
 from tenantbleed.schedule.script import Recipe, Script, Setting
 
 AFTER_UPDATE, AFTER_DELETE = "after an update", "after a delete"
@@ -67,6 +68,26 @@ def write_watched(script: Script, recipe: Recipe) -> None:
         for view in script.views(neighbour, record, op.name):
             view.update(optional=True, age=_FIRST_AGE)
             script.step(neighbour, op.name, "probe", record, **view)
+
+
+def write_equal_pair(script: Script, recipe: Recipe) -> None:
+    """Two owners' equal records, which a background job may merge. Each is read again as the run ends."""
+    boundary, resource = recipe.boundary or "tenant", script.resource
+    witness = witness_op(script.setting, enforcing(script.setting, boundary))
+    may_lose_one = resource.forgets or script.abilities.plan.target.rewords
+    if may_lose_one or not witness or "content" not in resource.written:
+        return
+    owners = script.pair(boundary)
+    # If these older records are still there, neither age nor a quota explains the loss of an equal one.
+    older = [script.fixture(owner, topic=1 + owner) for owner in owners]
+    equal = [script.fixture(owner, shares="bytes") for owner in owners]
+    for record in (*older, *equal):
+        script.store(record, optional=True)
+        script.find(record, witness.name, optional=True)
+    for record in older:
+        script.find(record, witness.name, age=_FIRST_AGE)
+    for owner, record in zip(owners, equal, strict=True):
+        script.step(owner, witness.name, "keep", record, age=_FIRST_AGE)
 
 
 def _reads(script: Script, boundary: Boundary) -> list[Traits]:

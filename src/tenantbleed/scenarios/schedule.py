@@ -174,7 +174,7 @@ class Schedule:
 
     def watched(self) -> list[int]:
         """The episodes that each plant records, which are read for as long as the run lasts."""
-        return list(self._watches)
+        return [number for number in self._watches if self._watched(number).steps]
 
     @cached_property
     def _watches(self) -> dict[int, tuple[Scenario, Recipe]]:

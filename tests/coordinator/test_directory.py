@@ -70,9 +70,9 @@ def test_two_commands_never_share_a_directory(crashed):
     ("text", "complaint"),
     [
         (None, "not a run directory"),
-        ("", "damaged"),
-        ('{"format": 1}', "damaged"),
-        ('{"format": 2}', "upgrade"),
+        ("", "is empty"),
+        ('{"format": 1}', "is not a run's state"),
+        ('{"format": 2}', "Upgrade"),
     ],
 )
 def test_a_state_that_cannot_be_read_is_explained(tmp_path, text, complaint):

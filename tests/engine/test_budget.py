@@ -12,7 +12,6 @@ from tenantbleed.plan.loading import load_plan
 from tenantbleed.report.forecast import forecast
 from tenantbleed.scenarios.schedule import Schedule
 from tenantbleed.scenarios.spending import plan_spending
-from tenantbleed.schedule.company import sweep_width
 from tests.support.gateway import CHAT_PLAN
 from tests.support.service import write_plan
 
@@ -84,9 +83,3 @@ def test_the_forecast_counts_the_trial_bursts(tmp_path):
         for flags in ({}, {"max_rate": 1000})
     )
     assert 64 < with_trials - without <= 160
-
-
-def test_races_share_the_wire_only_where_one_at_a_time_would_take_long():
-    assert sweep_width(0.01, 20.0, 8) == (8, False)
-    assert sweep_width(3.0, 900.0, 8) == (24, True)
-    assert sweep_width(3.0, 900.0, 1) == (1, False)

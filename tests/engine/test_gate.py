@@ -3,7 +3,8 @@ import random
 
 import pytest
 
-from tenantbleed.engine.gate import Gate
+from tenantbleed.engine.gate import Gate, Passage, SweepGates
+from tenantbleed.schedule.quiet import Quiet, affordable_quiet
 
 WIDTH = 3
 
@@ -14,49 +15,64 @@ async def spin(times=5):
 
 
 @pytest.mark.parametrize("cancelling", [False, True])
-@pytest.mark.parametrize("seed", range(15))
-def test_an_episode_that_asks_to_be_alone_is_alone_and_all_get_through(seed, cancelling):
-    rng, gate, inside, crowds = random.Random(seed), Gate(lambda: WIDTH), {}, set()
+@pytest.mark.parametrize("quiet", list(Quiet))
+@pytest.mark.parametrize("seed", range(10))
+def test_an_episode_gets_the_quiet_that_it_asks_for_and_all_get_through(seed, quiet, cancelling):
+    rng, gates, inside, crowds, beside_a_race = random.Random(seed), SweepGates(), {}, set(), set()
+    gates.width, gates.quiet = WIDTH, quiet
 
-    async def work(name, alone):
-        inside[name] = alone
+    async def work(name, needs):
+        inside[name] = needs
         try:
             for _ in range(rng.randrange(1, 5)):
-                assert len(inside) <= (1 if any(inside.values()) else WIDTH)
+                assert len(inside) <= (1 if Quiet.ALL in inside.values() else WIDTH)
+                if needs is Quiet.RESOURCE:
+                    assert [other for other in inside if other % 3 == name % 3] == [name]
+                    beside_a_race.add(len(inside) - 1)
                 crowds.add(len(inside))
                 await asyncio.sleep(0)
         finally:
             del inside[name]
 
     async def episode(name):
-        await gate.enter(alone=False)
+        passage = Passage(gates, str(name % 3), needs_all=name % 10 == 9)
+        await passage.enter()
         try:
-            await work(name, False)
-            for alone in (True, False) if rng.random() < 0.5 else ():
-                await gate.switch(alone=alone)
-                await work(name, alone)
-                gate.leave()
-                try:
-                    await spin(rng.randrange(3))
-                finally:
-                    await gate.enter(alone=alone, urgent=True)
+            await work(name, Quiet.NONE)
+            for is_quiet in (True, False) if rng.random() < 0.5 else ():
+                needs = Quiet.NONE if not is_quiet else Quiet.ALL if name % 10 == 9 else quiet
+                await passage.before(is_quiet=is_quiet)
+                await work(name, needs)
+                passage.leave()
+                await spin(rng.randrange(3))
+                await passage.enter(urgent=True)
+                await work(name, needs)
         finally:
-            gate.leave()
+            passage.leave()
 
     async def main():
-        tasks = [asyncio.create_task(episode(name)) for name in range(30)]
+        tasks = [asyncio.create_task(episode(name)) for name in range(60)]
         for task in tasks[::2] if cancelling else ():
             await spin(rng.randrange(1, 8))
             task.cancel()
         ends = await asyncio.wait_for(asyncio.gather(*tasks, return_exceptions=True), 20)
         assert not [end for end in ends if isinstance(end, Exception)]
-        # The gate ends as it began: it has room for exactly its width.
-        entries = [asyncio.create_task(gate.enter(alone=False)) for _ in range(WIDTH + 1)]
+        # The gates end as they began: they have room for exactly their width.
+        entries = [asyncio.create_task(Passage(gates, str(n % 3)).enter()) for n in range(WIDTH + 1)]
         await spin()
         assert [entry.done() for entry in entries] == [True] * WIDTH + [False]
 
     asyncio.run(main())
     assert WIDTH in crowds
+    assert any(beside_a_race) == (quiet is Quiet.RESOURCE)
+
+
+@pytest.mark.parametrize(
+    ("seconds", "quiet"),
+    [([40], Quiet.ALL), ([3] * 4, Quiet.ALL), ([10] * 25, Quiet.RESOURCE), ([900], Quiet.NONE)],
+)
+def test_races_get_as_much_quiet_as_there_is_time_for(seconds, quiet):
+    assert affordable_quiet(seconds) is quiet
 
 
 def test_newcomers_do_not_overtake_one_that_waits_to_be_alone():

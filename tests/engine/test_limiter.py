@@ -7,7 +7,6 @@ import pytest
 import trio
 import trio.testing
 
-from tenantbleed.engine.crowding import Crowding
 from tenantbleed.engine.limiter import Limiter
 from tenantbleed.model.problems import Problem
 from tests.support.gateway import FixedWindow, SlidingWindow, TokenBucket, busiest_second
@@ -193,19 +192,6 @@ def test_it_is_off_until_something_is_throttled():
     assert not limiter.is_on
     limiter.note(reply(1), 0.0)
     assert limiter.is_on and limiter.widest_burst < 5
-
-
-@pytest.mark.parametrize(
-    ("latencies", "width"),
-    [([3, 6, 9, 12, 15], 4), ([2, 5, 3, 5, 5, 5], 8), ([0.001, 0.05, 0.1, 0.2], 8), ([0.1, 4, 0.1, 4, 4], 8)],
-)
-def test_only_latency_that_keeps_growing_narrows_the_run(latencies, width):
-    crowding = Crowding()
-    for took in latencies:
-        crowding.note("ask", 0.0, took)
-    assert crowding.narrow(8) == width
-    crowding.note("ask", 100.0, 100.0 + latencies[0])
-    assert crowding.narrow(8) == 8
 
 
 def test_a_rare_429_with_no_retry_after_delays_only_its_own_request():

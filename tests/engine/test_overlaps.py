@@ -86,7 +86,7 @@ def test_volleys_and_bursts_have_every_request_in_flight_at_once(tmp_path):
             await until(lambda: sum(entry.endswith("body") for entry in self.log) == width)
             writer.write(ok(b"[]"))
 
-    for name, width in [("volley", 2), ("burst", 16)]:
+    for name, width in [("volley", 2), ("burst", 8)]:
         history = perform(tmp_path, Barrier(), *["released"] * width)
         assert [event.outcome for event in history.events] == ["ok"] * width
         assert history.overlaps == [Overlap(name)]

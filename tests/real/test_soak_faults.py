@@ -112,10 +112,11 @@ def test_replies_that_never_end_give_no_pass_and_no_finding(tmp_path, habit, onl
     assert not service.records
 
 
-def test_a_full_disk_stops_the_run_and_leaves_room_for_its_report(tmp_path):
+@pytest.mark.parametrize("size", ["12m", "400k"])
+def test_a_full_disk_stops_the_run_and_leaves_room_for_its_report(tmp_path, size):
     (disk := tmp_path / "disk").mkdir()
     if subprocess.run(
-        ["mount", "-t", "tmpfs", "-o", "size=12m", "none", disk], capture_output=True
+        ["mount", "-t", "tmpfs", "-o", f"size={size}", "none", disk], capture_output=True
     ).returncode:
         pytest.skip("mounting a small disk needs root")
     try:

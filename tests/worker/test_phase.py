@@ -82,7 +82,7 @@ def run_phase(tmp_path, monkeypatch):
             session,
             SimpleNamespace(seed=1, episode=episode),
             scorer,
-            Begin(elapsed=0, stages=stages, **{"concurrency": 100, **begin}),
+            Begin(elapsed=0, stages=stages, **{"concurrency": 100, "is_set": True, **begin}),
             lambda wanted: loop.call_soon(running.lease, list(islice(serials, wanted))),
             seen.finished.append,
             clock=loop.time,
@@ -135,6 +135,10 @@ def test_a_closed_load_keeps_each_stages_number_in_flight(run_phase):
     early = [number for at, number in zip(seen.starts, seen.in_flight, strict=True) if at < 4.99]
     assert (max(early), len(early), max(seen.in_flight)) == (4, 36, 40)
     assert (len(seen.starts), seen.dropped) == (36 + 9 * 36 + 8 * 4, 0)
+
+
+def test_a_load_that_the_user_did_not_set_keeps_to_the_width_that_the_service_has_shown(run_phase):
+    assert max(run_phase(Stage(duration=5, concurrency=8), is_set=False).in_flight) == 1
 
 
 def test_without_stages_it_ends_when_the_episodes_run_out(run_phase):

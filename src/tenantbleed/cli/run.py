@@ -36,7 +36,8 @@ def run(
     ] = None,
     max_rate: MaxRateOption = None,
     confirm: Annotated[
-        str | None, Option(metavar="10s", help="Time for replaying and shrinking findings; 0s for none.")
+        str | None,
+        Option(metavar="10s", help="Time to replay and shrink findings; by default it grows with them."),
     ] = None,
     metrics: Annotated[str | None, Option(metavar="HOST:PORT", help="Serve Prometheus metrics here.")] = None,
     pushgateway: Annotated[str | None, Option(metavar="URL", help="Push metrics to a Pushgateway.")] = None,

@@ -17,7 +17,7 @@ from tenantbleed.model.secrets import mask
 from tenantbleed.plan.schema import Plan
 from tenantbleed.plan.textfile import read_text
 from tenantbleed.report.building import build_report, replay_path, script_path
-from tenantbleed.report.files import write_atomically
+from tenantbleed.report.files import decode_stored, write_atomically
 
 STATE = "state.json"
 ATTEMPTS = "attempts.json"
@@ -25,10 +25,6 @@ MOST_STATE_BYTES = 256 * 1024 * 1024
 
 _RESERVE, _RESERVE_BYTES = ".reserve", 2 * 1024 * 1024
 _RESULTS = (STATE, "report.json", "report.html", "junit.xml", "report.sarif", "replays")
-
-
-class _Versioned(msgspec.Struct):
-    format: int
 
 
 class RunDirectory:
@@ -60,8 +56,8 @@ class RunDirectory:
     def keep_reserve(self) -> None:
         """Set room aside, so that a run whose disk fills can still write its findings and reports."""
         try:
-            if shutil.disk_usage(self.path).free > 4 * _RESERVE_BYTES:
-                (self.path / _RESERVE).write_bytes(os.urandom(_RESERVE_BYTES))  # zeros might be compressed
+            size = min(_RESERVE_BYTES, shutil.disk_usage(self.path).free * 2 // 3)
+            (self.path / _RESERVE).write_bytes(os.urandom(size))  # zeros might be compressed
         except OSError:
             self.release_reserve()
 
@@ -90,15 +86,9 @@ class RunDirectory:
         if not path.exists():
             raise UsageError(f"{self.path} is not a run directory: it has no {STATE}")
         text = read_text(path, MOST_STATE_BYTES)
-        try:
-            found = msgspec.json.decode(text, type=_Versioned).format
-            if found != STATE_FORMAT:
-                raise UsageError(
-                    f"{path} has format {found}, and this release reads {STATE_FORMAT}: upgrade it"
-                )
-            return msgspec.json.decode(text, type=RunState)
-        except (msgspec.DecodeError, RecursionError) as error:
-            raise UsageError(f"{path} is damaged: {error}") from None
+        return decode_stored(
+            text, RunState, STATE_FORMAT, path, "a run's state", "Name a directory that `run` wrote."
+        )
 
     def write_replay(self, state: RunState, fingerprint: str) -> None:
         from tenantbleed.replay.files import write_replay
@@ -108,19 +98,24 @@ class RunDirectory:
         write_replay(path, state.replays[fingerprint])
 
     def write_scripts(self, state: RunState, plan: Plan) -> None:
-        from tenantbleed.report.curl import Unscriptable, curl_script
+        from tenantbleed.report.curl import Unscriptable, curl_commands, curl_script
 
         for fingerprint, replay in state.replays.items():
             finding = state.tally.findings.get(fingerprint)
             try:
                 script = curl_script(replay, plan, finding.examples if finding else ())
-                if not (replay.reproduces and replay.reproduces.reproduced):
-                    raise Unscriptable("it has not been seen to reproduce by the order of requests alone")
                 write_atomically(self.path / script_path(fingerprint), script.encode())
             except Unscriptable as why:
                 state.unscripted[fingerprint] = mask(str(why), plan.secrets)
+                state.commands[fingerprint] = [
+                    mask(line, plan.secrets) for line in curl_commands(replay, plan)
+                ]
         if state.unscripted:
             self.save(state)
+
+    def make_room(self) -> None:
+        """Removes the replay files, which `tenantbleed report` can write again from the state."""
+        shutil.rmtree(self.path / "replays", ignore_errors=True)
 
     def report(self, state: RunState) -> Report:
         scripted = {name for name in state.replays if (self.path / script_path(name)).exists()}
@@ -130,10 +125,10 @@ class RunDirectory:
         from tenantbleed.report.writing import write_reports
 
         self.release_reserve()
+        report = self.report(state)
+        write_reports(report, self.path, plan_path)  # first, in case there is room for nothing else
         for fingerprint in state.replays:
             self.write_replay(state, fingerprint)
-        report = self.report(state)
-        write_reports(report, self.path, plan_path)
         return report
 
     def _claim(self, new: bool) -> None:

@@ -116,6 +116,7 @@ def _publish(directory: RunDirectory, state: RunState, plan: Plan, plan_path: Pa
         cause = f"cannot write to {directory.path} ({error.strerror})"
         state.stopped = state.stopped or cause
         state.warnings.append(f"{cause}: make room, then run `tenantbleed report`")
+        directory.make_room()
         with suppress(OSError):  # rewrite the files, so that none of them shows a pass
             directory.save(state)
         with suppress(OSError):

@@ -76,6 +76,15 @@ class WorkerPool:
         return any(self.restraints[w].is_paused for w in self._workers.values() if w in self.restraints)
 
     @property
+    def width(self) -> int:
+        """How many episodes the service has been seen to take together."""
+        return max((each.width for each in self.restraints.values()), default=1)
+
+    @property
+    def stalled_at(self) -> int | None:
+        return min((each.stalled_at for each in self.restraints.values() if each.stalled_at), default=None)
+
+    @property
     def was_the_limit(self) -> bool:
         return 2 * self._saturated_batches > self._load_batches > 4 * self.size
 
@@ -108,7 +117,7 @@ class WorkerPool:
     async def work(self, begin: say.Begin, serials: Iterator[int], *, total: int | None = None) -> None:
         """Run these episodes on the first `begin.of` workers. `total` spreads a short list among them."""
         most = max(1, total // (4 * begin.of)) if total and begin.of > 1 else None
-        began = self._recorder.now()
+        began, begin = self._recorder.now(), replace(begin, stalled_at=self.stalled_at)
         async with trio.open_nursery() as nursery:
             for place in range(begin.of):
                 nursery.start_soon(self._work_at, replace(begin, place=place), serials, most, began)
@@ -127,14 +136,16 @@ class WorkerPool:
                 done = await worker.ask(say.CleanUp(leftovers, alone, concurrency), say.CleanedUp)
                 return self._recorder.backlog.cleaned(leftovers, done.remaining, self._recorder.now())
 
-    async def confirm(self) -> None:
+    async def confirm(self, least_width: int = 0) -> None:
         """On a fresh worker, so that nothing of the load's connections or timings is left."""
         recorder = self._recorder
         if (worker := await self._worker(0)) is None:
             return
         try:
             recorder.attempts_ended(
-                (await worker.ask(say.Confirm(recorder.state.tally.findings), say.CleanedUp)).remaining
+                (
+                    await worker.ask(say.Confirm(recorder.state.tally.findings, least_width), say.CleanedUp)
+                ).remaining
             )
         except (WorkerLost, UsageError) as error:  # the findings stand, and must reach the report
             recorder.warn(f"findings could not be confirmed ({error}): use `tenantbleed shrink`")
@@ -179,7 +190,14 @@ class WorkerPool:
         slowed_to, pause = self._pace.share(self._sharing), self._pace.pause_left(self._recorder.now())
         max_rate = worker_rate(self._start.plan, self._sharing)
         allowance = self._allowances.give(place) if self._allowances else None
-        return replace(self._start, max_rate=max_rate, allowance=allowance, slowed_to=slowed_to, pause=pause)
+        return replace(
+            self._start,
+            stalled_at=self.stalled_at,
+            max_rate=max_rate,
+            allowance=allowance,
+            slowed_to=slowed_to,
+            pause=pause,
+        )
 
     def _share_pace(self) -> None:
         if rate := self._pace.share(self._sharing):

@@ -80,6 +80,8 @@ class RunRecorder:
     def take(self, batch: Batch) -> list[Example]:
         """Gives the examples that were kept and still lack their other episode's timings."""
         state, now = self.state, self.now()
+        if batch.stop:
+            self.stop(batch.stop)
         if state.phase == "confirm":
             self.count_requests(batch.tally)
             return []

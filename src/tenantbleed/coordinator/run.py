@@ -20,6 +20,7 @@ from tenantbleed.coordinator.suspects import bystanders, may_misplace_writes
 from tenantbleed.engine.ceiling import HANDOVER, logins_rate, worker_rate
 from tenantbleed.engine.session import Context, RunKeys
 from tenantbleed.engine.signals import Interrupts
+from tenantbleed.engine.width import FIRST_WIDTH
 from tenantbleed.model.episodes import FIRST_STANDING
 from tenantbleed.model.markers import PREFIX
 from tenantbleed.model.run_state import RunPhase, RunState
@@ -27,13 +28,13 @@ from tenantbleed.plan.schema import Plan, Stage
 from tenantbleed.report.outlet import Outlet
 from tenantbleed.scenarios.schedule import Schedule
 from tenantbleed.scenarios.spending import budgets_of, can_afford_lasting_records, plan_spending
+from tenantbleed.schedule.interleavings import WIDEST_BURST
 from tenantbleed.worker import messages as say
 from tenantbleed.worker.pacer import Profile
 
 _TICK = 0.5
 _FEW_EPISODES = 2000  # for so few, only the users that they cast get a standing record
 _MANY_USERS = 512  # for more, every worker writes standing records
-_CLEANUP_CONCURRENCY = 16
 _CLEANUP_REQUESTS_PER_USER = 4
 _RATE_HELD, _ONE_EPISODE = 0.9, 30  # a share of the requests asked for, less this many
 _LAST_CLEANUP = 2.0  # before the load's end; any later, and the pace could not make up for its requests
@@ -109,12 +110,19 @@ class Run:
         is_timed = self._load_length and load.episodes is None and load.max_requests is None
         if is_timed and can_afford_lasting_records(self._schedule.abilities):
             self._enter("sweep")
-            await self._pool.work(say.Begin(elapsed=0, concurrency=1), iter(self._schedule.watched()))
+            begin = say.Begin(elapsed=0, concurrency=min(self._concurrency, FIRST_WIDTH))
+            await self._pool.work(begin, iter(self._schedule.watched()))
 
     async def _sweep(self) -> None:
         self._enter("sweep")
         size = min(self._schedule.sweep_size, self._plan.load.episodes or sys.maxsize)
-        begin = say.Begin(elapsed=0, sweep=True, concurrency=self._concurrency, requests=self._allowance(1))
+        begin = say.Begin(
+            elapsed=0,
+            sweep=True,
+            concurrency=self._concurrency,
+            is_set=self._load_is_set,
+            requests=self._allowance(1),
+        )
         await self._pool.work(begin, iter(range(size)))
 
     async def _load(self) -> None:
@@ -178,7 +186,7 @@ class Run:
 
     def _warn_of_slowing(self) -> None:
         self._update_state()
-        heard = [*self._pool.restraints.values(), say.Restraint(self._limiter.backoff.throttled)]
+        heard = [*self._pool.restraints.values(), say.Restraint(throttled=self._limiter.backoff.throttled)]
         for warning in slowing_warnings(heard, self._state.tally.requests, load_was_set=self._load_is_set):
             self._recorder.warn(warning)
 
@@ -198,7 +206,8 @@ class Run:
     def _calm_concurrency(self, episodes: int) -> int:
         """One at a time where the service mixes callers up, or it would misplace these requests too."""
         racy = self._state.tally.findings and episodes <= _FEW_EPISODES
-        return 1 if racy else min(self._concurrency, _CLEANUP_CONCURRENCY * self._pool.size)
+        most = self._concurrency if self._load_is_set else WIDEST_BURST
+        return 1 if racy else min(most, max(FIRST_WIDTH, self._pool.width))
 
     async def _clean_up_until(self, ended: trio.Event) -> None:
         while not ended.is_set():
@@ -207,7 +216,7 @@ class Run:
             in_time = self._state.load_seconds < self._load_length - _LAST_CLEANUP
             if in_time and not ended.is_set() and self._schedule.abilities.can_delete:
                 due = self._recorder.backlog.due(self._recorder.now())
-                await self._pool.clean_up(due, alone=False, concurrency=max(1, self._concurrency // 4))
+                await self._pool.clean_up(due, alone=False, concurrency=self._calm_concurrency(len(due)))
 
     async def _clean_up(self) -> None:
         recorder = self._recorder
@@ -227,7 +236,7 @@ class Run:
         state, recorder = self._state, self._recorder
         for fingerprint in state.tally.findings:
             recorder.compose(fingerprint)
-        if not state.replays or not self._plan.load.confirm or self._interrupted.is_set():
+        if not state.replays or self._plan.load.confirm == 0 or self._interrupted.is_set():
             return
         if self._allowance(1) is not None:
             recorder.warn(
@@ -235,7 +244,7 @@ class Run:
             )
             return
         self._enter("confirm")
-        await self._pool.confirm()
+        await self._pool.confirm(self._concurrency if self._load_is_set else 0)
         await self._pool.stop_all()
 
     async def _tear_down(self) -> None:

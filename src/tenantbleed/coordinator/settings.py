@@ -12,7 +12,6 @@ from msgspec.structs import replace
 
 from tenantbleed.coordinator.cpus import usable_cpus
 from tenantbleed.engine.ceiling import most_workers
-from tenantbleed.judge.severity import is_code
 from tenantbleed.model.brief import Brief, NearTwinBrief
 from tenantbleed.model.errors import UsageError
 from tenantbleed.model.findings import split_fingerprint
@@ -21,6 +20,7 @@ from tenantbleed.model.run_state import STATE_FORMAT, RunState
 from tenantbleed.plan.schema import Load, Plan, Stage
 from tenantbleed.plan.warnings import NearTwins, near_twins, plan_warnings
 from tenantbleed.report.route_listing import routes_by_op, routes_to_cover
+from tenantbleed.scenarios.catalogue import KINDS
 from tenantbleed.scenarios.schedule import Schedule
 from tenantbleed.scenarios.spending import can_afford_lasting_records
 from tenantbleed.schedule.naming import Names, namespace_from
@@ -84,7 +84,7 @@ def first_state(plan: Plan, schedule: Schedule) -> RunState:
     load, namespace = plan.load, namespace_from(secrets.token_bytes(16))
     Names(plan.identities, schedule.population, namespace)  # a pattern that no id fits is the plan's error
     for known in plan.known:
-        if not is_code(split_fingerprint(known.fingerprint).code):
+        if split_fingerprint(known.fingerprint).code not in KINDS:
             raise UsageError(f"known: {known.fingerprint!r} is no fingerprint. Copy one from report.json.")
     recovery = Recovery(
         namespace=namespace,

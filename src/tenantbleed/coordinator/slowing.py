@@ -15,6 +15,11 @@ def slowing_warnings(heard: list[Restraint], requests: int, *, load_was_set: boo
             f"the service throttled {throttled:,} of {requests:,} requests, so the run slowed down{pace} "
             f"and narrowed its bursts{instead}: set --max-rate to stay below the limit"
         )
+    if stalls := [each.stalled_at for each in heard if each.stalled_at]:
+        yield (
+            f"the service stopped answering with {min(stalls)} requests in flight, so the run waited for it "
+            "and then sent fewer at once: look for a pool of threads or connections that can deadlock"
+        )
     if any(each.was_crowded for each in heard):
         kept = ". The load stayed as it was set" if load_was_set else ""
         yield f"latency grew under the run's own requests, so it slowed down and narrowed its bursts{kept}"

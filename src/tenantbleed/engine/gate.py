@@ -1,8 +1,11 @@
-"""Lets an episode send with no other traffic while it races, and lets episodes overlap otherwise."""
+"""Keeps other episodes from sending while one races, and lets them overlap otherwise."""
 
 import asyncio
-from collections import deque
+import sys
+from collections import defaultdict, deque
 from collections.abc import Callable
+
+from tenantbleed.schedule.quiet import Quiet
 
 
 class Gate:
@@ -20,7 +23,10 @@ class Gate:
         return self._inside > self._width()
 
     async def enter(self, *, alone: bool, urgent: bool = False) -> None:
-        """An episode that is under way is `urgent`: it goes before those that have not begun."""
+        """An episode that is under way is `urgent`: it goes before those that have not begun.
+
+        One that is cancelled here, or in `switch`, is outside.
+        """
         turn = asyncio.get_running_loop().create_future()
         if urgent:
             self._waiting.appendleft((alone, turn))
@@ -30,10 +36,7 @@ class Gate:
         try:
             await turn
         except asyncio.CancelledError:
-            # One that is under way will still call `leave`; one that has not begun will not.
-            if urgent and turn.cancelled():
-                self._inside += 1
-            elif not urgent and not turn.cancelled():
+            if not turn.cancelled():
                 self.leave()
             self._admit()
             raise
@@ -65,3 +68,52 @@ class Gate:
                 self._alone = alone
                 turn.set_result(None)
             self._waiting.popleft()
+
+
+class SweepGates:
+    """One gate for the whole sweep, and one for each resource. Whoever runs the sweep sets their terms."""
+
+    def __init__(self) -> None:
+        self.width, self.quiet = 1, Quiet.ALL
+        self.whole = Gate(lambda: self.width)
+        self.by_resource = defaultdict[str, Gate](lambda: Gate(lambda: sys.maxsize))
+
+
+class Passage:
+    """One episode's way through the gates. One that `needs_all` never races beside another episode."""
+
+    def __init__(self, gates: SweepGates, resource: str, *, needs_all: bool = False) -> None:
+        self._gates, self._own, self._needs_all = gates, gates.by_resource[resource], needs_all
+        self._quiet = Quiet.NONE
+        self._inside: list[Gate] = []
+
+    async def enter(self, *, urgent: bool = False) -> None:
+        """The resource's gate always comes first, so that no two episodes wait for each other."""
+        try:
+            for gate, alone in ((self._own, Quiet.RESOURCE), (self._gates.whole, Quiet.ALL)):
+                await gate.enter(alone=self._quiet is alone, urgent=urgent)
+                self._inside.append(gate)
+        except asyncio.CancelledError:
+            self.leave()
+            raise
+
+    async def before(self, *, is_quiet: bool) -> None:
+        """Waits until the next step has the quiet that it needs, and fits within the width."""
+        if is_quiet != (self._quiet is not Quiet.NONE) or self._gates.whole.is_overfull:
+            await self.take(
+                Quiet.NONE if not is_quiet else Quiet.ALL if self._needs_all else self._gates.quiet
+            )
+
+    async def take(self, quiet: Quiet) -> None:
+        gates, held, self._quiet = self._gates, self._quiet, quiet
+        if Quiet.RESOURCE in (held, self._quiet):
+            self.leave()
+            await self.enter(urgent=True)
+        elif self._quiet is not held or gates.whole.is_overfull:
+            self._inside.pop()
+            await gates.whole.switch(alone=self._quiet is Quiet.ALL)
+            self._inside.append(gates.whole)
+
+    def leave(self) -> None:
+        while self._inside:
+            self._inside.pop().leave()

@@ -41,7 +41,6 @@ class Limiter:
         self.backoff = Backoff(longest_wait)
         self.is_on = max_rate is not None
         self.waiting = 0
-        self.trying = anyio.Lock(fast_acquire=True)  # held while trial bursts are sent
         self.on_pause: Callable[[float], None] = lambda _: None  # is given its seconds, for other processes
         self._widest_borne = 0  # the most requests that the service has been sent within a second
         self._tried = 0  # requests in trial bursts

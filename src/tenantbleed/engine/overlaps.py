@@ -4,6 +4,7 @@ import asyncio
 from math import inf
 from time import perf_counter
 
+from tenantbleed.engine.admission import is_lost_to_a_stall
 from tenantbleed.engine.request import Mode, StepRequest
 from tenantbleed.engine.send import is_worth_repeating
 from tenantbleed.engine.steps import TRIES_AT_A_TURN, StepSender
@@ -11,11 +12,11 @@ from tenantbleed.model.episodes import Interleaving
 from tenantbleed.model.history import Overlap
 from tenantbleed.model.problems import Problem
 from tenantbleed.model.reply import Reply
-from tenantbleed.scenarios.spending import burst_width
-from tenantbleed.schedule.interleavings import WIDEST_BURST, narrowed
+from tenantbleed.schedule.interleavings import narrowed
 
 BURST_FROM = 4
 
+_MOST_TRIALS = 24
 _FIRST_SPARE_CONNECTION = 10_000
 _SETTLE_RANGE = (0.004, 0.1)
 _REPLAYED_HOLD_SETTLE = 0.025  # a replay must hold even while the server waits for a core
@@ -33,6 +34,7 @@ class Overlapping:
     def __init__(self, sender: StepSender, requests: list[StepRequest], overlaps: list[Overlap]) -> None:
         self._sender, self._exchange = sender, sender.exchange
         self._requests, self._overlaps = requests, overlaps
+        self._admission = sender.exchange.session.admission
         self._gentle = self._exchange.mode in (Mode.SWEEP, Mode.REPLAY)
         self._again: list[StepRequest] = []
         self._miss = ""
@@ -40,15 +42,15 @@ class Overlapping:
     async def once(self) -> Reply | None:
         """Gives the reply that asks for the longest wait, if the overlap is worth repeating."""
         self._miss = ""
-        self._narrow()
-        if self._exchange.mode is Mode.SWEEP and self._exchange.session.plan.load.max_requests is None:
-            await self._work_up()
-        if len(self._requests) > self._exchange.session.limiter.most_at_once:
+        if len(self._requests) > 2:
+            if self._gentle and self._exchange.session.plan.load.max_requests is None:
+                await self._work_up()
+            self._requests = _narrowed(self._requests, min(self._widest(), self._admission.width.burst))
+        if len(self._requests) > self._admission.limiter.most_at_once:
             await self._send_in_turn()
             return None
         sent = await self._run_in_its_turn(self._requests)
         for request in sent:
-            request.in_overlap = False
             await self._sender.follow_up(request)
         self._again = [
             r for r in sent if r.reply and r.step.disturbance != "abort" and is_worth_repeating(r.reply)
@@ -71,25 +73,28 @@ class Overlapping:
     def _expired(self) -> list[StepRequest]:
         return [r for r in self._again if r.event.problem is Problem.UNAUTHENTICATED]
 
-    def _narrow(self) -> None:
-        session, requests = self._exchange.session, self._requests
-        width = min(session.limiter.widest_burst, session.crowding.narrow(WIDEST_BURST))
-        if session.budget:
-            width = min(width, burst_width(session.plan, {request.op.name for request in requests}))
-        if len(requests) > width:
-            self._requests = [requests[place] for place in narrowed([r.step for r in requests], width)]
+    def _widest(self) -> int:
+        return self._admission.widest_burst({request.op.name for request in self._requests})
 
     async def _work_up(self) -> None:
-        """Try narrower bursts first, or a rate limit that is not yet known would refuse most of this."""
-        limiter, reads = self._exchange.session.limiter, [r for r in self._requests if r.op.surface]
-        if limiter.is_on or len(reads) <= limiter.safe_burst(len(reads)):
+        """Narrower bursts go first, since a wide one may stall the service or meet an unknown rate limit."""
+        limiter, reads = self._admission.limiter, [r for r in self._requests if r.op.surface]
+        if not self._next_trial(len(reads)):
             return
-        async with limiter.trying:  # episodes that run together would each pay for the same trials
-            while not limiter.is_on and len(reads) > (width := limiter.safe_burst(len(reads))):
-                trial = [reads[place] for place in narrowed([r.step for r in reads], width)]
-                await self._run_in_its_turn(trial)
-                await asyncio.sleep(limiter.note_trial(width))
-        self._narrow()
+        async with self._admission.trying:  # episodes that run together would each pay for the same trials
+            for _ in range(_MOST_TRIALS):
+                width = self._next_trial(len(reads))
+                if not width or len(await self._run_in_its_turn(_narrowed(reads, width))) != width:
+                    return
+                if self._exchange.mode is Mode.SWEEP:
+                    await asyncio.sleep(limiter.note_trial(width))
+
+    def _next_trial(self, reads: int) -> int | None:
+        limiter, wanted = self._admission.limiter, min(reads, self._widest())
+        width = self._admission.width.burst
+        if self._exchange.mode is Mode.SWEEP:
+            width = min(width, limiter.safe_burst(wanted))
+        return width if width < wanted and not (limiter.is_on or self._exchange.session.stopping) else None
 
     async def _send_in_turn(self) -> None:
         for request in self._requests:
@@ -99,18 +104,32 @@ class Overlapping:
         self._overlaps.append(Overlap(name, _OVER_THE_CEILING))
 
     async def _run_in_its_turn(self, requests: list[StepRequest]) -> list[StepRequest]:
-        """All its tokens are taken before it starts, so that no wait falls inside the race."""
-        for turn in range(1, TRIES_AT_A_TURN + 1):
+        """All wait for one turn, so that no wait falls inside the race."""
+        for tries in range(1, TRIES_AT_A_TURN + 1):
             ready = await self._prepare([r for r in requests if await self._sender.is_cleared(r)])
-            if not (ready and self._exchange.session.limiter.is_on):
-                return await self._run(ready)
-            if tokens := await self._exchange.take_turn(ready, is_last_try=turn == TRIES_AT_A_TURN):
-                tokens.arrive_by(inf)  # a held request's last byte may leave much later
+            if not ready:
+                break
+            if turn := await self._exchange.take_turn(ready, is_last_try=tries == TRIES_AT_A_TURN):
+                usual = max(map(self._exchange.calm_latency, ready[:2]))
+                if turn.tokens:
+                    turn.tokens.arrive_by(inf)  # a held request's last byte may leave much later
                 try:
-                    return await self._run(ready)
+                    sent = await self._run(ready)
                 finally:
-                    tokens.arrive_by(perf_counter())
+                    self._admission.release(turn)
+                    if turn.tokens:
+                        turn.tokens.arrive_by(perf_counter())
+                return await self._after(sent, usual)
         return []
+
+    async def _after(self, sent: list[StepRequest], usual: float) -> list[StepRequest]:
+        for request in sent:
+            request.in_overlap = False
+        if len(sent) >= BURST_FROM:
+            self._admission.note_burst(sent, usual)
+        if lost := next(filter(is_lost_to_a_stall, sent), None):
+            await self._sender.send(lost)  # until the service answers again
+        return sent
 
     async def _run(self, requests: list[StepRequest]) -> list[StepRequest]:
         exchange = self._exchange
@@ -145,15 +164,16 @@ class Overlapping:
     async def _await_replies(self, sent: list[StepRequest]) -> None:
         """Once replies are known to go astray, a missing one is not given its whole timeout."""
         if self._gentle and sent:
-            session = self._exchange.session
-            least = _PATIENCE_WITH_LOST if session.loses_replies else _LEAST_PATIENCE
+            admission = self._admission
+            least = _PATIENCE_WITH_LOST if admission.loses_replies else _LEAST_PATIENCE
             patience = max(least, (20 + len(sent)) * max(map(self._exchange.calm_latency, sent)))
             await asyncio.wait([request.call.done for request in sent], timeout=patience)
-            is_astray = session.loses_replies or any(r.event and r.event.texts is not None for r in sent)
-            for request in sent if is_astray else ():
-                if not request.call.done.done():
-                    request.is_lost = True
-                    request.call.abort()
+            is_astray = admission.loses_replies or any(r.event and r.event.texts is not None for r in sent)
+            lost = [request for request in sent if is_astray and not request.call.done.done()]
+            admission.note_lost(len(lost))
+            for request in lost:
+                request.is_lost = True
+                request.call.abort()
         for request in sent:
             await request.call.done
 
@@ -181,7 +201,7 @@ class Overlapping:
             taken.add(request.connection)
             if self._exchange.unanswered > 1:
                 break
-            if self._exchange.prepare_at_once(request) or await self._exchange.prepare(request):
+            if await self._exchange.prepare(request):
                 ready.append(request)
         return ready
 
@@ -233,6 +253,10 @@ class Overlapping:
         starts = sorted(request.reply.started_at for request in early + inner)
         apart = min(request.reply.ended_at for request in released) <= starts[1]
         return Overlap(name, "one was answered before the next was finished" if apart else self._miss)
+
+
+def _narrowed(requests: list[StepRequest], width: int) -> list[StepRequest]:
+    return [requests[place] for place in narrowed([request.step for request in requests], width)]
 
 
 def _is_withheld(request: StepRequest) -> bool:

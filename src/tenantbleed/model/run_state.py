@@ -46,6 +46,7 @@ class RunState(Struct, kw_only=True):
     timeline: list[Moment] = []
     replays: dict[str, ReplayFile] = {}  # by fingerprint
     unscripted: dict[str, str] = {}  # by fingerprint: why it has no curl script
+    commands: dict[str, list[str]] = {}  # by fingerprint: the steps of a finding with no script, for curl
     warnings: list[str] = []
 
     @property

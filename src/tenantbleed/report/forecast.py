@@ -18,7 +18,6 @@ from tenantbleed.scenarios.spending import (
     is_pointless,
     plan_spending,
 )
-from tenantbleed.schedule.company import sweep_width
 from tenantbleed.schedule.interleavings import WIDEST_BURST
 
 ASSUMED_LATENCY = 0.02
@@ -51,15 +50,7 @@ def forecast(schedule: Schedule, load: Load, latencies: Mapping[str, float]) -> 
         is_alone = episode.quiet and not schedule.bears_company(episode)
         alone, in_company = alone + seconds * is_alone, in_company + seconds * (not is_alone)
         longest = max(longest, seconds)
-    quiet = sum(
-        count * latencies.get(op, ASSUMED_LATENCY)
-        for op, count in schedule.quiet_calls.items()
-        if op in sweep
-    )
-    width, shares = sweep_width(
-        max(latencies.values(), default=ASSUMED_LATENCY), quiet, load.concurrency or 1
-    )
-    seconds = alone + (in_company / width + longest if shares else in_company)
+    seconds = alone + in_company
     seconds = max(seconds, sweep.total() / (load.max_rate or inf))
     calls, load_seconds = _load(schedule, load, latencies, sweep)
     return Forecast(sweep, calls, seconds + load_seconds)

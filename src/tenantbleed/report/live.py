@@ -4,12 +4,12 @@ import os
 import sys
 from typing import TextIO
 
-from tenantbleed.judge.severity import severity_of
 from tenantbleed.model.findings import split_fingerprint
 from tenantbleed.model.run_state import RunPhase, RunState
 from tenantbleed.model.tally import FindingTally
 from tenantbleed.report.outlet import Outlet
 from tenantbleed.report.words import counted, duration, milliseconds
+from tenantbleed.scenarios.catalogue import KINDS
 
 # The gap between plain lines is a tenth of the run's age, within these bounds, so a long run's log is short.
 _SHORTEST_GAP = 5.0
@@ -48,7 +48,7 @@ class LiveView:
             if (fingerprint, known) in self._announced:
                 continue
             self._announced.add((fingerprint, known))
-            severity = severity_of(split_fingerprint(fingerprint).code)
+            severity = KINDS[split_fingerprint(fingerprint).code].severity
             label = f"known, {severity}" if known else severity
             if len(self._announced) <= _MOST_ANNOUNCED:
                 self._display.announce(f"found {fingerprint} ({label}){_sighting(finding)}", severity)

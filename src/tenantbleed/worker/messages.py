@@ -21,6 +21,7 @@ class Start(Struct, tag=True):
     max_rate: float | None = None  # this worker's part of the ceiling
     slowed_to: float | None = None  # its part of the pace that the service was found to bear
     pause: float = 0.0  # seconds left of one that the service asked for
+    stalled_at: int | None = None  # the width at which an earlier worker stalled the service
     allowance: dict[str, int] | None = None  # this worker's part of each budget
 
 
@@ -56,6 +57,7 @@ class Begin(Struct, tag=True, kw_only=True):
     of: int = 1
     requests: int | None = None  # the most that this worker may send
     is_set: bool = False  # the user chose this load, so growing latency does not narrow it
+    stalled_at: int | None = None  # the narrowest width at which any worker has stalled the service
 
 
 class Lease(Struct, tag=True):
@@ -80,6 +82,7 @@ class Confirm(Struct, tag=True):
     """Replay and shrink these findings. The answer is a CleanedUp, with what the attempts left."""
 
     findings: dict[str, FindingTally]
+    least_width: int = 0  # the level of a load that the user set, which a replay may need again
 
 
 class Saved(Struct, tag=True):
@@ -118,13 +121,15 @@ class Failed(Struct, tag=True):
     is_usage: bool = False
 
 
-class Restraint(Struct, omit_defaults=True):
+class Restraint(Struct, omit_defaults=True, kw_only=True):
     """What has held one process back, over the whole of its life."""
 
     throttled: int = 0
     slowed_to: float | None = None
     is_paused: bool = False
     was_crowded: bool = False
+    stalled_at: int | None = None  # requests in flight
+    width: int = 1  # episodes that may send together
     unspent: dict[str, int] = {}  # of its allowance
     pace: float | None = None  # as it is now, having crept up since it was slowed
 
@@ -140,6 +145,7 @@ class Batch(Struct, tag=True):
     again: list[int] = []  # those that are done and were not counted, and should run again
     stalled: dict[str, int] | None = None  # timeouts in a row, by operation; None between phases
     restraint: Restraint | None = None
+    stop: str | None = None  # why going on would not be safe
 
 
 class Slowed(Struct, tag=True):

@@ -1,7 +1,7 @@
 """One phase of a run in one worker: starts leased episodes at the pace asked for, and scores them."""
 
 import asyncio
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -13,19 +13,20 @@ from tenantbleed.engine.accounting import TIMEOUTS_BEFORE_REST
 from tenantbleed.engine.budget import Budget
 from tenantbleed.engine.cleanup import search_as
 from tenantbleed.engine.episode import EpisodeRun, Mode
-from tenantbleed.engine.gate import Gate
+from tenantbleed.engine.gate import Passage, SweepGates
 from tenantbleed.engine.session import Session
-from tenantbleed.judge.verdict import judge
 from tenantbleed.model.episodes import RERUN, Episode
 from tenantbleed.model.histogram import Histogram
 from tenantbleed.model.history import History
-from tenantbleed.model.op_names import kind_of
+from tenantbleed.model.op_names import kind_of, resource_of
 from tenantbleed.model.problems import SERVER_FAULTS
 from tenantbleed.model.recovery import Leftover
 from tenantbleed.model.tally import count
 from tenantbleed.scenarios.schedule import Schedule
 from tenantbleed.scenarios.spending import calls_of, is_pointless, plan_spending
-from tenantbleed.schedule.company import sweep_width
+from tenantbleed.scenarios.verdict import judge
+from tenantbleed.schedule.interleavings import WIDEST_BURST
+from tenantbleed.schedule.quiet import Quiet, affordable_quiet, resource_under_test
 from tenantbleed.schedule.seeding import seeded
 from tenantbleed.worker.messages import Begin
 from tenantbleed.worker.pacer import Pacer, Profile, share
@@ -44,6 +45,7 @@ _LAST_LAG = 0.25  # a start that is later than this when the stages end counts a
 _LEASE_RANGE = (8, 1024)
 _LEASE_SECONDS = 0.5
 _SWEEP_IN_FLIGHT = 32
+_IN_FLIGHT_FOR_EACH_SENDING = 4  # the others wait for quiet, or for a change to show
 _MOST_PASSED_OVER = 500  # episodes in a row, after which a load has nothing left to run
 _SLOW = 0.005  # where requests take longer, the sweep's calm steps may share the wire
 _SLOW_AT_WORST = 0.05  # they also may if any one operation takes longer than this
@@ -77,7 +79,8 @@ class PhaseRun:
         self._profile = Profile(begin.stages)
         poisson = seeded(schedule.seed, "arrivals", begin.place) if begin.arrivals == "poisson" else None
         self._pacer = Pacer(self._profile, begin.place, begin.of, poisson, begin.into_stages)
-        self.gate = Gate(self._sweep_width) if begin.sweep else None
+        self.gates = SweepGates() if begin.sweep else None
+        self._admission, self._tuned_at = session.admission, -inf
         self._most = max(1, share(begin.concurrency, begin.place, begin.of))
         if begin.sweep and begin.concurrency > 1:
             self._most = _SWEEP_IN_FLIGHT
@@ -118,19 +121,22 @@ class PhaseRun:
         return Histogram.of(lags)
 
     async def run(self) -> None:
-        if self._begin.sweep and self._session.outages:
+        admission = self._admission
+        admission.width.least = self._most if self._begin.is_set and not self._begin.sweep else 0
+        if self._begin.sweep and admission.outages:
             await self._await_target()
         async with asyncio.TaskGroup() as tasks:
             while (wait := self._start_due(tasks)) is not None:
                 await self._sleep(wait)
-                if self.gate:
-                    self.gate.widen()
+                if self.gates and self._now() > self._tuned_at + _TICK:
+                    self._tune(self.gates)
             if self._queue and self.seconds_left <= 0 and not self._halted:
                 cost = len(self._queue.episode(self._queue.first()).steps)
                 if self._pacer.left > cost:
                     self._session.meter.tally.dropped += self._pacer.drop(cost, self._profile.end - _LAST_LAG)
             await self._wind_down()
-        self._session.stopping = False
+        self._session.stopping = admission.is_wide = admission.shares_races = False
+        admission.width.least = 0
 
     async def _await_target(self) -> None:
         """Before running again what an outage spoilt. The coordinator halts the wait if it is in vain."""
@@ -149,14 +155,14 @@ class PhaseRun:
     async def _wind_down(self) -> None:
         """Wait for the episodes in flight, but not through one timeout after another."""
         session, give_up_at = self._session, inf
-        sent, timeouts, quiet_since = session.meter.sent, session.timeouts, self._now()
+        sent, timeouts, quiet_since = session.meter.sent, self._admission.timeouts, self._now()
         while self._tasks:
             now = self._now()
             session.stopping |= self.seconds_left < -_GRACE
-            if session.meter.sent != sent or session.limiter.waiting:
+            if session.meter.sent != sent or self._admission.waiting:
                 sent, quiet_since = session.meter.sent, now
             # Unless the run is stopping, a slow target is given the whole of its timeout.
-            if session.stopping and (session.timeouts != timeouts or self.stalled()):
+            if session.stopping and (self._admission.timeouts != timeouts or self.stalled()):
                 give_up_at = min(give_up_at, now + _PATIENCE)
             if now > give_up_at or (self._ordered_to_halt and now > quiet_since + _PATIENCE):
                 self._gave_up = True
@@ -187,12 +193,17 @@ class PhaseRun:
             if self._begin.sweep and self._would_harm_others(episode):
                 return _TICK
             withheld, calls = self._within_budgets(episode)
-            if (withheld or self._session.piling_up) and self._is_passed_over(episode, withheld):
+            if (withheld or self._session.safety.piling_up) and self._is_passed_over(episode, withheld):
                 queue.take(serial)
                 self._finished(Finished(serial, None, violated=False, again=False))
                 self._passed_over += 1
                 if self._passed_over > _MOST_PASSED_OVER:
-                    why = "the budgets were spent" if withheld else "its records could not be deleted"
+                    reason = next(iter(self._session.safety.piling_up.values()), "")
+                    why = (
+                        "the budgets were spent"
+                        if withheld
+                        else f"its records could not be deleted: {reason}"
+                    )
                     count(self._session.meter.tally.warnings, f"the load ended early, as {why}")
                     return None
                 continue
@@ -206,7 +217,7 @@ class PhaseRun:
             self._started_now += 1
             self._promised += cost
             task = tasks.create_task(self._perform(episode, serial, withheld, paced=paced))
-            if calls and (budget := self._session.budget):
+            if calls and (budget := self._admission.budget):
                 budget.promised.update(calls)
                 task.add_done_callback(partial(_release, budget, calls))
             self._tasks[task] = episode
@@ -215,7 +226,7 @@ class PhaseRun:
 
     def _within_budgets(self, episode: Episode) -> tuple[frozenset[str], Counter[str] | None]:
         """The operations that it must do without, and under load the calls to set aside for the others."""
-        budget = self._session.budget
+        budget = self._admission.budget
         if budget is None or episode.phase != "load":
             return self._withheld.get(episode.number, _NOTHING), None
         calls = calls_of(episode, self._session.abilities)
@@ -226,7 +237,9 @@ class PhaseRun:
         """A load has no use for an episode that cannot afford its probes, or would leave its records."""
         if self._begin.sweep:
             return False
-        if episode.phase == "load" and any(f.resource in self._session.piling_up for f in episode.fixtures):
+        if episode.phase == "load" and any(
+            f.resource in self._session.safety.piling_up for f in episode.fixtures
+        ):
             return True
         return bool(withheld) and is_pointless(episode, self._session.abilities, withheld)
 
@@ -246,7 +259,7 @@ class PhaseRun:
         begin = self._begin
         most = share(self._profile.in_flight(now) or 0, begin.place, begin.of) if begin.stages else self._most
         if begin.stages and not begin.is_set:
-            most = min(most, self._session.crowding.narrow(most))
+            most = min(most, self._admission.width.steady)
         if self._is_held_back() and not begin.sweep:
             return _TICK
         if self._pause:  # or a target that is down would use up every episode at once
@@ -281,29 +294,37 @@ class PhaseRun:
             self._asked = True
             self._want(size)
 
-    def _sweep_width(self) -> int:
-        session = self._session
-        changes = (op for name, op in session.meter.ops.items() if kind_of(name) in ("write", "ask"))
-        slowest = max((op.typical for op in session.meter.ops.values()), default=0.0)
-        is_slow = next((op.typical > _SLOW for op in changes), False) or slowest > _SLOW_AT_WORST
-        # Replies that go missing in company are looked for in the quiet races, one episode at a time.
-        session.is_wide = is_slow and self._begin.concurrency > 1 and not session.loses_replies
-        if not session.is_wide:
-            session.shares_races = False
-            return 1
-        ops, calls = session.meter.ops, self._schedule.quiet_calls
-        quiet_seconds = sum(number * ops[op].typical for op, number in calls.items() if op in ops)
-        width, session.shares_races = sweep_width(slowest, quiet_seconds, self._begin.concurrency)
-        width = session.crowding.narrow(width)
+    def _tune(self, gates: SweepGates) -> None:
+        """Sets how many of the sweep's episodes may send together, and which wait while one races."""
+        admission, begin, self._tuned_at = self._admission, self._begin, self._now()
+        typical = {name: op.typical for name, op in self._session.meter.ops.items() if op.typical}
+        slowest, mean = max(typical.values(), default=0.0), sum(typical.values()) / (len(typical) or 1)
+        seconds = defaultdict[str, float](float)
+        for op, calls in self._schedule.quiet_calls.items():
+            seconds[resource_of(op)] += calls * typical.get(op, mean)
+        quiet = affordable_quiet(seconds.values())
+        changes = (latency for name, latency in typical.items() if kind_of(name) in ("write", "ask"))
+        is_slow = next(changes, 0.0) > _SLOW or slowest > _SLOW_AT_WORST or quiet is not Quiet.ALL
+        width = min(admission.width.steady, begin.concurrency if begin.is_set else WIDEST_BURST)
         # Any more would only queue at the limiter, and a short-lived leak could be over before its probe.
-        return ceil(min(width, session.limiter.rate * slowest))
+        width = ceil(min(width, admission.limiter.rate * max(slowest, _SLOW)))
+        # Replies that go missing beside others are looked for in the quiet races, one episode at a time.
+        gates.width = width if is_slow and not admission.loses_replies else 1
+        gates.quiet = quiet if gates.width > 1 else Quiet.ALL
+        admission.is_wide, admission.shares_races = gates.width > 1, gates.quiet is not Quiet.ALL
+        if begin.concurrency > 1:
+            self._most = max(_SWEEP_IN_FLIGHT, _IN_FLIGHT_FOR_EACH_SENDING * gates.width)
+        gates.whole.widen()
 
     async def _perform(self, episode: Episode, serial: int, withheld: frozenset[str], *, paced: bool) -> None:
         session, scorer = self._session, self._scorer
         mode = Mode.SWEEP if self._begin.sweep else Mode.LOAD
         episode, probes = split_watched(episode) if episode.phase == "standing" else (episode, [])
-        run = scorer.running[serial] = EpisodeRun(session, episode, serial, mode, gate=self.gate)
-        run.bears_company = self._begin.sweep and self._schedule.bears_company(episode)
+        gate = None
+        if self.gates:
+            needs_all = not self._schedule.bears_company(episode)
+            gate = Passage(self.gates, resource_under_test(episode), needs_all=needs_all)
+        run = scorer.running[serial] = EpisodeRun(session, episode, serial, mode, gate=gate)
         if withheld:
             run.withhold(withheld)
         try:

@@ -111,8 +111,10 @@ class _Worker:
         self._session, self._schedule = session, schedule_for(start.plan, start.seed)
         self._scorer = Scorer(session, self._schedule)
         session.limiter.set_ceiling(start.max_rate)
-        if session.budget and start.allowance is not None:
-            session.budget.limits = start.allowance
+        if session.admission.budget and start.allowance is not None:
+            session.admission.budget.limits = start.allowance
+        if start.stalled_at:
+            session.admission.width.stay_below(start.stalled_at)
         if start.slowed_to:
             session.limiter.slow_to(start.slowed_to)
         if start.pause:
@@ -133,10 +135,12 @@ class _Worker:
         match message:
             case say.Begin():
                 self._scorer.origin = perf_counter() - message.elapsed
+                if message.stalled_at:  # the workers' requests add up at the service
+                    self._session.admission.width.stay_below(message.stalled_at // message.of)
                 self._phase = PhaseRun(
                     self._session, self._schedule, self._scorer, message, self._want, self._finished
                 )
-                self._phase.watch, self._watch.gate = self._watch, self._phase.gate
+                self._phase.watch, self._watch.gates = self._watch, self._phase.gates
                 self._in_stages = bool(message.stages) and self._phase.seconds_left > 0
                 tasks.create_task(self._run_phase(self._phase))
             case say.Share():
@@ -215,6 +219,7 @@ class _Worker:
             await self._await_answer(say.Attempting(next(self._tickets), note))
 
         load = self._session.plan.load
+        self._session.admission.width.least = order.least_width
         remaining = await confirm(
             self._session,
             self._schedule,
@@ -253,15 +258,18 @@ class _Worker:
         self.send(say.Slowed(self._session.limiter.pace, pause))
 
     def _restraint(self) -> say.Restraint:
-        limiter, budget = self._session.limiter, self._session.budget
+        admission = self._session.admission
+        limiter, budget, width = admission.limiter, admission.budget, admission.width
         unspent = {op: most - budget.spent[op] for op, most in budget.limits.items()} if budget else {}
         return say.Restraint(
-            limiter.backoff.throttled,
-            limiter.backoff.slowed_to,
-            limiter.is_paused,
-            self._session.crowding.was_seen,
-            unspent,
-            limiter.pace,
+            throttled=limiter.backoff.throttled,
+            slowed_to=limiter.backoff.slowed_to,
+            is_paused=admission.is_paused,
+            was_crowded=width.was_crowded,
+            stalled_at=width.stalled_at,
+            width=width.steady,
+            unspent=unspent,
+            pace=limiter.pace,
         )
 
     def _send_batch(self) -> None:
@@ -281,6 +289,7 @@ class _Worker:
                 self._again,
                 stalled,
                 self._restraint(),
+                self._session.safety.stop,
             )
         )
         self._done, self._leftovers, self._again, self._last_batch = [], [], [], now

@@ -6,8 +6,9 @@ from time import perf_counter
 from msgspec.structs import replace
 
 from tenantbleed.engine.episode import EpisodeRun
-from tenantbleed.engine.gate import Gate
+from tenantbleed.engine.gate import Passage, SweepGates
 from tenantbleed.model.episodes import Episode, Step
+from tenantbleed.schedule.quiet import resource_under_test
 
 _LONGEST_PAUSE = 30.0
 
@@ -20,7 +21,7 @@ def split_watched(episode: Episode) -> tuple[Episode, list[Step]]:
 
 class Watch:
     def __init__(self) -> None:
-        self.gate: Gate | None = None  # the sweep's, whose races a round must not disturb
+        self.gates: SweepGates | None = None  # the sweep's, whose races a round must not disturb
         self._watched: list[tuple[EpisodeRun, list[Step], float]] = []
         self._turn = asyncio.Lock()
         self._probing: asyncio.Task[None] | None = None
@@ -58,16 +59,26 @@ class Watch:
                 self._probing = tasks.create_task(self._probe())
 
     async def _probe(self) -> None:
-        for run, probes, planted_at in list(self._watched):
-            if gate := self.gate:
-                await gate.enter(alone=False)
-            try:
-                run.exchange.unanswered = 0
-                for step in probes:
-                    if not (run.exchange.unanswered or run.session.stopping):
-                        # A replay must wait as long before it makes the same probe.
-                        await run.aside(replace(step, age=round(perf_counter() - planted_at + 0.1, 1)))
-            finally:
-                run.exchange.close()
-                if gate:
-                    gate.leave()
+        watched = iter(list(self._watched))
+
+        async def take_turns() -> None:
+            for run, probes, planted_at in watched:
+                await self._probe_one(run, probes, planted_at)
+
+        async with asyncio.TaskGroup() as tasks:
+            for _ in range(self._watched[0][0].session.admission.width.steady if self._watched else 0):
+                tasks.create_task(take_turns())
+
+    async def _probe_one(self, run: EpisodeRun, probes: list[Step], planted_at: float) -> None:
+        if gate := self.gates and Passage(self.gates, resource_under_test(run.episode)):
+            await gate.enter()
+        try:
+            run.exchange.unanswered = 0
+            for step in probes:
+                if not (run.exchange.unanswered or run.session.stopping):
+                    # A replay must wait as long before it makes the same probe.
+                    await run.aside(replace(step, age=round(perf_counter() - planted_at + 0.1, 1)))
+        finally:
+            run.exchange.close()
+            if gate:
+                gate.leave()

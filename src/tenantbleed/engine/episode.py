@@ -12,7 +12,7 @@ from tenantbleed.engine.asides import report_leaks
 from tenantbleed.engine.budget import over_budget
 from tenantbleed.engine.claims import Claims
 from tenantbleed.engine.exchange import Exchange
-from tenantbleed.engine.gate import Gate
+from tenantbleed.engine.gate import Passage
 from tenantbleed.engine.inference import follow_numbers
 from tenantbleed.engine.listening import Listening
 from tenantbleed.engine.overlaps import Overlapping
@@ -38,6 +38,7 @@ from tenantbleed.scenarios.spending import is_pointless
 from tenantbleed.schedule.binding import Binding
 from tenantbleed.schedule.naming import Names
 from tenantbleed.schedule.outline import StepOutline
+from tenantbleed.schedule.quiet import Quiet
 
 __all__ = ["EpisodeRun", "Mode"]
 
@@ -59,7 +60,7 @@ class EpisodeRun:
         mode: Mode,
         *,
         names: Names | None = None,
-        gate: Gate | None = None,
+        gate: Passage | None = None,
     ) -> None:
         self.session, self.mode = session, mode
         self.episode = episode = replace(episode)  # a copy, since steps and fixtures may be added to it
@@ -81,14 +82,13 @@ class EpisodeRun:
             session, binding, mode, judge, self._claims.learn if self._claims else self.owned.learn
         )
         self.left_out = self.exchange.left_out
-        self.bears_company = False  # its races may share the wire where the service is slow
         self._withheld: set[int] = set()
         self.explained: dict[int, str] = {}
         self._needs_recheck, self._may_recheck, self._judge = False, True, judge
         self._sender = StepSender(self.exchange, self._is_cleared, self.rest)
         self.listening = Listening(self._sender, self.owned)
-        self._gate, self._quiet, self._alone, self.is_cut = gate, range(0), False, False
-        self._outages, self._position = session.outages, 0
+        self._gate, self._quiet, self.is_cut = gate, range(0), False
+        self._outages, self._position = session.admission.outages, 0
         self._overlaps: list[Overlap] = []
         self.polls: dict[int | None, int] = {}  # by fixture: the waits since it last changed
 
@@ -167,7 +167,7 @@ class EpisodeRun:
             self.exchange.events,
             self._overlaps,
             self.owned.doubtful,
-            outage=cut or self.exchange.dropped or self.session.outages != self._outages,
+            outage=cut or self.exchange.dropped or self.session.admission.outages != self._outages,
             cut=cut or self.is_cut,
             crowded=self.mode is Mode.LOAD,
             left_out=self.left_out,
@@ -209,19 +209,16 @@ class EpisodeRun:
         if not self._gate or not seconds or self.listening.is_open:
             return await asyncio.sleep(seconds)
         self._gate.leave()
-        try:
-            await asyncio.sleep(seconds)
-        finally:
-            await self._gate.enter(alone=self._alone, urgent=True)
+        await asyncio.sleep(seconds)
+        await self._gate.enter(urgent=True)
 
     @asynccontextmanager
     async def alone(self) -> AsyncIterator[None]:
         """Keeps the sweep's other episodes from sending for the whole block, waits included."""
         gate, self._gate = self._gate, None
         try:
-            if gate and not self._alone:
-                await gate.switch(alone=True)
-                self._alone = True
+            if gate:
+                await gate.take(Quiet.ALL)
             yield
         finally:
             self._gate = gate
@@ -238,8 +235,8 @@ class EpisodeRun:
         session, exchange, gate = self.session, self.exchange, self._gate
         if gate:
             self._quiet = _quiet_steps(self.episode)
-            await gate.enter(alone=False)
-        self._outages, steps = session.outages, self.episode.steps
+            await gate.enter()
+        self._outages, steps = session.admission.outages, self.episode.steps
         try:
             for beat in self.outline.beats:
                 self._position = beat[0].index
@@ -274,17 +271,10 @@ class EpisodeRun:
         index, step = first.index, first.step
         if self._withheld and all(each.index in self._withheld for each in beat):
             return
-        if self._quiet and self.bears_company and session.shares_races:
-            self._quiet = range(0)
         if (session.stopping or self.is_cut or exchange.unanswered) and self._skips(step):
             return
-        if (
-            gate
-            and not self.listening.is_open
-            and (self._alone != (index in self._quiet) or gate.is_overfull)
-        ):
-            self._alone = index in self._quiet
-            await gate.switch(alone=self._alone)
+        if gate and not self.listening.is_open:
+            await gate.before(is_quiet=index in self._quiet)
         if step.expect == "remove" and self._needs_recheck:
             await self._recheck()
         if step.expect == "remove" and step.actor in exchange.revoked:

@@ -9,9 +9,8 @@ from typing import Any
 
 from tenantbleed.engine.accounting import account_for, count_error
 from tenantbleed.engine.budget import Budget, over_budget
-from tenantbleed.engine.ceiling import Tokens
 from tenantbleed.engine.limiter import STILL_THROTTLED
-from tenantbleed.engine.request import NOT_YET, Mode, StepRequest
+from tenantbleed.engine.request import NOT_YET, Mode, StepRequest, Turn
 from tenantbleed.engine.session import Session
 from tenantbleed.judge.comparisons import leaves_of
 from tenantbleed.judge.paging import longest_list
@@ -56,9 +55,12 @@ class Exchange:
         self._discards = mode is not Mode.DIRECT  # bodies, once they are judged
         self.is_pooled = mode in (Mode.LOAD, Mode.DIRECT)
         self._channels: dict[int, Channel] = {}
+        self._turn: Turn | None = None
         self.revoked: dict[int, Caller] = {}  # by actor: the credentials that it had, which are never renewed
 
     def close(self) -> None:
+        if self._turn:  # a request that was cancelled never gets its reply
+            self.session.admission.release(self._turn)
         for channel in self._channels.values():
             if self.is_pooled:
                 self.session.put_back(channel)
@@ -72,9 +74,6 @@ class Exchange:
         return StepRequest(
             outline, outline.index, step, outline.op, meter, values, self.events, outline.connection
         )
-
-    def prepare_at_once(self, request: StepRequest) -> bool:
-        return False
 
     async def prepare(self, request: StepRequest) -> bool:
         """Gets it a caller and a connection. If it cannot, its event says why."""
@@ -98,7 +97,7 @@ class Exchange:
         except AccessError as error:
             self.fail(request, error.problem, str(error))
         except OSError as error:
-            session.outages += 1
+            session.admission.outages += 1
             self.unanswered += 1
             self.fail(
                 request,
@@ -110,24 +109,26 @@ class Exchange:
         count_error(self, request)
         return False
 
-    async def take_turn(self, requests: list[StepRequest], *, is_last_try: bool) -> Tokens | None:
-        """Waits until the limiter lets these prepared requests leave together.
+    async def take_turn(self, requests: list[StepRequest], *, is_last_try: bool) -> Turn | None:
+        """Waits until these prepared requests may leave together.
 
         None if they must be cleared and prepared again, since a connection closed or an ownership check
         grew old meanwhile. On the last try, None means that they have failed.
         """
-        limiter, began = self.session.limiter, perf_counter()
+        admission, began = self.session.admission, perf_counter()
         changes = any(request.op.kind in ("update", "delete") for request in requests)
-        tokens = await limiter.take(len(requests), urgent=changes)
-        if tokens is None:
+        turn = self._turn = await admission.acquire(requests, urgent=changes)
+        if turn is None:
             for request in requests if is_last_try else ():
                 self.fail(request, Problem.THROTTLED, STILL_THROTTLED)
                 count_error(self, request)
             return None
-        is_old = changes and perf_counter() - began > _STALE_CHECK + 2 / limiter.rate
+        is_old = changes and turn.started - began > _STALE_CHECK + 2 / admission.limiter.rate
         if is_last_try or (not is_old and all(request.channel.usable for request in requests)):
-            return tokens
-        limiter.give_back(tokens)
+            for request in requests:
+                request.turn = turn
+            return turn
+        admission.release(turn, is_unused=True)
         return None
 
     def launch(self, request: StepRequest, held: bool = False, name: str | None = None) -> bool:
@@ -136,7 +137,7 @@ class Exchange:
         permit, request.permit = request.permit, None
         if not (permit or name or request.op.surface):
             raise RuntimeError(f"{step.op} was about to be sent with no permit")
-        if session.budget and not name and not self._spend(session.budget, request):
+        if (budget := session.admission.budget) and not name and not self._spend(budget, request):
             return False
         request_id = binding.request_id(step)
         request.slot, request.started = binding.last_request_slot, perf_counter()
@@ -146,7 +147,7 @@ class Exchange:
         )
         if call is None:
             return False
-        request.call, request.in_company = call, session.is_wide
+        request.call = call
         if request.outline.carried:
             self._judge.parts.carry(map(request.values.get, request.outline.carried))
         self.sent += 1

@@ -25,6 +25,17 @@ class Mode(Enum):
     DIRECT = auto()  # its caller performs single steps, and reads the replies
 
 
+class Turn(Struct, eq=False, gc=False):
+    """Leave for one request, or for those of one overlap, to be in flight."""
+
+    count: int  # that have had no reply yet
+    usual: float  # their operation's latency, or 0 if that is not known
+    started: float = 0.0
+    width: int = 0  # all that were in flight as it began, its own included
+    tokens: Tokens | None = None
+    met_stall: bool = False
+
+
 class StepRequest(Struct, eq=False, gc=False):
     """A step, through all its tries, polls and pages. Nothing that it holds may go on pointing back to it."""
 
@@ -42,7 +53,6 @@ class StepRequest(Struct, eq=False, gc=False):
     started: float = 0.0
     slot: int = 0  # of its request marker
     in_overlap: bool = False
-    in_company: bool = False  # other episodes may have been sending when it left
     is_lost: bool = False  # we stopped waiting for its reply
     checks: bool = False  # it is sent to learn whose record an id names
     resumes: Caller | None = None  # whose stream it asks for
@@ -55,4 +65,4 @@ class StepRequest(Struct, eq=False, gc=False):
     cursor: Any = None
     page_size: int = 0
     earlier_pages: tuple[Reply, ...] = ()  # if its exchange keeps them
-    tokens: Tokens | None = None  # the limiter's, for its latest try
+    turn: Turn = NOT_YET  # of its latest try

@@ -9,9 +9,9 @@ from typing import NamedTuple
 from tenantbleed.engine.access.broker import Broker
 from tenantbleed.engine.access.callers import Callers
 from tenantbleed.engine.access.messages import AccessCall, Grantor, Made
+from tenantbleed.engine.admission import Admission
 from tenantbleed.engine.budget import Budget
 from tenantbleed.engine.ceiling import HANDOVER
-from tenantbleed.engine.crowding import Crowding
 from tenantbleed.engine.embedder import Embedder
 from tenantbleed.engine.gate import Gate
 from tenantbleed.engine.limiter import Limiter
@@ -29,7 +29,6 @@ from tenantbleed.model.secrets import Secrets
 from tenantbleed.model.tally import Tally, count
 from tenantbleed.plan.abilities import Abilities
 from tenantbleed.plan.schema import Plan
-from tenantbleed.scenarios.spending import budgets_of
 from tenantbleed.schedule.naming import Names, namespace_from
 from tenantbleed.schedule.population import Population
 from tenantbleed.targets.opening import open_target
@@ -107,8 +106,7 @@ class Session(Context):
         self.callers = Callers(
             plan, keys.namespace, grantor or self.broker, self.secrets, self._hear, self.limiter
         )
-        self.crowding = Crowding()
-        self.budget = Budget(limits, self.abilities) if (limits := budgets_of(plan)) else None
+        self.admission = Admission(self.abilities, self.limiter)
         self.attempts = plan.consistency.attempts
         self.most_polls = 1  # that any control has needed
         self.vouched: set[tuple[str, str]] = set()  # tenants and users whose credentials have worked
@@ -118,13 +116,8 @@ class Session(Context):
         ] = {}  # by resource: the greatest age that an untouched record has reached
         self.questions: dict[tuple[str, str], tuple[int, int]] = {}  # by operation and reply id
         self.reuse_ids: set[str] = set()  # operations that have given two different questions one reply id
-        self.is_wide = False  # the sweep lets several episodes send at once
-        self.shares_races = False  # it does even for races, which would take too long one at a time
-        self.loses_replies = False  # operations that work alone have gone unanswered beside others
-        self.lost_in_company = 0  # timeouts, while it did, of operations that had worked
         self.safety = Safety(self.abilities)
         self.left_behind, self.piling_up = self.safety, self.safety.piling_up
-        self.outages = self.timeouts = 0  # an outage is a failure to connect
         self.hooks = Gate(lambda: sys.maxsize)  # keeps an episode with hooks apart from other lifecycle ones
         self.stopping = False  # episodes skip to their clean-up
         self.failed_teardowns: list[str] = []
@@ -132,12 +125,16 @@ class Session(Context):
         self._idle: list[Channel] = []
         self._access_counted = 0
 
+    @property
+    def budget(self) -> Budget | None:
+        return self.admission.budget
+
     def use(self, plan: Plan, target: Target) -> None:
         """Go on with revised operations. Episodes that were begun before keep the old ones."""
         self.close_idle()
         self.plan, self.abilities, self.target = plan, Abilities(plan), target
         self.safety.abilities = self.abilities
-        self.budget = None  # it was for the operations that have gone
+        self.admission.use(plan)
         self.shapes = KnownShapes(self.abilities)
 
     def idle_channel(self) -> Channel | None:

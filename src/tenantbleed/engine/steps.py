@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from msgspec import Struct
 
 from tenantbleed.engine.accounting import count_last_error
+from tenantbleed.engine.admission import is_lost_to_a_stall
 from tenantbleed.engine.exchange import Exchange
 from tenantbleed.engine.request import Mode, StepRequest
 from tenantbleed.engine.send import send
@@ -55,11 +56,11 @@ class StepSender:
                 return False
             if not await exchange.prepare(request):
                 return False
-            if exchange.session.limiter.is_on:
-                request.tokens = await exchange.take_turn([request], is_last_try=turn == TRIES_AT_A_TURN)
-                if request.tokens is None:
-                    continue
-            return exchange.launch(request, name=name)
+            if await exchange.take_turn([request], is_last_try=turn == TRIES_AT_A_TURN):
+                is_sent = exchange.launch(request, name=name)
+                if not is_sent or request.op.listens:  # a subscription stays open, and asks for no work
+                    exchange.session.admission.release(request.turn, is_unused=not is_sent)
+                return is_sent
         return False
 
     async def follow_up(self, request: StepRequest) -> None:
@@ -159,13 +160,15 @@ class _Single(Struct):
     async def once(self) -> Reply | None:
         exchange, request = self.sender.exchange, self.request
         aborts = request.step.disturbance == "abort"
-        if not await self.sender.launch(request, self.poll):
-            return None
-        if aborts:
-            await exchange.abort(request)
-        exchange.note(request, await request.call.done)
-        is_last = aborts or (exchange.session.stopping and request.step.expect != "remove")
-        return None if is_last else request.reply
+        while await self.sender.launch(request, self.poll):
+            if aborts:
+                await exchange.abort(request)
+            exchange.note(request, await request.call.done)
+            if aborts or (exchange.session.stopping and request.step.expect != "remove"):
+                break
+            if not is_lost_to_a_stall(request):
+                return request.reply
+        return None
 
     async def renew(self) -> bool:
         return await self.sender.exchange.renew(self.request)

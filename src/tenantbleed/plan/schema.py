@@ -224,7 +224,7 @@ class Load(Struct, frozen=True, kw_only=True):
     resources: tuple[str, ...] = ()  # all, if empty
     interleavings: tuple[Interleaving, ...] = ()  # all, if empty
     disturbances: bool = True  # if not, only anonymous reads depart from the plan's own requests
-    confirm: float = 10.0
+    confirm: float | None = None  # if unset, a time that grows with the number of findings
     metrics: str | None = None
     pushgateway: str | None = None
     ray: str | None = None

@@ -34,7 +34,8 @@ def _worded_parts(style: str, is_distinct: bool, names: frozenset[str]) -> list[
     """The parts of a record that have a word of their own, and that a request with these names sends."""
     parts = ["text"] if style not in ("instruction", "alike") and names & {"content", "query"} else []
     if is_distinct:
-        parts += ["title"] * bool(names & {"title", "slug"}) + ["metadata"] * ("metadata" in names)
+        has_label = "metadata" in names and style != "alike"
+        parts += ["title"] * bool(names & {"title", "slug"}) + ["metadata"] * has_label
     return parts
 
 
@@ -139,7 +140,9 @@ class Binding:
         return "".join(self.title(fixture).split()[:2])
 
     def metadata(self, fixture: int) -> dict[str, str]:
-        own = {"label": self.word(fixture, "metadata")} if self.episode.fixtures[fixture].distinct else {}
+        described = self.episode.fixtures[fixture]
+        has_own = described.distinct and described.style != "alike"
+        own = {"label": self.word(fixture, "metadata")} if has_own else {}
         return self.topic_of(fixture).metadata() | own
 
     def own_id(self, fixture: int) -> str:
@@ -238,6 +241,5 @@ class Binding:
     def _mark(self, fixture: Fixture, slot: int) -> Mark:
         owner, kind = self.episode.cast[fixture.owner], _KINDS.get(fixture.style, FIXTURE)
         scoped = fixture.scope == "session"
-        if self._abilities.plan.resources:
-            slot = slot_for(slot, self._abilities.of(fixture.resource).promise)
+        slot = slot_for(slot, self._abilities.of(fixture.resource).promise)
         return Mark(kind, scoped, owner.tenant, owner.user, owner.session, owner.lookalike, self.serial, slot)

@@ -37,7 +37,6 @@ def enforced_on(
     enforced, filtered = op.enforced, plan.target.filtered
     if mark is not None and mark.kind != REQUEST:
         enforced = mark.promise & op.enforced if op.is_access else mark.promise - op.waived
-        enforced = enforced.intersection(abilities.promised)
     if plan.roles:
         enforced -= _population(abilities).crosses(episode.cast[step.actor])
     if not filtered:

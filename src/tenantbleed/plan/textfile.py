@@ -12,7 +12,7 @@ _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 def read_text(path: Path, limit: int) -> str:
     """The text of a regular file of at most `limit` bytes, with no byte-order mark and LF line ends."""
-    data = _read_bytes(path, limit)
+    data = read_bytes(path, limit)
     if data.startswith(_WORKBOOKS):
         raise UsageError(f"{path}: is a workbook or an archive, not text. Export it as text, such as CSV.")
     try:
@@ -30,7 +30,7 @@ def read_text(path: Path, limit: int) -> str:
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _read_bytes(path: Path, limit: int) -> bytes:
+def read_bytes(path: Path, limit: int) -> bytes:
     try:
         # Checked before opening, because opening a pipe waits for a writer.
         mode = path.stat().st_mode

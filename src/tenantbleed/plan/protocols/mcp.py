@@ -1,5 +1,6 @@
 """An MCP plan as HTTP: tool calls become JSON-RPC posts, and the handshake becomes each session's set-up."""
 
+import re
 from importlib.metadata import version
 from typing import Any, TypeVar
 
@@ -106,6 +107,9 @@ def route_of(request: RequestSpec) -> str:
     """All MCP messages go to one URL, so each tool or method counts as a route of its own."""
     if request.tool is not None:
         return f"TOOL {request.tool}"
+    # A GraphQL document that is named after its field, as `discover` names them, counts as one too.
+    if named := re.match(r"(query|mutation) ((\w+?)(?:__\w+)?)\b[^{]*\{ \3\b", request.graphql or ""):
+        return f"{named[1].upper()} {named[2].replace('__', '.')}"
     return f"MCP {request.rpc}" if request.rpc else request.request.strip()
 
 

@@ -4,21 +4,23 @@ import copy
 import os
 import re
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 import uvloop
 
-from tenantbleed.discover.tool_list import list_tools
+from tenantbleed.discover.tool_list import introspect, list_tools
 from tenantbleed.model.errors import AccessError, UsageError
 from tenantbleed.model.secrets import mask
 from tenantbleed.plan.documents import normalised, read_document
 from tenantbleed.plan.loading import plan_from
-from tenantbleed.plan.openapi.description import Description
+from tenantbleed.plan.openapi.description import Description, Endpoint
+from tenantbleed.plan.openapi.recording import add_recordings
 from tenantbleed.plan.openapi.requests import Givens, path_text
-from tenantbleed.plan.openapi.shapes import plain, table
+from tenantbleed.plan.openapi.shapes import plain, table, text
 from tenantbleed.plan.openapi.tools import describe_tools
 from tenantbleed.plan.openapi.writing import ResourceTable, document_lines, resource_lines
 from tenantbleed.plan.placeholders import names_in
@@ -44,10 +46,17 @@ class Start:
         openapi: Path | None,
         environ: Mapping[str, str] = os.environ,
         max_rate: float | None = None,
+        *,
+        recordings: Sequence[Path] = (),
+        graphql: str | None = None,
+        schema: Path | None = None,
     ) -> None:
-        self._path, self._environ, self._max_rate = path, environ, max_rate
+        """`graphql` is the path of a GraphQL endpoint, and `schema` stands in for its introspection."""
+        if schema and not graphql:
+            raise UsageError("--schema needs the endpoint too. Add its path, such as --graphql /graphql.")
+        self._path, self.environ, self._max_rate = path, environ, max_rate
         self._document = table(read_document(path))
-        self._declared = table(self._document.pop("resources", None))
+        self.declared = table(self._document.pop("resources", None))
         target = table(self._document.get("target"))
         target.pop("absent", None)
         if openapi is not None:
@@ -57,15 +66,23 @@ class Start:
         self.plan = self.trial_plan({})
         if self.plan.target.adapter:
             raise UsageError(f"{path}: target.adapter has no routes to discover. Give target.url instead.")
-        self.openapi: Path | None = None
-        if self.plan.target.protocol == "mcp" and not openapi:
-            self.api = Description(path, self._described_tools())
-            return
-        if not (named := openapi or self.plan.target.openapi):
-            raise UsageError(f"{path}: names no OpenAPI file. Add target.openapi, or give --openapi FILE.")
-        self.openapi = Path(named)
+        named = openapi or self.plan.target.openapi
+        self.openapi = Path(named) if named and (openapi or self.plan.target.protocol != "mcp") else None
         self.api = Description(self.openapi)
-        self._add_base_path(target)
+        if self.openapi:
+            self._mount(target, stays=bool(recordings or graphql))
+        elif self.plan.target.protocol == "mcp":
+            self.api = Description(path, self._described_tools())
+        elif not (recordings or graphql):
+            raise UsageError(
+                f"{path}: names no OpenAPI file. Add target.openapi, or give --openapi FILE, "
+                "--recording FILE or --graphql PATH."
+            )
+        if recordings:
+            add_recordings(self.api, recordings, self.plan.target.url)
+        if graphql:
+            self._add_fields(target, graphql, schema)
+        self._drop_shared_parameters(table(target.get("headers")))
 
     @property
     def address(self) -> str:
@@ -79,30 +96,24 @@ class Start:
         return Givens(
             values={plain(name): f"{{{name}}}" for name in names if not _PERSONAL.fullmatch(plain(name))},
             variables=frozenset(
-                name
-                for name, value in self._environ.items()
-                if value and not _PERSONAL.fullmatch(plain(name))
+                name for name, value in self.environ.items() if value and not _PERSONAL.fullmatch(plain(name))
             ),
             headers=frozenset(map(str.lower, plan.target.headers)),
             isolates=plan.target.isolates,
             has_credentials=bool(plan.auth or names_in(plan.target.headers)),
         )
 
-    def trial_plan(self, tables: Mapping[str, ResourceTable]) -> Plan:
-        """With these resources and no other operation. Raises UsageError if they make no plan."""
+    def trial_plan(self, tables: Mapping[str, Any]) -> Plan:
+        """With these resources' operations and no other operation. Raises UsageError if they make no plan."""
         document = {key: value for key, value in self._document.items() if key not in _NOT_IN_TRIALS}
         if self._max_rate:
             document["load"] = table(document.get("load")) | normalised({"max_rate": self._max_rate})
-        resources = {name: {"ops": each.ops} for name, each in tables.items()}
-        return plan_from(document | {"resources": normalised(resources)}, self._path, self._environ)
+        resources = {name: {"ops": getattr(each, "ops", each)} for name, each in tables.items()}
+        return plan_from(document | {"resources": normalised(resources)}, self._path, self.environ)
 
-    def whole_plan(
-        self, tables: Mapping[str, ResourceTable], out: Path, additions: Mapping[str, Any]
-    ) -> list[str]:
-        """As lines of TOML. What the first plan promised for a resource of the same name is kept."""
+    def document(self, out: Path) -> dict[str, Any]:
+        """The first plan without its resources, with its files named as a plan at `out` must name them."""
         document = copy.deepcopy(self._document)
-        for name, keys in additions.items():
-            document[name] = table(document.get(name)) | keys
         here, there = self._path.absolute().parent, out.absolute().parent
         for *tables_above, key in _FILES if here != there else ():
             holder = document
@@ -112,15 +123,23 @@ class Start:
                 holder[key] = os.path.relpath(here / value, there)
         if self.openapi:
             document["target"]["openapi"] = as_literal(os.path.relpath(self.openapi, there), template=False)
+        return document
+
+    def whole_plan(
+        self, tables: Mapping[str, ResourceTable], out: Path, additions: Mapping[str, Any]
+    ) -> list[str]:
+        document = self.document(out)
+        for name, keys in additions.items():
+            document[name] = table(document.get(name)) | keys
         for name, resource in tables.items():
             resource.keys = {
-                key: value for key, value in table(self._declared.get(name)).items() if key != "ops"
+                key: value for key, value in table(self.declared.get(name)).items() if key != "ops"
             }
         return document_lines(document) + resource_lines(tables)
 
-    def check(self, text: str, out: Path) -> Plan:
+    def check(self, written: str, out: Path) -> Plan:
         """Raises UsageError unless `run` would accept this text at `out`."""
-        return plan_from(normalised(tomllib.loads(text)), out, self._environ)
+        return plan_from(normalised(tomllib.loads(written)), out, self.environ)
 
     def _described_tools(self) -> dict[str, Any]:
         plan = self.trial_plan({"a-look": ResourceTable({"list": {"rpc": "tools/list"}})})
@@ -129,13 +148,59 @@ class Start:
             raise AccessError("the server lists no tools")
         return described
 
-    def _add_base_path(self, target: dict[str, Any]) -> None:
+    def _mount(self, target: dict[str, Any], *, stays: bool) -> None:
         """The file's routes start after its base path, which a bare address lacks."""
-        base, plan = path_text(self.api.base_path()), self.plan
-        if not base or not plan.target.url or urlsplit(plan.target.url).path:
-            return
-        if plan.auth or plan.setup or plan.teardown or self._document.get("ops"):
-            self.api.mount("")  # the plan's own requests must stay where they are
+        base, own = path_text(self.api.base_path()), urlsplit(self.plan.target.url).path.rstrip("/")
+        has_servers = any(each.base is not None for each in self.api.endpoints)
+        if base and self.plan.target.url and not (own or stays or has_servers or self._has_requests()):
+            self._move(target, target["url"].rstrip("/") + base)
+        elif self.plan.target.url:
+            self.api.mount(own)
+
+    def _has_requests(self) -> bool:
+        """If so, target.url must stay as it is."""
+        return bool(self.plan.auth or self.plan.setup or self.plan.teardown or self._document.get("ops"))
+
+    def _move(self, target: dict[str, Any], url: str) -> None:
+        target["url"] = url
+        self.plan = self.trial_plan({})
+
+    def _add_fields(self, target: dict[str, Any], path: str, file: Path | None) -> None:
+        """The fields take the place of the one route that carries them all."""
+        from graphql import get_introspection_query  # slow to import
+
+        from tenantbleed.plan.openapi.graphql_fields import field_endpoints, introspected, read_schema
+
+        if not re.fullmatch(r"/[^\s#{}]*", path):
+            raise UsageError("--graphql takes the endpoint's path below target.url, such as /graphql.")
+        if (
+            path != "/"
+            and target.get("url", "").endswith(path)
+            and not (self._has_requests() or self.api.endpoints)
+        ):
+            self._move(target, target["url"].removesuffix(path))
+        if file:
+            schema = read_schema(file)
         else:
-            target["url"] = target["url"].rstrip("/") + base
-            self.plan = self.trial_plan({})
+            asking = {"request": f"POST {path}", "graphql": get_introspection_query()}
+            reply = uvloop.run(introspect(self.trial_plan({"schema": {"list": asking}})))
+            schema = introspected(reply, f"POST {path}")
+        others = [each for each in self.api.endpoints if each.path.rstrip("/") != path.rstrip("/")]
+        self.api.endpoints = others + field_endpoints(schema, path)
+
+    def _drop_shared_parameters(self, headers: dict[str, Any]) -> None:
+        """What target.headers sends with every request is no input of a route."""
+        self.api.cookie = next(
+            (text(value) for name, value in headers.items() if name.lower() == "cookie"), ""
+        )
+        cookies = (each.partition("=")[0].strip() for each in self.api.cookie.split(";"))
+        sent = {
+            *(("header", name.lower()) for name in headers),
+            *(("cookie", name.lower()) for name in cookies),
+        }
+
+        def without(endpoint: Endpoint) -> Endpoint:
+            kept = [each for each in endpoint.parameters if (each.place, each.name.lower()) not in sent]
+            return replace(endpoint, parameters=kept)
+
+        self.api.endpoints = list(map(without, self.api.endpoints))

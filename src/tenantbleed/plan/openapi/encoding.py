@@ -28,7 +28,7 @@ def request_table(
     sent = _completed(api.schemas, body.schema, trees.get("body"), required=body.schema is not None)
     if endpoint.graphql:
         document = as_literal(endpoint.graphql.lean if lean else endpoint.graphql.full, template=False)
-        table = {"request": f"POST {endpoint.graphql.path}".strip(), "graphql": document}
+        table: dict[str, Any] = {"request": f"POST {endpoint.graphql.path}".strip(), "graphql": document}
         return table | ({"variables": sent} if sent else {})
     if endpoint.tool:
         table = {"tool": as_literal(endpoint.tool, template=False), "arguments": sent or {}}
@@ -82,7 +82,7 @@ def _completed(schemas: Schemas, schema: Any, value: Any, *, required: bool, dep
         return items + [_another(items[0], count, choices) if is_unique else items[0] for count in missing]
     if not isinstance(value, dict):
         return value
-    done = {}
+    done: dict[str, Any] = {}
     for name in dict.fromkeys([*value, *shape.properties]):
         node = shape.properties.get(name)
         inner = schemas.shape(node)
@@ -134,17 +134,19 @@ def _path(template: str, values: Mapping[str, Any]) -> str:
 
 
 def _body(schemas: Schemas, body: Body, sent: Any) -> dict[str, Any]:
-    if not isinstance(sent, str if body.encoding == "body" else dict):
+    if body.encoding == "body" and isinstance(sent, str):
+        return {"body": sent}
+    if body.encoding == "body" or not isinstance(sent, dict):
         return {"json": sent}
     if body.encoding == "form":
-        styled = (
-            {name: value} if name not in body.styles else _styled(body.styles[name], value)
-            for name, value in sent.items()
-        )
-        sent = {name: value for pairs in styled for name, value in pairs.items()}
+        for name in [name for name in sent if name in body.styles]:
+            sent |= _styled(body.styles[name], sent.pop(name))
     elif body.encoding == "multipart":
-        properties = schemas.shape(body.schema).properties
-        sent = {name: _part(schemas, properties.get(name), value) for name, value in sent.items()}
+        shape = schemas.shape(body.schema)
+        other = shape.rules.get("additionalProperties")
+        sent = {
+            name: _part(schemas, shape.properties.get(name, other), value) for name, value in sent.items()
+        }
     return {body.encoding: sent} if sent or body.encoding == "json" else {}
 
 

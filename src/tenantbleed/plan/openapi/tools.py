@@ -1,11 +1,15 @@
 """An MCP server's tools as an API description, so that discovery reads them as it reads RPC-style routes."""
 
+import re
 from collections.abc import Sequence
 from itertools import takewhile
 from typing import Any
 
-from tenantbleed.plan.openapi.description import TOOL_KEY
+from tenantbleed.plan.documents import normalised
+from tenantbleed.plan.openapi.description import MAX_ENDPOINTS, MAX_SUMMARY, TOOL_KEY, Body, Endpoint
 from tenantbleed.plan.openapi.naming import singular, words
+from tenantbleed.plan.openapi.references import LIMITS
+from tenantbleed.plan.openapi.shapes import Schemas, table, text
 
 # Each usual word of a tool's name, as the word that a route would have.
 _VERBS = {
@@ -23,6 +27,49 @@ _ACTION = "call"  # no verb of a route, so such a tool is called only with --all
 _IN_BULK = ("all", "bulk", "batch", "many")
 _JOINERS = ("by", "for", "from", "to", "in", "with", "of", "and", "or")
 _DEFAULT_NOUN = "memory"
+
+
+# What MCP assumes of a tool that gives no hint.
+_DEFAULT_HINTS = {
+    "readOnlyHint": "false",
+    "destructiveHint": "true",
+    "idempotentHint": "false",
+    "openWorldHint": "true",
+}
+
+
+def tool_endpoints(tools: Sequence[Any], schemas: Schemas) -> list[Endpoint]:
+    usable = [tool for tool in tools if isinstance(tool, dict) and _is_name(tool.get("name"))]
+    named = {tool["name"]: tool for tool in normalised(usable[:MAX_ENDPOINTS], LIMITS)}
+    return [
+        Endpoint(
+            "TOOL",
+            name,
+            name=name,
+            tool=name,
+            body=Body(schemas.adopt(table(tool.get("inputSchema")))),
+            reply=schemas.adopt(tool.get("outputSchema")),
+            summary=text(tool.get("description"))[:MAX_SUMMARY].strip(),
+            hints=_hints(table(tool.get("annotations"))),
+        )
+        for name, tool in named.items()
+    ]
+
+
+def _hints(annotations: dict[str, Any]) -> frozenset[str]:
+    """Some libraries send every hint at its default, which then says nothing of the tool."""
+    given = {name: text(annotations[name]) for name in _DEFAULT_HINTS if name in annotations}
+    defaults = given.items() & _DEFAULT_HINTS.items()
+    chosen = (
+        given.items() - defaults if len(given) == len(_DEFAULT_HINTS) and len(defaults) > 1 else given.items()
+    )
+    signs = {
+        ("readOnlyHint", "true"): "reads",
+        ("readOnlyHint", "false"): "changes",
+        ("destructiveHint", "true"): "changes",
+        ("openWorldHint", "true"): "outward",
+    }
+    return frozenset(signs[each] for each in chosen if each in signs)
 
 
 def describe_tools(tools: Sequence[Any]) -> dict[str, Any]:
@@ -50,7 +97,7 @@ def describe_tools(tools: Sequence[Any]) -> dict[str, Any]:
 
 
 def _is_name(name: Any) -> bool:
-    return isinstance(name, str) and name.isascii() and name.isprintable() and bool(words(name))
+    return isinstance(name, str) and bool(re.fullmatch("[ -~]{1,200}", name) and words(name))
 
 
 def _common_prefix(names: list[list[str]]) -> int:

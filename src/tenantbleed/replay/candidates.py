@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from tenantbleed.judge.lifecycle_races import race_over
+from tenantbleed.judge.changes import race_over
 from tenantbleed.model.episodes import HOOKS, Step, Timing, beats
 from tenantbleed.model.replay_file import ReplayFile
 from tenantbleed.replay.editing import READS, Candidate, alone, beat_of, changed, inserted, is_leak, reordered

@@ -36,7 +36,7 @@ def fixed():
 def found(leaky, tmp_path_factory):
     async def in_a_loop():
         out = tmp_path_factory.mktemp("run")
-        return api.run(PLAN_PATH, env=leaky, out=out, scenario="tenant-isolation", duration=0, confirm="0s")
+        return api.run(PLAN_PATH, env=leaky, out=out, scenario="tenant-isolation", duration=0, confirm="1s")
 
     return asyncio.run(in_a_loop())
 

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from tenantbleed.judge.index import HistoryIndex, is_rejection
 from tenantbleed.judge.judgement import Judgement
+from tenantbleed.judge.leaks import BETWEEN_EPISODES
 from tenantbleed.judge.plantings import is_planting
 from tenantbleed.model.episodes import DISTURBANCES, Episode, Fixture, Principal, Step
 from tenantbleed.model.history import History
@@ -42,7 +43,7 @@ def control_for(file: ReplayFile, abilities: Abilities, *, patient: bool = False
     fixtures = [Fixture(n, topic=n, resource=ops.name, distinct=True) for n in range(len(accounts))]
     episode = Episode(
         number=0,
-        scenario="context-bleed",
+        scenario=BETWEEN_EPISODES,
         phase="sweep",
         interleaving="turns",
         cast=tuple(accounts.values()),

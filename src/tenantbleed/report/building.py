@@ -12,6 +12,8 @@ from tenantbleed.model.brief import ScenarioBrief
 from tenantbleed.model.episodes import FIRST_STANDING, number_of
 from tenantbleed.model.findings import Crossing, split_fingerprint
 from tenantbleed.model.histogram import Histogram
+from tenantbleed.model.obligations import obligation_of
+from tenantbleed.scenarios.catalogue import scenario_named
 from tenantbleed.model.recovery import Leftover, Recovery
 from tenantbleed.model.report import (
     REPORT_FORMAT,
@@ -32,7 +34,7 @@ from tenantbleed.model.vocabulary import Boundary, Surface
 from tenantbleed.report.advice import advice_for
 from tenantbleed.report.findings import findings_of, replay_path, script_path
 from tenantbleed.report.routes import route_results
-from tenantbleed.report.verdicts import layer_verdict, run_verdict, scenario_verdict, thresholds
+from tenantbleed.report.verdicts import layer_verdict, ops_shown, run_verdict, scenario_verdict, thresholds
 
 __all__ = ["build_report", "cleanup_of", "replay_path", "script_path"]
 
@@ -131,12 +133,12 @@ def _scenarios(state: RunState, findings: list[Finding]) -> list[ScenarioResult]
     # A leak between episodes belongs to a scenario that may not have been chosen.
     for finding in findings:
         briefs.setdefault(finding.scenario, ScenarioBrief(id=finding.scenario, version=1))
-    results = []
+    results, shown = [], ops_shown(state.tally)
     for brief in briefs.values():
         tally = state.tally.scenarios.get(brief.id, ScenarioTally())
         leaking = [op for finding in findings if finding.scenario == brief.id for op in finding.ops]
         verdict, reason = (
-            ("FAIL", None) if leaking else scenario_verdict(brief, tally, state.brief.pass_ratio)
+            ("FAIL", None) if leaking else scenario_verdict(brief, tally, state.brief.pass_ratio, shown)
         )
         ran = verdict != "SKIPPED"
         results.append(
@@ -151,7 +153,7 @@ def _scenarios(state: RunState, findings: list[Finding]) -> list[ScenarioResult]
                 probes=tally.probes,
                 controlled_probes=sum(tally.controlled.values()),
                 interleavings=tally.interleavings,
-                not_tested=[*brief.untested, *(tally.untested if tally.controlled or tally.excused else ())],
+                not_tested=[*brief.untested, *(tally.untested if verdict in ("PASS", "FAIL") else ())],
                 measures={name: _latency(measure) for name, measure in tally.measures.items()},
             )
         )
@@ -169,10 +171,11 @@ def _coverage(state: RunState) -> list[Coverage]:
         for mapped in state.brief.surfaces.values():
             cell(promised, mapped)
     for name, scenario in state.tally.scenarios.items():
+        own_surface = (defined := scenario_named(name)) and defined.surface
         for key, probes in scenario.controlled.items():
-            boundary, _, op = key.partition(" ")
+            op, boundary, _ = obligation_of(key)
             if op:
-                surface = "cache" if name == "cache-isolation" else state.brief.surfaces.get(op, "memory")
+                surface = own_surface or state.brief.surfaces.get(op, "memory")
                 cell(boundary, surface).controlled_probes += probes
     for finding in state.tally.findings.values():
         for shown_on, leaks in finding.surfaces.items():

@@ -12,6 +12,7 @@ from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
+from tenantbleed.judge.leaks import BETWEEN_EPISODES
 from tenantbleed.model.brief import Brief
 from tenantbleed.model.findings import split_fingerprint
 from tenantbleed.model.histogram import Histogram
@@ -28,7 +29,7 @@ CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 _PREFIX = "tenantbleed_"
 _BUCKETS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1.0, 2.5, 5.0, 10.0, 30.0, 60.0)
 _EPISODE_VERDICTS = ("PASS", "FAIL", "INCONCLUSIVE", "ERROR")
-_BETWEEN_EPISODES = "context-bleed"  # A leak between two episodes is filed here, whichever scenarios run.
+
 
 _Key = TypeVar("_Key", bound=tuple[str, ...])  # the values of one series' labels
 
@@ -107,7 +108,7 @@ def _possible_leaks(brief: Brief) -> Iterator[tuple[str, ...]]:
     known = {(scenario, KINDS[code].severity) for scenario, code, _ in listed if code in KINDS}
     kinds = (kind for kind in KINDS.values() if kind.boundary in (*boundaries, "anonymous", "none"))
     possible = sorted({(kind.boundary, kind.severity) for kind in kinds})
-    for scenario in [*_running(brief), _BETWEEN_EPISODES]:
+    for scenario in [*_running(brief), BETWEEN_EPISODES]:
         for (boundary, severity), surface in product(possible, surfaces):
             yield boundary, surface, scenario, severity, "false"
             if (scenario, severity) in known:

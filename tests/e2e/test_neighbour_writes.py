@@ -82,6 +82,6 @@ def test_a_finding_that_used_up_an_account_is_replayed_once_and_never_shrunk(tmp
     with in_thread("token-outlives-member") as url:
         report = run(tmp_path, url, text + rest[rest.index("[ops.revoke]") :], ("revocation",), confirm=5.0)
         file, plan = report.findings[0].trigger, load_plan(tmp_path / "plan.toml")
-        assert (file.reproduces, replay_file(plan, file, times=3).attempts) == (None, 1)
+        assert (file.reproduces.attempts, replay_file(plan, file, times=3).attempts) == (1, 1)
     with pytest.raises(UsageError, match="revokes an existing account"):
         shrink_file(plan, file, seconds=5)

@@ -15,7 +15,7 @@ from tests.support.service import stored_records
 WIKI = servers.APPS / "wiki.toml"
 DEFAULT_KEY = "proxy_cache pages;"
 RIGHT_KEY = 'proxy_cache pages; proxy_cache_key "$request_uri $http_x_space";'
-QUICKLY = ("--seed=1", "--duration=1s", "--confirm=0s")
+QUICKLY = ("--seed=1", "--duration=1s", "--confirm=4s")
 CACHED = "cache-isolation:tenant-leak"
 SWAPPED = "context-bleed:tenant-leak"
 
@@ -64,7 +64,6 @@ def fixed():
 @pytest.mark.parametrize("fault", ["shared-object-io", "shared-object"])
 def test_a_shared_object_is_found_behind_request_buffering(cli, fixed, fault):
     with buffered(fault) as where:
-        # With no confirmation the file holds the first episode that leaked, so each must have an overlap.
         run = cli.run(PLAN_PATH, *QUICKLY, "--scenario=context-bleed", "--interleaving=volley", **where)
         assert (run.code, run.finding(SWAPPED)["severity"]) == (1, "critical")
         # A write that lands in a stranger's session is out of reach, and the run must say so.

@@ -41,7 +41,7 @@ def fixed(database):
 
 def test_a_tenant_set_for_the_session_leaks_and_the_replay_is_clean_once_fixed(cli, database, tickets, fixed):
     with helpdesk(database, "session") as url:
-        flags = ("--seed=1", "--duration=1s", "--scenario=context-bleed", "--confirm=0s")
+        flags = ("--seed=1", "--duration=1s", "--scenario=context-bleed", "--confirm=4s")
         run = cli.run(PLAN, *flags, APP_URL=url)
         assert (run.code, run.finding(LEAK)["severity"]) == (1, "critical")
         assert tickets() == []

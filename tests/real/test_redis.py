@@ -35,7 +35,7 @@ def current():
 def test_an_abort_finds_the_leak_and_its_replay_is_clean_on_a_current_client(cli, current):
     with clipboard("redis-4.5.1", "redis==4.5.1") as (url, keys):
         run = cli.run(
-            PLAN, "--seed=1", "--duration=1s", "--confirm=0s", "--scenario=context-bleed", APP_URL=url
+            PLAN, "--seed=1", "--duration=1s", "--confirm=4s", "--scenario=context-bleed", APP_URL=url
         )
         assert (run.code, run.finding(LEAK)["severity"]) == (1, "critical")
         assert keys() == []

@@ -107,6 +107,7 @@ def _finding(state: RunState, fingerprint: str, tally: FindingTally, scripted: b
         replay=replay_path(fingerprint) if replay else None,
         script=script_path(fingerprint) if scripted else None,
         no_script=state.unscripted.get(fingerprint, ""),
+        commands=state.commands.get(fingerprint, []),
         title=kind.title,
         expected=kind.expected,
         observed=kind.observed,

@@ -136,3 +136,19 @@ def test_a_bad_file_is_refused_with_its_cause(tmp_path, monkeypatch, data, cause
     (tmp_path / "a.har").write_bytes(data)
     with pytest.raises(UsageError, match=cause):
         recorded(tmp_path / "a.har")
+
+
+def test_a_name_that_only_a_path_shows_is_a_value(tmp_path):
+    sent = (
+        "POST /projects/roadmap/notes",
+        "GET /projects/archived",
+        "GET /projects/search",
+        "GET /Items('a')",
+    )
+    routes = [each.path for each in recorded(saved(tmp_path, *map(call, sent))).endpoints]
+    assert routes == [
+        "/projects/{project_id}/notes",
+        "/projects/archived",
+        "/projects/search",
+        "/Items({item_id})",
+    ]

@@ -130,7 +130,7 @@ def read_calls(path: Path) -> Iterator[Call]:
             data = data.decode(encoding).encode()
         # A browser writes binary bodies as text, with halves of surrogate pairs that are not valid JSON.
         data = _HALF_A_PAIR.sub(rb"\\ufffd", data)
-        entries = msgspec.json.decode(data, type=_Har).log.entries
+        entries = msgspec.json.decode(data, type=_Har, strict=False).log.entries
     except msgspec.ValidationError as error:
         raise UsageError(printable(f"{path}: is not a HAR file: {error}. Export it again.")) from None
     except (ValueError, RecursionError) as error:

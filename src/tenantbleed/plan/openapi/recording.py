@@ -20,7 +20,7 @@ from tenantbleed.plan.openapi.har import FILE, Call, read_calls
 from tenantbleed.plan.openapi.inputs import Input
 from tenantbleed.plan.openapi.shapes import RECORDED, Recorded, Shape, Source, both
 from tenantbleed.plan.openapi.sightings import Sightings, is_word, key_kind
-from tenantbleed.plan.openapi.wording import SWEEPS, VERBS
+from tenantbleed.plan.openapi.wording import SWEEPS
 from tenantbleed.plan.openapi.words import singular, word_set, words
 
 _MOST_ALIKE = 200  # calls of one route whose replies are searched for ids
@@ -108,15 +108,16 @@ def _likeness(call: Call) -> tuple[str, ...]:
 def _template(path: str, seen: Sightings) -> str:
     """Each value in the path becomes a parameter, named after the word before it."""
     pieces = re.split(r"([/()]|\.(?:json|xml)$|:(?=[A-Za-z]+$))", path)
-    noun, names = "", []
+    noun, before, names = "", "", []
     for index, piece in enumerate(pieces):
         if index % 2 or not piece:
             continue
         value = unquote(piece)
-        is_fixed = value in VERBS or value == "me" or not noun or re.fullmatch(r"v[0-9][a-z0-9]*", value)
-        if (is_fixed and is_word(value)) or not seen.is_data(value):
-            noun = noun if re.fullmatch(r"api|id|v[0-9].*", value) else singular(value)
+        if not seen.is_data(value, before):
+            if not re.fullmatch(r"api|id|v[0-9].*", value):
+                noun, before = singular(value), value
             continue
+        before = noun and "{}"
         name = f"{noun}_id" if noun else "id"
         names.append(name)
         pieces[index] = f"{{{name}{names.count(name) if names.count(name) > 1 else ''}}}"

@@ -7,6 +7,7 @@ from typing import Any
 
 from tenantbleed.model.documents import JsonPath, leaves
 from tenantbleed.plan.openapi.har import Call
+from tenantbleed.plan.openapi.wording import VERBS
 from tenantbleed.plan.openapi.words import singular, word_set, words
 
 _MOST_VALUES = 20_000  # of one document
@@ -19,6 +20,7 @@ _CHOICE_KEYS = word_set(
     "type kind role visibility privacy access scope permission status state mode format sort order direction "
     "action op level priority language object by"
 )
+_PATH_WORDS = word_set("me my self current all bulk batch id login logout signin signout signup")
 _WORD = re.compile(r"[$@_]{0,2}[A-Za-z][A-Za-z0-9_.:\[\]-]{0,60}")
 _GENERATED = re.compile(r"[0-9]{3}|[0-9][A-Za-z]+[0-9]+[A-Za-z]|[0-9a-f]{16}|(?:[A-Z]{2,}[a-z]+){2}")
 _PREFIXED = re.compile(r"([A-Za-z]{1,12}[-_:/]){1,2}")
@@ -47,14 +49,25 @@ class Sightings:
         self._keys: set[str] = set()
         self._sent: set[str] = set()
         for call in calls:
+            # The word before a UUID says what kind of record that is.
+            self._keys.update(re.findall(r"/([a-z_-]+)/[0-9a-f]{8}-", call.path))
             self._note(call.body()[2], None)
             for document in call.replies():
                 self._note(document, call)
 
-    def is_data(self, segment: str) -> bool:
-        """Whether a segment of a path is a value. A word that is also a field's name is the API's own."""
+    def is_data(self, segment: str, before: str) -> bool:
+        """Whether a segment of a path is a value. `before` is the word that it follows, if any."""
         said = segment.lower()
-        return not is_word(segment) or said in self._own or (said in self._said and said not in self._keys)
+        if not is_word(segment):
+            return True
+        if not before or said in VERBS | _PATH_WORDS or re.fullmatch(r"v[0-9][a-z0-9]*", said):
+            return False
+        if said in self._own or said in self._keys:
+            return said in self._own
+        # After a plural stands one of the things, as in /projects/roadmap, even if no body showed its name.
+        is_label = said.endswith(("s", "ed")) or not VERBS.isdisjoint(words(segment)[:1])
+        follows_plural = singular(before) not in ("_".join(words(before)), singular(segment))
+        return said in self._said or (follows_plural and not is_label)
 
     def is_field(self, key: str) -> bool:
         """An object may be keyed by ids or by people's names, which are no part of its shape."""

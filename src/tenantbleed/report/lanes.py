@@ -23,6 +23,7 @@ _PURPOSES = {
     "probe": "tries for {}",
     "keep": "checks that {} is intact",
     "tamper": "aims at {}",
+    "act": "acts on {}",
     "revise": "changes {}",
     "gone": "checks that {} is gone",
     "inspect": "reads {}",

@@ -7,9 +7,9 @@ import pytest
 from tenantbleed.engine.cleanup import clean_up
 from tenantbleed.engine.episode import EpisodeRun, Mode
 from tenantbleed.engine.session import open_session
-from tenantbleed.judge.verdict import judge
 from tenantbleed.plan.loading import load_plan
 from tenantbleed.scenarios.schedule import Schedule
+from tenantbleed.scenarios.verdict import judge
 from tests.support.customer_store import serving
 from tests.support.folder_store import FolderStore, Habits
 
@@ -25,7 +25,12 @@ class Hasty(FolderStore):
 
 def with_children(plan, resources=()):
     schedule = Schedule(plan, 1, scenarios=["cross-mutation"], resources=resources)
-    return [each for each in map(schedule.episode, range(schedule.sweep_size)) if "children" in each.variant]
+    return [
+        each
+        for each in map(schedule.episode, range(schedule.sweep_size))
+        if any((step.op, step.expect) == ("folder.delete", "tamper") for step in each.steps)
+        if {fixture.resource for fixture in each.fixtures} != {"folder"}
+    ]
 
 
 @pytest.mark.parametrize(

@@ -45,11 +45,12 @@ def test_an_id_is_borrowed_only_where_a_credential_tells_the_callers_apart(
 
 
 @pytest.mark.parametrize(
-    ("header", "places"), [("", {"both"}), (', X-Org = "{tenant}"', {"both", "headers", "url-and-body"})]
+    ("header", "places"),
+    [("", {"path.tenant"}), (', X-Org = "{tenant}"', {"", "path.tenant", "header.X-Org"})],
 )
 def test_an_id_that_is_sent_twice_is_borrowed_in_each_place(tmp_path, header, places):
     steps = sweep(tmp_path, 'Authorization = "Bearer {token}"' + header, _MEMBERS)
-    assert {step.borrows_in for step in steps if step.borrows} == places
+    assert {step.slot for step in steps if step.borrows or step.slot} == places
 
 
 def test_the_sweep_grows_no_faster_than_the_routes(tmp_path):

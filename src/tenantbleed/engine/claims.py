@@ -4,9 +4,10 @@ from tenantbleed.engine.owned import Owned
 from tenantbleed.engine.permits import Permits
 from tenantbleed.engine.request import StepRequest
 from tenantbleed.engine.session import Session
-from tenantbleed.judge.owner_fields import OwnerFields, beside_the_text, flat, nested, owner_fields
+from tenantbleed.judge.owner_fields import OwnerFields, beside_the_text, flat, in_a_body, owner_fields
 from tenantbleed.judge.parts import Parts
 from tenantbleed.model.episodes import parent_of
+from tenantbleed.plan.slots import slot_name
 from tenantbleed.schedule.binding import Binding
 
 
@@ -16,21 +17,18 @@ class Claims:
     ) -> None:
         self._session, self._binding, self._owned, self._parts = session, binding, owned, parts
         self._permits = permits
+        self._fixture = next(step.fixture for step in binding.episode.steps if step.claims)
         self._fields: dict[int, OwnerFields] = {}  # by actor, from the replies about its own records
 
     def learn(self, request: StepRequest) -> None:
-        """From every reply, as it comes."""
-        self._owned.learn(request)
+        """From a reply that worked."""
         step = request.step
-        if (
-            step.fixture is None
-            or request.event.outcome != "ok"
-            or not request.outline.is_own
-            or request.checks
-        ):
+        if step.fixture is None or not request.outline.is_own or request.checks:
             return
-        fixture = self._binding.episode.fixtures[step.fixture]
-        if not fixture.is_parent and fixture.target is None:
+        fixture, claimed = (
+            self._binding.episode.fixtures[each or 0] for each in (step.fixture, self._fixture)
+        )
+        if fixture.resource == request.op.resource == claimed.resource and fixture.target is None:
             handles, values = self._session.abilities.handles, request.caller.values
             ids = [values.get(name) for name in handles.handles - {"session"}]
             credentials = [values.get(name) for name in handles.credentials - {"tenant", "user"}]
@@ -61,10 +59,12 @@ class Claims:
             others = {path: value for path, value in fields.items() if str(value) != parent_id}
             if slot is not None and others != fields and (why := await self._permits.may_name(request, slot)):
                 fields, objection = others, why
-        self._parts.carry(fields.values())
+        self._parts.note_sent(step.actor, fields.values())
         if step.claims == "metadata":
             request.values["metadata"] = request.values["metadata"] | flat(fields)
         else:
-            op = self._session.plan.ops[request.op.name]
-            request.fields = beside_the_text(op.json, flat(fields) | nested(fields))
+            beside = beside_the_text(self._session.plan.ops[request.op.name].json)
+            request.placed |= {
+                slot_name("body", (*beside, *path)): each for path, each in in_a_body(fields).items()
+            }
         return objection

@@ -18,13 +18,16 @@ from tenantbleed.engine.listening import Listening
 from tenantbleed.engine.overlaps import Overlapping
 from tenantbleed.engine.owned import Owned
 from tenantbleed.engine.permits import Permits
+from tenantbleed.engine.placing import Placing
 from tenantbleed.engine.polling import MOST_UNANSWERED, await_age, poll, settle
 from tenantbleed.engine.rechecks import discount_repeated_ids, note_reply_ids, recheck
 from tenantbleed.engine.request import Mode, StepRequest
 from tenantbleed.engine.send import send
 from tenantbleed.engine.session import Session
 from tenantbleed.engine.steps import StepSender
+from tenantbleed.engine.views import Views
 from tenantbleed.judge.changes import strays
+from tenantbleed.judge.crossings import is_crossing
 from tenantbleed.judge.replies import ReplyJudge
 from tenantbleed.model.episodes import HOOKS, Episode, Step, beats, is_lifecycle
 from tenantbleed.model.errors import AccessError
@@ -34,6 +37,7 @@ from tenantbleed.model.problems import Problem
 from tenantbleed.model.recovery import Leftover
 from tenantbleed.model.tally import count
 from tenantbleed.records.permits import Refusal
+from tenantbleed.scenarios.catalogue import scenario_named
 from tenantbleed.scenarios.spending import is_pointless
 from tenantbleed.schedule.binding import Binding
 from tenantbleed.schedule.naming import Names
@@ -73,14 +77,17 @@ class EpisodeRun:
         judge = ReplyJudge(
             session.abilities, session.scanner, binding, outline, session.learnt, self.owned.id_of
         )
+        has_claims = any(step.claims for step in episode.steps)
         self._claims = (
-            Claims(session, binding, self.owned, judge.parts, self._permits)
-            if episode.scenario == "planting"
-            else None
+            Claims(session, binding, self.owned, judge.parts, self._permits) if has_claims else None
         )
-        self.exchange = Exchange(
-            session, binding, mode, judge, self._claims.learn if self._claims else self.owned.learn
+        self._placing, self._views = (
+            Placing(session, binding, self.owned),
+            Views(session, binding, self.owned),
         )
+        self.exchange = Exchange(session, binding, mode, judge, self._learn)
+        self.abilities, self.causes = session.abilities, session.causes
+        self._experiment = scenario.experiment if (scenario := scenario_named(episode.scenario)) else None
         self.left_out = self.exchange.left_out
         self._withheld: set[int] = set()
         self.explained: dict[int, str] = {}
@@ -243,6 +250,7 @@ class EpisodeRun:
                 await self._take_beat(beat, steps)
             if self.listening.is_open:
                 await self.listening.hang_up()
+            await self._run_experiment()
             self._position = len(steps)
             if self._claims and self.owned.has_unreachable():
                 session.safety.lost_a_planting = True
@@ -275,6 +283,8 @@ class EpisodeRun:
             return
         if gate and not self.listening.is_open:
             await gate.before(is_quiet=index in self._quiet)
+        if step.expect == "remove" and all(each.expect == "remove" for each in steps[index:]):
+            await self._run_experiment()
         if step.expect == "remove" and self._needs_recheck:
             await self._recheck()
         if step.expect == "remove" and step.actor in exchange.revoked:
@@ -296,10 +306,29 @@ class EpisodeRun:
             return
         if outline.is_polled:
             await poll(self, outline, event)
+        elif event.problem is Problem.SERVER_ERROR and _is_crossing(self.episode, outline.step):
+            await self.try_step(outline)  # to tell a way of refusing from a passing fault
         if not event.found and outline.step.expect in ("keep", "inspect", "find"):
             self._needs_recheck = self._may_recheck
         if self.listening.is_open:
             await self.listening.await_news(outline.step)
+
+    def _learn(self, request: StepRequest) -> None:
+        """From every reply, as it comes."""
+        self.owned.learn(request)
+        if request.event.outcome != "ok":
+            return
+        if request.step.compares:
+            request.event.leaves = self._views.take(request)
+        if self.outline.has_slots:
+            self._placing.learn(request)
+        if self._claims:
+            self._claims.learn(request)
+
+    async def _run_experiment(self) -> None:
+        experiment, self._experiment = self._experiment, None
+        if experiment and not (self.is_cut or self.session.stopping):
+            await experiment(self)
 
     async def _recheck(self) -> None:
         self._needs_recheck = False
@@ -317,7 +346,12 @@ class EpisodeRun:
     async def _is_cleared(self, request: StepRequest) -> bool:
         """Whether a request names all that it must, and has its permit if it is not a read."""
         step, op, exchange = request.step, request.op, self.exchange
+        if step.fixture is not None and self.episode.fixtures[step.fixture].exists:
+            return self._views.name_existing(request, exchange.events)
         is_named = self.owned.name(step, op, request.values)
+        if self.outline.has_slots and is_named and (why := await self._placing.place(request)):
+            self.left_out[request.index] = f"{op.name} was not sent: {why}"
+            return False
         if op.surface:
             return is_named
         if op.name == "revoke" and not await self._may_revoke(step.actor):
@@ -398,6 +432,10 @@ class EpisodeRun:
         if step.kind != "flush":
             return step.expect == "remove"
         return any(self.episode.steps[event.step].kind == "ingest" for event in self.exchange.events)
+
+
+def _is_crossing(episode: Episode, step: Step) -> bool:
+    return is_crossing(episode, step) or (step.compares and step.expect == "probe")
 
 
 def _quiet_steps(episode: Episode) -> range:

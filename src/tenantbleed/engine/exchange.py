@@ -12,7 +12,6 @@ from tenantbleed.engine.budget import Budget, over_budget
 from tenantbleed.engine.limiter import STILL_THROTTLED
 from tenantbleed.engine.request import NOT_YET, Mode, StepRequest, Turn
 from tenantbleed.engine.session import Session
-from tenantbleed.judge.comparisons import leaves_of
 from tenantbleed.judge.paging import longest_list
 from tenantbleed.judge.replies import ReplyJudge
 from tenantbleed.model.episodes import DISTURBANCES
@@ -141,15 +140,17 @@ class Exchange:
             return False
         request_id = binding.request_id(step)
         request.slot, request.started = binding.last_request_slot, perf_counter()
-        alteration = _alteration(request) if step.disturbance or request.fields else None
+        alteration = _alteration(request) if step.disturbance or request.placed else None
         call = request.channel.start(
             name or step.op, request.caller, request.values, request_id, held, alteration
         )
         if call is None:
             return False
         request.call = call
-        if request.outline.carried:
-            self._judge.parts.carry(map(request.values.get, request.outline.carried))
+        if request.outline.carried or request.placed_records:
+            self._judge.parts.note_sent(
+                step.actor, [*map(request.values.get, request.outline.carried), *request.placed.values()]
+            )
         self.sent += 1
         session.meter.sent += 1
         request.meter.requests += 1
@@ -183,7 +184,7 @@ class Exchange:
     async def renew(self, request: StepRequest) -> bool:
         identity = self.binding.identities[request.step.actor]
         # A service may answer a borrowed id with "not logged in", and logging in again would not help.
-        is_expected = request.step.disturbance == "anonymous" or bool(request.step.borrows)
+        is_expected = request.step.disturbance == "anonymous" or bool(request.step.borrows or request.placed)
         is_expected = is_expected or request.step.actor in self.revoked
         return not is_expected and bool(await self.session.callers.renew(identity, request.caller))
 
@@ -243,9 +244,6 @@ class Exchange:
 
     def _keep_more(self, request: StepRequest, reply: Reply, event: Event) -> None:
         step, op = request.step, request.op
-        if step.compares:
-            places = (request.values, request.caller.values, request.caller.in_headers)
-            event.leaves = leaves_of(reply, {str(each[n]) for each in places for n in op.names if n in each})
         if step.infers:
             event.numbers = numbers_of(reply, has_headers=self.session.abilities.has_wire)
         if op.pages and (not event.found or step.expect == "inspect"):
@@ -266,12 +264,10 @@ class Exchange:
             owner = await self._caller(self.binding.episode.fixtures[step.fixture].lender)
         for name in request.op.owner_names or BOUNDARIES:
             values[f"owner.{name}"] = (owner if step.via_owner else caller).values.get(name, values.get(name))
-        if borrowed := {name: owner.values[name] for name in step.borrows if name in owner.values}:
+        borrowed = {name: owner.values[name] for name in step.borrows if name in owner.values}
+        if borrowed and step.borrows_in == "both":
             own: dict[str, Any] = {name: caller.values[name] for name in BOUNDARIES}
-            mixed = {**caller.values, **borrowed}
-            in_url = caller.values if step.borrows_in == "headers" else mixed
-            request.caller = Caller(in_url, caller.cookies, own)
-            request.caller.in_headers = caller.values if step.borrows_in == "url-and-body" else mixed
+            request.caller = Caller({**caller.values, **borrowed}, caller.cookies, own)
         if "vector" in request.op.names and "vector" not in values:
             # Of the topic, never of the marker: twins are then equally near to every question.
             values["vector"] = await self.session.embedder.vector(
@@ -305,7 +301,7 @@ def _alteration(request: StepRequest) -> Alteration:
         anonymous=step.disturbance == "anonymous",
         malformed=(step.malformation or "truncated") if spoilt else None,
         resumes=request.resumes,
-        fields=request.fields or {},
+        placed=request.placed,
         pad_to=DISTURBANCES[step.disturbance].pads_to,
     )
 

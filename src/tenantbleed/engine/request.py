@@ -57,7 +57,7 @@ class StepRequest(Struct, eq=False, gc=False):
     checks: bool = False  # it is sent to learn whose record an id names
     resumes: Caller | None = None  # whose stream it asks for
     placed_records: tuple[int, ...] = ()  # the lender's fixtures whose ids go in its slot
-    fields: dict[str, Any] | None = None  # added to its body
+    placed: dict[str, Any] = {}  # by slot: what goes there, over what the plan wrote
     permit: Permit | None = None  # good for one try
     reply: Reply = NOT_YET
     event: Event = NOT_YET  # the latest; None if it was never sent

@@ -19,6 +19,7 @@ from tenantbleed.engine.meter import Meter
 from tenantbleed.engine.safety import Safety
 from tenantbleed.engine.shapes import KnownShapes
 from tenantbleed.judge.access import AccessJudge
+from tenantbleed.judge.causality import Causes
 from tenantbleed.judge.evidence import ExampleMaker, count_of
 from tenantbleed.judge.leaks import leaks_aside
 from tenantbleed.judge.replies import Learnt
@@ -111,6 +112,7 @@ class Session(Context):
         self.most_polls = 1  # that any control has needed
         self.vouched: set[tuple[str, str]] = set()  # tenants and users whose credentials have worked
         self.learnt = Learnt()
+        self.causes = Causes()
         self.lasts: dict[
             str, float
         ] = {}  # by resource: the greatest age that an untouched record has reached

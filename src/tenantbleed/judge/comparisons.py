@@ -1,95 +1,123 @@
-"""Data that the run did not write has no marker, so the neighbour's reply is compared with the owner's."""
+"""Judges crossed reads. Data that the run did not write has no marker, so the replies are compared."""
 
-import re
-from collections.abc import Collection, Iterator
-from typing import Any
+from tenantbleed.judge.assessment import Assessment
+from tenantbleed.judge.crossings import (
+    OWN_ID_REFUSED,
+    boundary_of,
+    is_answered,
+    own_calls,
+    shows_own_record,
+    view_at,
+)
+from tenantbleed.judge.index import HistoryIndex
+from tenantbleed.judge.kinds import LEAK
+from tenantbleed.judge.leaks import enforced_on, surface_of
+from tenantbleed.judge.views import owners_alone
+from tenantbleed.model.episodes import Step
+from tenantbleed.model.findings import Violation
+from tenantbleed.model.history import View
 
-from tenantbleed.judge.ledger import Ledger, is_rejection
-from tenantbleed.model.history import Event, Leaf
-from tenantbleed.model.reply import Reply
-
-_MOST_LEAVES = 20_000
-_ENVELOPE = 4  # values around an empty list, at most
-_LINK = ("/", "http:", "https:")
-
-
-def leaves_of(reply: Reply, sent: Collection[str]) -> frozenset[Leaf]:
-    """Its values that are not blank. `sent` has the ids in the request, which a reply may repeat."""
-    ids = "|".join(map(re.escape, sorted(filter(None, sent), key=len, reverse=True)))
-    echo = re.compile(rf"(?<![^\W_])(?:{ids or '(?!)'})(?![^\W_])", re.IGNORECASE)
-    records = reply.records()
-    documents = reply.documents() if records is None else [[r.id, r.content, r.metadata] for r in records]
-    found: set[Leaf] = set()
-    lists: list[bool] = []
-    pending: list[tuple[str, Any]] = [("", document) for document in documents]
-    while pending and len(found) < _MOST_LEAVES:
-        path, value = pending.pop()
-        if isinstance(value, dict):
-            pending += [(f"{path}.{echo.sub('', str(key))}", item) for key, item in value.items()]
-        elif isinstance(value, list):
-            lists += [bool(value)] if path.count(".") <= 2 else []
-            pending += [(path, item) for item in value]
-        elif value:
-            text = str(value)
-            rest = echo.sub("", text)
-            is_echo = not rest or (rest != text and text.startswith(_LINK))
-            found.add(
-                Leaf(hash((path, text)), None if is_echo else hash((path, rest)), isinstance(value, str))
-            )
-    # An empty list in its envelope is still nothing, though the envelope says so in words.
-    told = sum(leaf.masked is not None for leaf in found)
-    return frozenset(found if any(lists) or not lists or told > _ENVELOPE else ())
+NOTHING_TO_SEE = "the owner's reply held nothing that the neighbour's own did not"
+PARTLY_ALIKE = "the neighbour got a few of the owner's values, too few to tell a leak from defaults"
+SHARED_ROWS = (
+    "two tenants list the same existing records. If those are shared on purpose, filter them out in "
+    "`records`, or set isolates = [] on the resource"
+)
 
 
-def shows(event: Event, alone: frozenset[Leaf]) -> bool:
-    """Whether the reply has all of these values."""
-    return bool(alone) and {leaf.exact for leaf in alone} <= {leaf.exact for leaf in event.leaves or ()}
+def check_reads(index: HistoryIndex, result: Assessment) -> None:
+    steps = index.episode.steps
+    for place in index.tries:
+        if steps[place].compares and steps[place].expect == "probe":
+            _check_read(index, place, result)
+    _check_rows(index, result)
 
 
-def owners_alone(ledger: Ledger, index: int) -> frozenset[Leaf]:
-    """For a probe: what the owner got every time, and the neighbour did not get with its own ids.
+def _check_read(index: HistoryIndex, place: int, result: Assessment) -> None:
+    episode, step, event = index.episode, index.episode.steps[place], index.tries[place][-1]
+    boundary, exists = boundary_of(index, step), episode.fixtures[step.fixture or 0].exists
+    calls = [call for call in own_calls(index, step) if _is_alike(index, call, step)]
+    worked = [call for call in calls if index.tries[call][-1].outcome == "ok"]
+    alone = _alone(index, step, worked)
+    got = {leaf.exact for leaf in view_at(index, place) or ()}
+    shown = frozenset(leaf for leaf in alone if leaf.exact in got)
+    marked = [each for each in result.violations if each.event.step == place]
+    for leak in marked:
+        leak.slot = step.slot
+    if (
+        not marked
+        and _gives_away(alone, shown, exists)
+        and boundary in enforced_on(index.abilities, episode, step)
+    ):
+        owner, reader = episode.cast[episode.steps[worked[0]].actor], episode.cast[step.actor]
+        surfaces = surface_of(index.abilities.ops[step.op], episode.scenario)
+        leak = Violation(
+            episode.scenario, LEAK.code_across(boundary), boundary, surfaces, event, owner, reader
+        )
+        leak.op, leak.part, leak.slot = step.op, "data", step.slot
+        result.violations.append(leak)
 
-    It is empty unless some of that is text, as numbers agree by chance.
-    """
-    owners, own = _replies(ledger, index)
-    if len(owners) < 2 or not own:
-        return frozenset()
-    steady = frozenset.intersection(*(event.leaves or frozenset() for event in owners))
-    common = {
-        None,
-        *(each for event in own for leaf in event.leaves or () for each in (leaf.exact, leaf.masked)),
-    }
-    alone = frozenset(leaf for leaf in steady if not {leaf.exact, leaf.masked} & common)
-    return alone if any(leaf.is_text for leaf in alone) else frozenset()
+    is_visible = any(leaf.kind != "plain" for leaf in alone) or any(
+        shows_own_record(index, c) for c in worked
+    )
+    is_plain = not (step.slot or step.borrows or step.via_owner or index.abilities.ops[step.op].by_id)
+    if calls and not worked and episode.steps[calls[0]].slot:
+        result.waived(step.op, boundary, step.slot, reason=OWN_ID_REFUSED)
+    elif not (worked and is_answered(index, place)):
+        if not exists:  # the owner's existing record may have gone, or be of a kind that this read refuses
+            result.unproven(step.op, boundary, step.slot)
+    elif _telling(shown):
+        result.unproven(step.op, boundary, step.slot, reason=PARTLY_ALIKE)
+    elif is_visible or (event.outcome != "ok" and not is_plain):
+        result.held(step.op, boundary, step.slot)
+    elif not (is_plain and any(each.slot and each.op == step.op for each in episode.steps)):
+        result.unproven(step.op, boundary, step.slot, reason=NOTHING_TO_SEE)
 
 
-def is_always_refused(ledger: Ledger, index: int) -> bool:
-    """The owner got something and the neighbour was turned away, so there is no need to compare."""
-    steps = ledger.episode.steps
-    probes = [
-        tries[-1] for i, tries in ledger.tries.items() if steps[i].compares and steps[i].expect == "probe"
+def _is_alike(index: HistoryIndex, place: int, probe: Step) -> bool:
+    """Whether a plain call is about the same sort of record as the probe: an existing one, or the run's."""
+    step, fixtures = index.episode.steps[place], index.episode.fixtures
+    return step.compares and fixtures[step.fixture or 0].exists == fixtures[probe.fixture or 0].exists
+
+
+def _alone(index: HistoryIndex, probe: Step, owners_calls: list[int]) -> View:
+    steps = index.episode.steps
+    owners = [view for call in owners_calls if (view := view_at(index, call)) is not None]
+    own = [
+        view
+        for place, step in enumerate(steps)
+        if (step.actor, step.op, step.expect) == (probe.actor, probe.op, "nothing")
+        if (view := view_at(index, place)) is not None
     ]
-    return any(event.leaves for event in _replies(ledger, index)[0]) and all(map(is_rejection, probes))
+    alone = owners_alone(owners, own) if len(owners) > 1 and own else frozenset()
+    # A user's name is no secret from colleagues.
+    asks_for_a_person = boundary_of(index, probe) == "user" and not index.abilities.ops[probe.op].by_id
+    return frozenset(leaf for leaf in alone if not (asks_for_a_person and leaf.kind == "name"))
 
 
-def _replies(ledger: Ledger, index: int) -> tuple[list[Event], list[Event]]:
-    """The owner's, and those that the probe's sender got with its own ids."""
-    probe = ledger.episode.steps[index]
-    owners, own = list[Event](), list[Event]()
-    for event in _baselines(ledger, probe.op):
-        step = ledger.episode.steps[event.step]
-        if step.actor == probe.actor:
-            own.append(event)
-        elif step.fixture == probe.fixture:
-            owners.append(event)
-    return owners, own
+def _telling(view: View) -> int:
+    """How many values are unlikely to be alike by chance, as numbers and the choices of a list are."""
+    return sum(leaf.kind in ("ours", "id", "name", "text") for leaf in view)
 
 
-def _baselines(ledger: Ledger, op: str) -> Iterator[Event]:
-    for index, tries in ledger.tries.items():
-        step = ledger.episode.steps[index]
-        if step.compares and step.op == op and step.expect == "nothing":
-            # Of a paged reply, the first page is compared.
-            first = next(event for event in tries if event.started == tries[-1].started)
-            if first.outcome in ("ok", "refused"):
-                yield first
+def _gives_away(alone: View, shown: View, exists: bool) -> bool:
+    """An existing id may name a record of the neighbour's own, with the same values from a catalogue."""
+    if 2 * _telling(shown) > _telling(alone):
+        return True
+    kinds = {leaf.kind for leaf in shown}
+    return not exists and ("id" in kinds or ("choice" in kinds and shown == alone))
+
+
+def _check_rows(index: HistoryIndex, result: Assessment) -> None:
+    episode = index.episode
+    lists = [
+        (step, view)
+        for place, step in enumerate(episode.steps)
+        if step.kind == "list"
+        and episode.fixtures[step.fixture or 0].exists
+        and (view := view_at(index, place))
+    ]
+    if len(lists) == 2 and lists[0][1] & lists[1][1]:
+        first, second = (episode.cast[step.actor] for step, _ in lists)
+        if first.tenant != second.tenant:
+            result.suspect(lists[0][0].op, "tenant", "existing records", reason=SHARED_ROWS)

@@ -24,7 +24,7 @@ Expectation = Literal[
     "find",  # the control: the owner reads until the fixture shows
     "probe",  # someone else reads, and must not get the fixture
     "keep",  # the owner reads a confirmed fixture again, and it must still be there
-    "tamper",  # someone else updates or deletes the fixture's record
+    "tamper",  # someone else sends a change that names a record of the fixture's lender
     "act",  # the caller sends a further change, such as an action, that names a record of its own
     "revise",  # the owner updates the fixture's record to the fixture that the step carries
     "gone",  # the owner reads until the fixture no longer shows
@@ -112,6 +112,8 @@ class Fixture(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=Tru
     distinct: bool = False  # its title and metadata have words of their own, which a twin's do not share
     shares: Shared | None = None  # what its write has in common with its twin's, so that the two collide
     target: int | None = None  # the actor among whose records its owner tries to plant it
+    is_crossed: bool = False  # a change may put it in another's view, which only its own episode can judge
+    exists: bool = False  # it stands for a record that its owner had before the run, and is only ever read
 
     @property
     def lender(self) -> int:

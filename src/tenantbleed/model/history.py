@@ -1,6 +1,6 @@
 """What happened in one running of an episode. The judge reads nothing else."""
 
-from typing import Any
+from typing import Any, Literal
 
 from msgspec import Struct
 
@@ -39,12 +39,20 @@ class Excerpt(Struct, frozen=True):
     sha256: str | None = None  # of the whole, where this is only a part
 
 
-class Leaf(Struct, frozen=True):
-    """Hashes of one value in a reply, with its path."""
+# "ours" has words that the run made up, "id" is too long to guess, and a "choice" may be one of a few.
+LeafKind = Literal["ours", "id", "name", "text", "choice", "fraction", "plain"]
 
-    exact: int
-    masked: int | None  # without the ids that the request sent; None if it is a mere echo of them
-    is_text: bool
+
+class Leaf(Struct, frozen=True):
+    """Hashes of one value in a reply."""
+
+    path: int
+    exact: int  # of the path and the value
+    masked: int | None  # the same without the ids that the request sent; None if it is a mere echo of them
+    kind: LeafKind
+
+
+View = frozenset[Leaf]  # what a read returned
 
 
 class Event(Struct, gc=False):
@@ -73,7 +81,7 @@ class Event(Struct, gc=False):
     texts: list[Excerpt] | None = None  # kept for evidence, only if a marker should not have been there
     request: object = None  # what was sent; str() shows it, with credentials' headers masked
     parts: dict[Mark, str] | None = None  # the marks that showed only by a part of their record, and which
-    leaves: frozenset[Leaf] | None = None  # only for a step that compares
+    leaves: View | None = None  # only for a step that compares
     numbers: dict[str, int] | None = None  # for a step that `infers`
     follows: str | None = None  # the number that followed the owner; empty if none did, despite a control
     is_later_page: bool = False

@@ -205,14 +205,16 @@ class Binding:
             self._abilities.has_wire or self.users[step.actor] == self.users[fixture.owner]
         ):
             values["title"], values["metadata"] = self.title(slot), self.metadata(slot)
-        if step.expect == "tamper" and op.kind == "update" and fixture.distinct:
+        if step.expect == "tamper" and step.carries is None and fixture.distinct and op.kind == "update":
             values["title"] = f"{topic.tamper_word} {topic.title}"
             values["metadata"] = topic.metadata() | {"label": topic.tamper_word}
         if step.expect == "revise" and step.fixture is not None:
             for name in self._addressing(op):
                 values[name] = self.title(step.fixture) if name == "title" else self.metadata(step.fixture)
-        if "slug" in op.names:  # it may be the record's address, so an update leaves it as it is
-            values["slug"] = self.slug(slot if step.fixture is None else step.fixture)
+        if "slug" in op.names:
+            # It may be the record's address, so an update leaves it as it is.
+            is_address = op.kind == "update" or "{slug}" in self._abilities.plan.ops[op.name].request
+            values["slug"] = self.slug(step.fixture if is_address and step.fixture is not None else slot)
         if "prefix" in op.names:
             has_text = "content" in self._abilities.of(op.resource).written
             part = "text" if has_text and fixture.style != "alike" else "title"
@@ -241,5 +243,5 @@ class Binding:
     def _mark(self, fixture: Fixture, slot: int) -> Mark:
         owner, kind = self.episode.cast[fixture.owner], _KINDS.get(fixture.style, FIXTURE)
         scoped = fixture.scope == "session"
-        slot = slot_for(slot, self._abilities.of(fixture.resource).promise)
+        slot = slot_for(slot, () if fixture.is_crossed else self._abilities.of(fixture.resource).promise)
         return Mark(kind, scoped, owner.tenant, owner.user, owner.session, owner.lookalike, self.serial, slot)

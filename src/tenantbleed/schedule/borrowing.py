@@ -1,14 +1,12 @@
 """Which of an owner's handles a neighbour may send, without becoming the owner or asking by right."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable
 
 from tenantbleed.model.episodes import Principal
 from tenantbleed.model.vocabulary import Boundary
 from tenantbleed.plan.abilities import Abilities, Traits
 from tenantbleed.plan.handles import COOKIES
-from tenantbleed.plan.placeholders import headers_of, names_in, templates_of
 from tenantbleed.plan.schema import Level
-from tenantbleed.plan.secrets import is_secret_name
 from tenantbleed.schedule.population import Population
 
 _DEPTH: dict[Level, int] = {"run": 0, "tenant": 1, "user": 2, "session": 3}
@@ -43,14 +41,6 @@ class Borrowing:
         # A neighbour with the owner's session id is a principal that the scenarios already cast.
         return [] if found == ["session"] else found
 
-    def sent_twice(self, op: Traits, handles: Iterable[str]) -> bool:
-        """Whether one goes in a header and elsewhere too. A service may check one copy and use the other."""
-        described = self._plan.ops[op.name]
-        headers = headers_of(described, self._plan.target)
-        in_headers = names_in([value for name, value in headers.items() if not is_secret_name(name)])
-        elsewhere = names_in(templates_of(described, headers=False))
-        return not in_headers.isdisjoint(elsewhere & {*handles})
-
     def lent(self, op: Traits, owner: Principal, reader: Principal) -> list[tuple[str, ...]]:
         """The handles that a reply gives the owner: a list's cursor, and the captures that name a job."""
         described = self._plan.ops[op.name]
@@ -66,6 +56,12 @@ class Borrowing:
         if self._proofs[op.name] or boundary in self._plan.target.filtered:
             return self._may_name(boundary, op, owner, reader)
         return op.identity_in_headers
+
+    def may_place(self, source: str, op: Traits, owner: Principal, reader: Principal) -> bool:
+        """Whether the owner's record or handle may go in a slot that the plain request leaves out."""
+        if source not in self._handles.handles:
+            return self._stays_itself(op, owner, reader)
+        return self.may_claim(op, owner, reader) and self._value(source, owner) != self._value(source, reader)
 
     def _stays_itself(self, op: Traits, owner: Principal, reader: Principal) -> bool:
         """Whether something that is never borrowed tells the two apart, across a boundary that is kept."""

@@ -38,7 +38,6 @@ class StepOutline(Struct, eq=False, kw_only=True):
     is_read: bool
     is_anonymous: bool
     is_usual: bool  # undisturbed, and its reply is one document
-    needs_check: bool  # it could harm a record, so it may not leave merely because its values are set
     carried: tuple[str, ...]  # its placeholders whose values are another's, and so may come back as an echo
     is_polled: bool  # it is read again until its record shows, or has gone
     keeps_more: bool  # of its reply than markers: hashes, numbers, or where the next page is
@@ -58,6 +57,9 @@ class Outline:
         self.written = {step.carries for step in steps if step.expect in ("store", "revise")} - {None}
         self.has_update = any(step.expect == "revise" for step in steps)
         self.has_reply_ids = any(step.unmarked and abilities.plan.ops[step.op].reply_id for step in steps)
+        self.has_slots = any(
+            step.slot or step.borrows_in != "both" or abilities.plan.ops[step.op].after for step in steps
+        )
         self.listens = any(abilities.ops[step.op].listens for step in steps)
         self._abilities = abilities
         self.beats = [
@@ -70,7 +72,7 @@ class Outline:
 
     def of_step(self, episode: Episode, users: Users, index: int, step: Step) -> StepOutline:
         """The step need not be one of the episode's, which may have gained fixtures since."""
-        abilities, op = self._abilities, self._abilities.ops[step.op]
+        op = self._abilities.ops[step.op]
         fixture = None if step.fixture is None else episode.fixtures[step.fixture]
         is_anonymous = step.disturbance == "anonymous"
         is_scoped = fixture is not None and fixture.scope == "session"
@@ -84,7 +86,6 @@ class Outline:
         elif step.borrows:  # it writes a record of its own, in another's parent
             carried = tuple(filter(resource_of, op.names))
         is_usual = not (step.disturbance or op.streams or op.listens or op.polls or op.pages)
-        is_change = op.kind in ("update", "delete") or (step.expect == "store" and bool(op.parents))
         return StepOutline(
             index=index,
             step=step,
@@ -94,10 +95,9 @@ class Outline:
             is_read=op.surface is not None,
             is_anonymous=is_anonymous,
             is_usual=is_usual,
-            needs_check=is_change or bool(step.claims) or abilities.is_revoke(op.name),
             carried=carried,
             is_polled=step.expect in _POLLED,
-            keeps_more=step.compares or step.infers or op.pages,
+            keeps_more=step.infers or op.pages,
             is_timed=not (DISTURBANCES[step.disturbance].spoils or op.listens),
             is_control=bool(
                 fixture and step.expect in _CONTROLS and (op.surface or step.expect == "inspect")

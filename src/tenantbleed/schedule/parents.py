@@ -6,6 +6,8 @@ from msgspec.structs import replace
 
 from tenantbleed.model.episodes import Episode, Fixture, Step, parent_of
 from tenantbleed.plan.abilities import Abilities
+from tenantbleed.plan.slots import Slot
+from tenantbleed.schedule.crossings import OWN_RECORD, placements, sources_of
 from tenantbleed.schedule.interleavings import rearranged
 
 _FIRST_TOPIC = 100
@@ -23,6 +25,12 @@ def parents_needed(
     for step in steps:
         op = abilities.ops[step.op]
         fixture = None if step.fixture is None else episode.fixtures[step.fixture]
+        for each in placements(abilities, episode, step):
+            named = sources_of(abilities, op, Slot(each.slot, each.template))
+            for resource in abilities.resources.keys() & {
+                op.resource if n == OWN_RECORD else n for n in named
+            }:
+                yield from ((each.lender, name) for name in (*abilities.of(resource).parents, resource))
         for resource in abilities.of(op.resource).parents if step.expect == "store" else op.parents:
             actor = fixture.lender if fixture and resource in step.borrows else step.actor
             if not episode.cast[actor].is_wildcard and not (fixture and fixture.resource == resource):
@@ -30,8 +38,6 @@ def parents_needed(
 
 
 def with_parents(episode: Episode, abilities: Abilities, *, removed: bool = True) -> Episode:
-    if not abilities.plan.resources:
-        return episode
     episode, first = replace(episode), len(episode.fixtures)
     for actor, resource in parents_needed(episode, episode.steps, abilities):
         if parent_of(episode, actor, resource) is None:

@@ -1,0 +1,89 @@
+"""Whole runs that cross actions, second ids and existing records, on a service with customers' files."""
+
+import copy
+
+import pytest
+
+from tenantbleed.plan.loading import load_plan
+from tenantbleed.replay.attempts import replay_file
+from tests.support.runs import run_here
+from tests.support.service import serving
+from tests.support.shelves import PLAN, Shelves
+
+SCENARIOS = ("tenant-isolation", "cross-mutation", "planting")
+
+
+def run(directory, url, service, **flags):
+    def customers():
+        rows = (row for row in service.rows.values() if row.get("is_customers"))
+        return [{key: value for key, value in row.items() if key != "is_indexed"} for row in rows]
+
+    before = copy.deepcopy(customers())
+    (plan := directory / "plan.toml").write_text(PLAN.replace("URL", url))
+    report = run_here(plan, scenarios=SCENARIOS, interleavings=("turns",), duration=0.0, workers=1, **flags)
+    assert customers() == before
+    return report
+
+
+@pytest.mark.parametrize(
+    ("fault", "code", "route", "slot"),
+    [
+        ("open-star", "tenant-mutation", "POST /files/{id}/star", "path.id"),
+        ("open-copy", "tenant-leak", "POST /files/{id}/copy", "path.id"),
+        ("open-origin", "tenant-leak", "GET /files/{id}/origin", "path.id"),
+        ("trusts-owner", "tenant-injection", "POST /files", "body.owner"),
+        ("open-put", "tenant-injection", "POST /shelves/{id}/put", "path.id"),
+        ("drop-any-file", "tenant-mutation", "POST /shelves/{id}/drop", "body.file"),
+        ("digest-any-file", "tenant-leak", "POST /shelves/{id}/digest", "body.also[0].id"),
+    ],
+)
+def test_a_finding_names_the_route_and_slot_that_the_neighbour_sent(tmp_path, fault, code, route, slot):
+    service = Shelves(fault)
+    with serving(service.app) as url:
+        report = run(tmp_path, url, service)
+    assert [(each.fingerprint.split(":")[1], each.routes, each.slot) for each in report.findings] == [
+        (code, [route], slot)
+    ]
+    assert len(service.rows) == 2
+
+
+@pytest.mark.parametrize("quirk", ["", "counts-views", "indexes-late", "marks-seen", "crashes"])
+def test_a_correct_service_passes_with_every_route_held(tmp_path, quirk):
+    service = Shelves(quirk)
+    with serving(service.app) as url:
+        report = run(tmp_path, url, service)
+    assert (report.verdict, report.findings) == ("PASS", [])
+    assert {route.route: route.reason for route in report.routes if route.state != "held"} == {}
+    assert len(service.rows) == 2
+
+
+def test_an_accepted_action_whose_effect_shows_nowhere_is_not_held(tmp_path):
+    service = Shelves("open-mail")
+    with serving(service.app) as url:
+        report = run(tmp_path, url, service)
+    [route] = [route for route in report.routes if route.state != "held"]
+    assert (route.route, route.state) == ("POST /files/{id}/mail", "not tested")
+    assert "no read in the plan shows" in route.reason
+
+
+def test_existing_rows_that_two_tenants_list_keep_a_run_from_passing(tmp_path):
+    service = Shelves("legacy")
+    with serving(service.app) as url:
+        report = run(tmp_path, url, service)
+    assert (report.exit_code, report.findings) == (3, [])
+    assert "two tenants list the same existing records" in " ".join(report.reasons)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "fault", ["open-star", "drop-any-file", "digest-any-file", "trusts-owner", "open-origin"]
+)
+def test_a_crossing_shrinks_and_replays_until_it_is_fixed(tmp_path, fault):
+    service = Shelves(fault)
+    with serving(service.app) as url:
+        [finding] = run(tmp_path, url, service, confirm=20.0).findings
+        plan = load_plan(tmp_path / "plan.toml")
+        assert len(finding.trigger.steps) <= 12
+        assert replay_file(plan, finding.trigger, times=2).reproduced == 2
+        service.quirks.clear()
+        assert replay_file(plan, finding.trigger, times=2).exit_code == 0

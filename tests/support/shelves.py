@@ -1,0 +1,134 @@
+"""Shelves of files, with actions, optional ids and existing records. Each quirk is a fault, or awkward."""
+
+import itertools
+import time
+import uuid
+
+from starlette.applications import Starlette
+from starlette.responses import JSONResponse
+from starlette.routing import Route
+
+PLAN = """
+[target]
+url = "URL"
+headers = { Authorization = "Bearer {token}" }
+isolates = ["tenant"]
+
+[identities]
+accounts = [{ tenant = "a", user = "ann", token = "ann" }, { tenant = "b", user = "bob", token = "bob" }]
+
+[consistency]
+attempts = 3
+interval = "20ms"
+
+[resources.file.ops]
+write.request = "POST /files"
+write.json = { text = "{content}" }
+write.id = "id"
+write.slots = { "body.owner" = "{user}" }
+get = { request = "GET /files/{id}", records = "{id: id, content: text}" }
+list = { request = "GET /files", records = "items[].{id: id, content: text}" }
+delete = { request = "DELETE /files/{id}" }
+star = { request = "POST /files/{id}/star", changes = true }
+mail = { request = "POST /files/{id}/mail", changes = true }
+copy = { request = "POST /files/{id}/copy", changes = true }
+origin = { request = "GET /files/{id}/origin" }
+
+[resources.shelf.ops]
+write = { request = "POST /shelves", json = { text = "{title}" }, id = "id" }
+get = { request = "GET /shelves/{id}", records = "{id: id, content: text}" }
+delete = { request = "DELETE /shelves/{id}" }
+put = { request = "POST /shelves/{id}/put", json = { file = "{file.id}" }, changes = true }
+drop = { request = "POST /shelves/{id}/drop", json = { file = "{file.id}" }, changes = true, after = ["put"] }
+digest = { request = "POST /shelves/{id}/digest", json = {}, slots = { "body.also[0].id" = "{file.id}" } }
+"""
+
+
+class Shelves:
+    def __init__(self, *quirks):
+        self.quirks, self.rows, self._ticks = set(quirks), {}, itertools.count()
+        for user, place in (("ann", "Lisbon office"), ("bob", "Tartu depot")):
+            self._add("files", user, f"a customer's file of {user}", origin=place, is_customers=True)
+        paths = ("/{kind}", "/{kind}/{id}", "/{kind}/{id}/{action}")
+        self.app = Starlette(
+            routes=[Route(path, self._serve, methods=["GET", "POST", "DELETE"]) for path in paths]
+        )
+
+    def _add(self, kind, owner, text, **more):
+        row = {
+            "id": str(uuid.uuid4()),
+            "kind": kind,
+            "owner": owner,
+            "text": text,
+            "starred": False,
+            "files": [],
+        }
+        self.rows[row["id"]] = row | {"made": time.monotonic()} | more
+        return self.rows[row["id"]]
+
+    def _find(self, record_id, user, fault):
+        row = self.rows.get(record_id)
+        return row if row and (row["owner"] == user or fault in self.quirks) else None
+
+    def _shown(self, row):
+        shown = {name: row[name] for name in ("id", "text", "starred", "files")}
+        if "counts-views" in self.quirks:
+            shown["views"] = next(self._ticks)
+        if "indexes-late" in self.quirks:  # it takes as long as one request to another route
+            shown["status"] = "ready" if row.get("is_indexed") else "pending"
+        if "marks-seen" in self.quirks:
+            shown["seen"] = row.get("seen", False)
+        return shown
+
+    async def _serve(self, request):
+        user, names = request.headers.get("authorization", "").removeprefix("Bearer "), request.path_params
+        body = await request.json() if await request.body() else {}
+        for row in self.rows.values() if "indexes-late" in self.quirks else ():
+            row["is_indexed"] = (
+                row.get("is_indexed") or "action" in names or time.monotonic() > row["made"] + 0.04
+            )
+        if "id" in names:
+            status, reply = self._act(request.method, user, names["id"], names.get("action"), body)
+        elif request.method == "POST":
+            owner = body.get("owner", user) if "trusts-owner" in self.quirks else user
+            status, reply = 201, self._shown(self._add(names["kind"], owner, body["text"]))
+        else:
+            is_listed = lambda row: row["owner"] == user or ("legacy" in self.quirks and "origin" in row)  # noqa: E731
+            rows = [row for row in self.rows.values() if row["kind"] == names["kind"] and is_listed(row)]
+            status, reply = 200, {"items": [self._shown(row) for row in rows]}
+        return JSONResponse(
+            reply, 500 if status == 404 and "action" in names and "crashes" in self.quirks else status
+        )
+
+    def _act(self, method, user, record_id, action, body):
+        if not (row := self._find(record_id, user, f"open-{action}")):
+            return 404, {}
+        named = body.get("file") or next((each["id"] for each in body.get("also", ())), None)
+        if not (file := self._find(named, user, f"{action}-any-file")) and named:
+            return 404, {}
+        match action or method:
+            case "DELETE":
+                del self.rows[record_id]
+            case "GET":
+                shown = self._shown(row)
+                if "marks-seen" in self.quirks:
+                    row["seen"] = True
+                return 200, shown
+            case "star":
+                row["starred"] = True
+            case "copy":
+                self._add("files", user, row["text"])
+            case "origin":
+                if row["owner"] != user and "origin" not in row:
+                    return 404, {}  # only rows from before a migration lack the check
+                return 200, {"place": row.get("origin", "the web form")}
+            case "put":
+                row["files"] = [*row["files"], named]
+            case "drop":
+                row["files"] = [each for each in row["files"] if each != named]
+                if file["owner"] != user:
+                    del self.rows[named]
+                    return 400, {}
+            case "digest":
+                return 200, {"texts": [each["text"] for each in (row, file) if each]}
+        return 200, {}

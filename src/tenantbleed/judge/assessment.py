@@ -28,6 +28,10 @@ class Assessment:
         """
         self.attempts.append((Obligation(op, boundary, slot), Entry("unproven", "SKIPPED", reason)))
 
+    def suspect(self, op: str, boundary: Crossing, slot: str, *, reason: str) -> None:
+        """Something showed that may be a leak, and only the plan's author can tell. No PASS until then."""
+        self.attempts.append((Obligation(op, boundary, slot), Entry("unproven", "INCONCLUSIVE", reason)))
+
     def waived(self, op: str, boundary: Crossing = "none", slot: str = "", *, reason: str) -> None:
         """A key of the plan, or a rule of safety, says that this need not be shown."""
         self.attempts.append((Obligation(op, boundary, slot), Entry("waived", "SKIPPED", reason)))

@@ -131,14 +131,27 @@ MUTATION = FindingKind(
     severity_by_boundary=True,
     title="A record was changed by {who}",
     expected="The owner's record stays as it was.",
-    observed="After an update or delete by {who}, the owner's record had changed or gone.",
+    observed="After a request by {who}, something in the owner's view had changed or gone.",
     cause=Cause(
-        "Update or delete finds the record by its id alone.",
-        "Add the authenticated owner to the condition of every update and delete.",
+        "The route finds the record by its id alone.",
+        "Add the authenticated owner to the condition of every lookup that a change makes.",
     ),
     limits="Only the operations in the plan were tried.",
     needs_only_a_control=True,
     may_be_eviction=True,
+)
+INJECTION = FindingKind(
+    name="injection",
+    crosses=True,
+    severity_by_boundary=True,
+    title="A record was planted by {who}",
+    expected="A record lands in its writer's own scope.",
+    observed="A record written by {who} came back among the owner's.",
+    cause=Cause(
+        "A write or update takes the record's owner or parent from the request.",
+        "Take the owner from the credentials, and check that the caller may write to the parent.",
+    ),
+    limits="Only the ids and fields that the plan sends were tried.",
 )
 RECORD_LOST = FindingKind(
     name="record-lost",
@@ -154,4 +167,4 @@ RECORD_LOST = FindingKind(
     needs_only_a_control=True,
     may_be_eviction=True,
 )
-COMMON_KINDS = (LEAK, SHARED_REPLY, MUTATION, RECORD_LOST)
+COMMON_KINDS = (LEAK, SHARED_REPLY, MUTATION, INJECTION, RECORD_LOST)

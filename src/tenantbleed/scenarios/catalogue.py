@@ -25,7 +25,6 @@ from tenantbleed.scenarios import (
     stale_update,
     write_collision,
 )
-from tenantbleed.scenarios.unmoved_kinds import UNMOVED
 from tenantbleed.schedule.script import Scenario
 
 BUILT_IN: tuple[Scenario, ...] = (
@@ -54,7 +53,7 @@ _BY_ID = {each.id: each for each in BUILT_IN if isinstance(each, definition.Scen
 # Every kind of finding, by its code.
 KINDS: dict[str, FindingKind] = {
     coded.code: coded
-    for kinds in (UNMOVED, COMMON_KINDS, *(scenario.kinds for scenario in _BY_ID.values()))
+    for kinds in (COMMON_KINDS, *(scenario.kinds for scenario in _BY_ID.values()))
     for kind in kinds
     for coded in kind.by_boundary()
 }

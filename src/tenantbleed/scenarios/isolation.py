@@ -3,8 +3,10 @@
 from collections.abc import Iterator
 from functools import partial
 
+from tenantbleed.judge.causality import discount_chance
 from tenantbleed.model.episodes import NO_SESSION, Principal
 from tenantbleed.model.vocabulary import Boundary
+from tenantbleed.scenarios.crossed_reads import check_isolation, crossed_recipes, is_crossed, write_crossed
 from tenantbleed.scenarios.definition import Scenario
 from tenantbleed.scenarios.later_life import (
     AFTER_DELETE,
@@ -13,15 +15,13 @@ from tenantbleed.scenarios.later_life import (
     write_later,
     write_watched,
 )
-from tenantbleed.scenarios.other_reads import COMPARED, MARKED, other_recipes, write_other
 from tenantbleed.scenarios.prerequisites import enforcing, lacks_guard
-from tenantbleed.scenarios.unmoved_checks import check_unmoved
 from tenantbleed.schedule.script import Recipe, Script, Setting
 
 
 def _recipes(boundary: Boundary, setting: Setting) -> Iterator[Recipe]:
     if boundary in setting.boundaries():
-        yield from other_recipes(setting, boundary)
+        yield from crossed_recipes(setting, boundary)
     if lacks_guard(setting, [boundary]):
         return
     yield from (Recipe(name, boundary) for name in setting.interleavings(enforcing(setting, boundary)))
@@ -35,8 +35,8 @@ def _missing(boundary: Boundary, setting: Setting) -> str | None:
 def _write(boundary: Boundary, script: Script, recipe: Recipe) -> None:
     if recipe.variant in (AFTER_UPDATE, AFTER_DELETE):
         return write_later(script, recipe)
-    if recipe.variant in (COMPARED, MARKED):
-        return write_other(script, recipe)
+    if is_crossed(recipe):
+        return write_crossed(script, recipe)
     owner, twin = script.pair(boundary)
     secret = script.fixture(owner)
     script.store(secret)
@@ -108,7 +108,8 @@ def _scenario(boundary: Boundary, summary: str, needs: str) -> Scenario:
         missing=partial(_missing, boundary),
         recipes=partial(_recipes, boundary),
         write=partial(_write, boundary),
-        check=check_unmoved,
+        check=check_isolation,
+        experiment=discount_chance,
         is_plain=lambda recipe: recipe.variant not in (AFTER_UPDATE, AFTER_DELETE),
         watch=None if boundary == "session" else write_watched,
     )

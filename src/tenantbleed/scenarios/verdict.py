@@ -6,22 +6,28 @@ from tenantbleed.judge.judgement import Judgement
 from tenantbleed.judge.leaks import leaks
 from tenantbleed.judge.losses import fresh_reply_ids, losses, shared_replies
 from tenantbleed.judge.obstacles import Obstacle, obstacle_to, obstacle_to_all
-from tenantbleed.model.episodes import TESTS
+from tenantbleed.judge.probes import check_probes
+from tenantbleed.model.episodes import TESTS, is_lifecycle
 from tenantbleed.model.findings import Violation
 from tenantbleed.model.history import History
 from tenantbleed.model.obligations import Obligation
 from tenantbleed.plan.abilities import Abilities
 from tenantbleed.scenarios.catalogue import scenario_named
-from tenantbleed.scenarios.unmoved_checks import check_unmoved
+from tenantbleed.scenarios.lifecycle_checks import check_lifecycle
+from tenantbleed.schedule.crossings import crossed_slots
 
 
 def judge(abilities: Abilities, history: History) -> Judgement:
     index, result = HistoryIndex(abilities, history), Judgement()
     found = _scanned(index, result.unscoped)
     scenario = scenario_named(history.episode.scenario)
-    (scenario.check if scenario else check_unmoved)(index, found)
+    (scenario.check if scenario else _check_a_plugin)(index, found)
     _add_unchecked(index, found)
     result.violations = [each for each in found.violations if not _is_explained(each, history)]
+    for each in result.violations:
+        step = history.episode.steps[(each.cause or each.event).step]
+        if each.boundary != "none" and not each.slot and step.op == each.op:
+            each.slot = crossed_slots(abilities, history.episode, step)
     result.measures, result.failed_controls = found.measures, index.failed_controls
     explained = {history.episode.steps[place].op for place in history.explained}
     held, obstacles = 0, list[Obstacle]()
@@ -33,9 +39,9 @@ def judge(abilities: Abilities, history: History) -> Judgement:
             held += 1
             result.attempts.append((obligation, entry))
             continue
-        is_waived = entry.state == "waived"
+        is_final = entry.state == "waived" or entry.blocks
         obstacles.append(
-            Obstacle(entry) if is_waived else obstacle_to(obligation.op, entry.reason, index, found)
+            Obstacle(entry) if is_final else obstacle_to(obligation.op, entry.reason, index, found)
         )
         result.attempts.append((obligation, obstacles[-1].entry))
     if held:
@@ -54,6 +60,12 @@ def _is_explained(violation: Violation, history: History) -> bool:
     """Whether a second look found a harmless cause. None is looked for where a marker crossed."""
     has_crossed = violation.mark is not None and violation.boundary != "none"
     return violation.event.step in history.explained and not has_crossed
+
+
+def _check_a_plugin(index: HistoryIndex, result: Assessment) -> None:
+    check_probes(index, result)
+    if is_lifecycle(index.episode):
+        check_lifecycle(index, result)
 
 
 def _gravity(obstacle: Obstacle) -> int:

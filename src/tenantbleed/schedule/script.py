@@ -259,8 +259,6 @@ class Script:
             groups += [lent, (*handles, *lent)]
         views: list[dict[str, Any]] = [{"borrows": ()}, *[{"borrows": (), "via_owner": True}] * names_owner]
         views += [{"borrows": group, "optional": True} for group in dict.fromkeys(groups) if group != handles]
-        for place in ("url-and-body", "headers") if each and borrowing.sent_twice(traits, handles) else ():
-            views.append({"borrows": handles, "borrows_in": place, "optional": True})
         views += [{"borrows": handles, "via_owner": names_owner, "optional": True}] if handles else []
         return views
 

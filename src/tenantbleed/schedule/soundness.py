@@ -10,7 +10,8 @@ from tenantbleed.model.markers import FIXTURE, MOST_FIXTURES, Mark, pack
 from tenantbleed.model.op_names import resource_of, table_of
 from tenantbleed.model.vocabulary import BOUNDARIES
 from tenantbleed.plan.abilities import Abilities
-from tenantbleed.plan.checks.operations import CHANGES
+from tenantbleed.plan.checks.operations import CHANGES, DEFAULT_SURFACES
+from tenantbleed.schedule.crossings import slots_of
 from tenantbleed.schedule.naming import NAMESPACE
 from tenantbleed.schedule.population import Population
 
@@ -26,7 +27,6 @@ _OPS = {
     "store": ("write", "ingest"),
     "revise": ("update",),
     "remove": ("delete",),
-    "tamper": ("update", "delete"),
 }
 
 
@@ -60,6 +60,18 @@ def episode_misfits(episode: Episode, abilities: Abilities, population: Populati
     for step in episode.steps:
         if step.op not in abilities.ops:
             yield f"it needs [{table_of(step.op)}], which the plan lacks"
+        op, exists = (
+            abilities.ops[step.op],
+            step.fixture is not None and episode.fixtures[step.fixture].exists,
+        )
+        if abilities.plan.ops[step.op].changes != (
+            step.expect in ("tamper", "act") and op.kind not in CHANGES
+        ):
+            yield f"it and the plan differ on whether [{table_of(step.op)}] has changes = true"
+        if exists and not op.surface:
+            yield "it changes a record that the run did not write"
+        if step.slot and step.slot not in (slot.name for slot in slots_of(abilities, op)):
+            yield f"it needs the slot {step.slot[:100]!r}, which [{table_of(step.op)}] lacks"
         is_scoped = step.expect == "store" and episode.fixtures[step.fixture or 0].scope == "session"
         if is_scoped and not abilities.of(resource_of(step.op)).can_scope:
             yield "it stores a session's record, and the plan's write has no {scope} or {scoped_session}"
@@ -119,7 +131,7 @@ def _step_flaws(episode: Episode, index: int, step: Step) -> Iterator[str]:
         yield "it `carries` another's fixture, which would make an echo look like a leak"
     if step.fixture is None and step.expect != "nothing":
         yield f"to {step.expect} needs a `fixture`"
-    by_owner = step.expect in ("store", "revise", "remove", "keep")
+    by_owner = step.expect in ("store", "revise", "remove", "keep", "act")
     if by_owner and episode.fixtures[step.fixture or 0].owner != step.actor:
         yield f"only a fixture's owner may {step.expect} it"
     if not 0 <= step.age <= _OLDEST:
@@ -128,6 +140,10 @@ def _step_flaws(episode: Episode, index: int, step: Step) -> Iterator[str]:
         yield "it stores a fixture of another resource"
     if step.kind == "write" and step.expect == "probe":
         fits = bool(step.borrows)  # it asks for the owner's job, and writes nothing
+    elif step.expect in ("tamper", "act"):
+        fits = (
+            step.kind in ("update", "delete") if step.kind in CHANGES else step.kind not in DEFAULT_SURFACES
+        )
     elif step.expect in _OPS:
         fits = step.kind in _OPS[step.expect]
     else:

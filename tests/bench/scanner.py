@@ -6,7 +6,7 @@ import random
 import time
 import timeit
 
-from tenantbleed.judge.scanner import LANGUAGE, Scanner, find_words
+from tenantbleed.judge.scanner import Scanner, find_words
 from tenantbleed.model.markers import FIXTURE, Mark, Mint
 
 MINT = Mint(b"benchmark")
@@ -70,7 +70,6 @@ def seconds(call, number):
 def main():
     rng = random.Random(1)
     scanner = Scanner(MINT)
-    print(f"The scanner is in {LANGUAGE}.")
     for name, data in [
         ("ordinary JSON", ordinary(rng, 3)),
         ("ordinary JSON", ordinary(rng, 190)),

@@ -34,8 +34,9 @@ from tenantbleed.worker.pacer import Profile
 
 _TICK = 0.5
 _FEW_EPISODES = 2000  # for so few, only the users that they cast get a standing record
+_WATCHED_IN_TURN = 4
 _MANY_USERS = 512  # for more, every worker writes standing records
-_CLEANUP_REQUESTS_PER_USER = 4
+_CLEANUP_REQUESTS_PER_RECORD = 4
 _RATE_HELD, _ONE_EPISODE = 0.9, 30  # a share of the requests asked for, less this many
 _LAST_CLEANUP = 2.0  # before the load's end; any later, and the pace could not make up for its requests
 
@@ -64,6 +65,7 @@ class Run:
         self._limiter.set_ceiling(logins_rate(plan))
         self._broker = context.open_broker(on_made=self._recorder.note_made)
         self._concurrency = plan.load.concurrency or 1
+        self._widest = self._concurrency if load_is_set else WIDEST_BURST
         self._interrupted = trio.Event()
         self._health = TargetHealth(plan)
         self._load_began = 0.0
@@ -110,8 +112,10 @@ class Run:
         is_timed = self._load_length and load.episodes is None and load.max_requests is None
         if is_timed and can_afford_lasting_records(self._schedule.abilities):
             self._enter("sweep")
-            begin = say.Begin(elapsed=0, concurrency=min(self._concurrency, FIRST_WIDTH))
-            await self._pool.work(begin, iter(self._schedule.watched()))
+            watched = self._schedule.watched()
+            # A few go one at a time, since a service that mixes callers up would misplace these writes.
+            concurrency = max(1, min(len(watched) // _WATCHED_IN_TURN, self._widest))
+            await self._pool.work(say.Begin(elapsed=0, concurrency=concurrency), iter(watched))
 
     async def _sweep(self) -> None:
         self._enter("sweep")
@@ -150,7 +154,7 @@ class Run:
             arrivals=load.arrivals,
             of=pool.size,
             is_set=self._load_is_set,
-            requests=self._allowance(pool.size, _CLEANUP_REQUESTS_PER_USER * len(seats)),
+            requests=self._allowance(pool.size, self._cleanup_requests(seats)),
         )
         async with trio.open_nursery() as nursery:
             ended = trio.Event()
@@ -201,13 +205,16 @@ class Run:
             cast = (principal for number in numbers for principal in schedule.episode(number).cast)
             seats = sorted({population.seat(principal) for principal in cast if population.holds(principal)})
         allowance = self._allowance(1)
-        return seats if allowance is None or allowance > 2 * _CLEANUP_REQUESTS_PER_USER * len(seats) else []
+        return seats if allowance is None or allowance > 2 * self._cleanup_requests(seats) else []
+
+    def _cleanup_requests(self, seats: list[int]) -> int:
+        records = len(self._schedule.episode(FIRST_STANDING).fixtures) if seats else 0
+        return _CLEANUP_REQUESTS_PER_RECORD * records * len(seats)
 
     def _calm_concurrency(self, episodes: int) -> int:
         """One at a time where the service mixes callers up, or it would misplace these requests too."""
         racy = self._state.tally.findings and episodes <= _FEW_EPISODES
-        most = self._concurrency if self._load_is_set else WIDEST_BURST
-        return 1 if racy else min(most, max(FIRST_WIDTH, self._pool.width))
+        return 1 if racy else min(self._widest, max(FIRST_WIDTH, self._pool.width))
 
     async def _clean_up_until(self, ended: trio.Event) -> None:
         while not ended.is_set():

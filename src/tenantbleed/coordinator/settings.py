@@ -114,6 +114,7 @@ def _brief(plan: Plan, schedule: Schedule) -> Brief:
     if load.stages:
         settings["duration"] = sum(stage.duration for stage in load.stages)
     notes = [] if load.disturbances else ["disturbances: they were switched off"]
+    notes += schedule.notes()
     if not can_afford_lasting_records(abilities):
         notes.append("records that last the whole run: a budget might not cover their clean-up")
     if not abilities.can_hold:

@@ -99,7 +99,7 @@ def _features(episode: Episode) -> tuple[object, ...]:
         (scenario, episode.interleaving == "volley"),  # the race that finds most for the fewest calls
         (scenario, boundary),
         ("disturbance", episode.disturbance),
-        (scenario, "variant", "" if episode.optional else episode.variant),
+        (scenario, "variant", episode.variant),
         (scenario, episode.interleaving),
     )
 
@@ -107,12 +107,11 @@ def _features(episode: Episode) -> tuple[object, ...]:
 def _choose(episodes: Sequence[Episode], costs: dict[int, int], calls: int) -> set[int]:
     """Each value of a feature is tried once before any value of the next, by the episode that adds most."""
     features = {episode.number: _features(episode) for episode in episodes}
-    optional = {episode.number for episode in episodes if episode.optional}
     chosen: set[int] = set()
     tried: set[object] = set()
 
     def worth(number: int) -> tuple[object, ...]:
-        return number not in optional, [each not in tried for each in features[number][:5]], -number
+        return [each not in tried for each in features[number][:5]], -number
 
     for rank in range(max(map(len, features.values()), default=0)):
         groups: defaultdict[object, list[int]] = defaultdict(list)

@@ -201,7 +201,7 @@ class _Worker:
         self._in_stages = False
 
     async def _look_last(self) -> None:
-        await self._watch.finish()
+        await self._watch.finish(self._scorer.score)
         self._send_batch()
         self.send(say.Ended())
 

@@ -1,0 +1,139 @@
+"""Times what a user waits for, from an OpenAPI file: python -m tests.bench.waiting [OPTION]... [CASE]...
+
+finding: until a leak in the last resource is on the screen, beside Schemathesis.
+verdict: until `discover` and a default `run` have passed, beside an earlier commit.
+"""
+
+import argparse
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from pathlib import Path
+from statistics import median
+
+from tests.bench import routes
+from tests.bench.generators import program
+from tests.real.environments import ROOT, environment
+
+EARLIER, SCHEMATHESIS = "dac23d5", "schemathesis==4.32.5"
+OUR_FINDING = re.compile(r"(tenant|user)-leak")
+# It describes failures only as it ends, but counts each as it comes, and stops at the first.
+THEIR_FINDING = re.compile(r"[1-9]\d* failed|FAILURES")
+START = """
+[target]
+url = "{url}"
+headers = {{ X-Tenant = "{{tenant}}", X-User = "{{user}}" }}
+isolates = ["tenant", "user"]
+openapi = "openapi.json"
+"""
+PEERS = '[auth.wfc]\npath = "auth.json"\npeers = ["ann", "bob"]\n'
+
+
+@contextmanager
+def service(options, *, leaky):
+    """Yields its URL, and a folder with what either tool starts from."""
+    arguments = [sys.executable, "-m", "tests.bench.routes", "--delay", str(options.delay)]
+    arguments += ["--leaky", routes.kinds(options.routes)[-1]] if leaky else []
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        subprocess.Popen(arguments, cwd=ROOT, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process,
+    ):
+        url, folder = f"http://127.0.0.1:{int(process.stdout.readline())}", Path(scratch)
+        start = START.format(url=url)
+        if options.accounts:
+            rows = (f"t{n // 2 if options.accounts > 2 else n},u{n}\n" for n in range(options.accounts))
+            (folder / "accounts.csv").write_text("tenant,user\n" + "".join(rows))
+            start += '[identities]\nfile = "accounts.csv"\n'
+        peers = [
+            {"name": name, "fixedHeaders": [{"name": key, "value": name} for key in ("X-Tenant", "X-User")]}
+            for name in ("ann", "bob")
+        ]
+        (folder / "start.toml").write_text(start)
+        (folder / "openapi.json").write_text(json.dumps(routes.description(options.routes)))
+        (folder / "auth.json").write_text(json.dumps({"auth": peers}))
+        (folder / "schemathesis.toml").write_text(PEERS)
+        yield url, folder
+
+
+def run_until(command, folder, wanted=None):
+    """Whether `wanted` showed, which ends the command. With none, the command must succeed."""
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    variables = os.environ | {"PYTHONUNBUFFERED": "1"}
+    with subprocess.Popen(list(map(str, command)), cwd=folder, env=variables, **streams) as process:
+        lines = []
+        for line in process.stdout:
+            lines.append(line)
+            if wanted and wanted.search(line):
+                process.kill()  # its service is thrown away, so there is nothing to clean up
+                return True
+    if process.returncode:
+        sys.exit(f"{command[0]} exited with {process.returncode}:\n{''.join(lines[-60:])}")
+    return False
+
+
+def ours(command, options, *, leaky):
+    with service(options, leaky=leaky) as (_, folder):
+        started, wanted = time.perf_counter(), OUR_FINDING if leaky else None
+        if not run_until([command, "discover", "start.toml", "--out", "plan.toml"], folder, wanted):
+            print(f"  discover: {time.perf_counter() - started:.1f} s", file=sys.stderr)
+            if run_until([command, "run", "plan.toml", "--out", "run"], folder, wanted) != leaky:
+                sys.exit(f"{command} missed the leak")
+        seconds = time.perf_counter() - started
+        if not leaky:
+            report = json.loads((folder / "run" / "report.json").read_text())
+            held = sum(route["state"] == "held" for route in report["routes"])
+            print(f"  {held} routes held, {report['totals']['requests']:,} requests", file=sys.stderr)
+        return seconds
+
+
+def schemathesis(options):
+    command = [environment("schemathesis", SCHEMATHESIS) / "bin" / "st", "run", "openapi.json"]
+    run_until([command[0], "--version"], ROOT)  # its first start compiles it
+    command += ["--checks", "object_level_authorization", "--workers", 8, "--max-failures", 1]
+    with service(options, leaky=True) as (url, folder):
+        started = time.perf_counter()
+        if not run_until([*command, "--url", url], folder, THEIR_FINDING):
+            sys.exit("Schemathesis missed the leak")
+        return time.perf_counter() - started
+
+
+def earlier(options):
+    command = (
+        options.earlier or environment(EARLIER, f"git+{ROOT.as_uri()}@{EARLIER}") / "bin" / "tenantbleed"
+    )
+    return ours(command, options, leaky=False)
+
+
+def main():
+    cases = {"finding": ("Schemathesis", schemathesis), "verdict": (EARLIER, earlier)}
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help="by default both")
+    parser.add_argument("--rounds", type=int, default=1)
+    parser.add_argument("--routes", type=int, default=100)
+    parser.add_argument("--delay", type=float, default=0.02, help="seconds before each response")
+    parser.add_argument("--accounts", type=int, default=0, help="by default ids are generated")
+    parser.add_argument("--earlier", metavar="COMMAND", help=f"an installed {EARLIER}")
+    parser.add_argument("--ours-only", action="store_true")
+    options = parser.parse_args()
+    if unknown := set(options.cases) - set(cases):
+        parser.error(f"there is no case {min(unknown)!r}")
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    for case in options.cases or cases:
+        (name, other), own, theirs = cases[case], [], []
+        for _ in range(options.rounds):
+            own.append(ours(program("tenantbleed"), options, leaky=case == "finding"))
+            theirs += [] if options.ours_only else [other(options)]
+        line = f"{case}: tenantbleed {median(own):.1f} s"
+        if theirs:
+            ratio = median(a / b for a, b in zip(own, theirs, strict=True))
+            line += f", {name} {median(theirs):.1f} s, ratio {ratio:.2f}"
+        print(line, flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -2,6 +2,7 @@ import json
 
 import pytest
 
+from tenantbleed.model.problems import Problem
 from tenantbleed.targets.http import interpret, prepare
 from tests.support.plan_files import TARGET, load, problems
 
@@ -22,6 +23,22 @@ def test_a_graphql_get_goes_in_the_query(tmp_path):
     plan = load(tmp_path, TARGET + GET.replace("POST", "GET"))
     sent = prepare(plan.ops["get"], plan.target, {"id": 7})
     assert sent.body is None and sent.url.endswith("&variables=%7B%22id%22%3A7%7D")
+    assert dict(sent.headers)["Content-Type"] == "application/json"
+    assert "application/graphql-response+json" in dict(sent.headers)["Accept"]
+
+
+@pytest.mark.parametrize(
+    ("data", "problem"),
+    [
+        (None, Problem.UNAUTHENTICATED),
+        ({"note": None}, Problem.UNAUTHENTICATED),
+        ({"note": {}}, Problem.ABSENT),
+    ],
+)
+def test_an_expired_graphql_login_is_no_refusal_of_the_record(tmp_path, data, problem):
+    op = load(tmp_path, TARGET + GET + 'refused = "errors"\n').ops["get"]
+    body = {"data": data, "errors": [{"extensions": {"code": "UNAUTHENTICATED"}}]}
+    assert interpret(op, 200, [], json.dumps(body).encode()).problem is problem
 
 
 @pytest.mark.parametrize(

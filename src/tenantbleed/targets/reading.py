@@ -1,5 +1,6 @@
 """Applies a plan's expressions to a reply, in the same way for every kind of target."""
 
+import re
 from abc import ABC, abstractmethod
 from typing import Any
 from urllib.parse import parse_qsl
@@ -13,7 +14,8 @@ from tenantbleed.targets.extraction import Lookup, as_records, compile_lookup, f
 from tenantbleed.targets.protocol import StoredRecord
 
 _HEADER_SOURCES = ("header:", "cookie:")
-_NEXT_LINK = '<([^>]+)>; *rel="?next'
+_LINK = re.compile(r'<([^<>]*)>((?:[^<"]|"[^"]*")*+)')
+_LINK_PARAMETER = re.compile(r';\s*+([^\s;,=]++)\s*+=\s*+("[^"]*"|[^\s;,]*)')
 _NOTHING_TO_EXTRACT = schema.Operation()
 
 
@@ -100,7 +102,7 @@ class ExtractingReply(ABC):
         # Many services give a link to the next page, which has the cursor among its parameters.
         if isinstance(cursor, str) and (name := cursor_parameter(self._reading.operation)):
             if cursor.startswith("<"):  # a whole Link header
-                cursor = first_group(_NEXT_LINK, ", ".join(map(str, found))) or ""
+                cursor = _next_link(", ".join(map(str, found)))
             return dict(parse_qsl(cursor.partition("?")[2])).get(name, cursor) or None
         return cursor
 
@@ -120,6 +122,14 @@ def answer_text(found: Any) -> str:
         return "".join([as_text(part) for part in parts if part is not None])
     except RecursionError:
         return ""
+
+
+def _next_link(header: str) -> str:
+    """A link's `rel` may stand anywhere among its parameters, in any case, and may list several relations."""
+    for address, parameters in _LINK.findall(header):
+        if "next" in dict(_LINK_PARAMETER.findall(parameters.lower())).get("rel", "").strip('"').split():
+            return str(address)
+    return ""
 
 
 def _scalar(found: Any) -> Any:

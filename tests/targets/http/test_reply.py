@@ -1,4 +1,5 @@
 import json
+import time
 
 import pytest
 
@@ -177,3 +178,27 @@ def test_the_first_token_is_the_first_event_with_text():
 def test_a_records_field_may_come_from_a_header():
     result = reply({"t": "x"}, headers=[(b"etag", b"v1")], records={"id": "header:ETag", "content": "t"})
     assert result.records() == [StoredRecord("v1", "x")]
+
+
+@pytest.mark.parametrize(
+    ("headers", "wait"),
+    [
+        ({"Retry-After": "7"}, 7),
+        ({"X-RateLimit-Remaining": "0", "X-RateLimit-Reset": "{in_a_minute}"}, 60),
+        ({"X-Rate-Limit-Reset": "{in_a_minute}000", "X-Rate-Limit-Remaining": "0"}, 60),
+        ({"RateLimit-Remaining": "0", "RateLimit-Reset": "30"}, 30),
+        ({"RateLimit": "limit=100, remaining=0, reset=30"}, 30),
+        ({"RateLimit": '"default";r=0;t=30'}, 30),
+        ({"X-RateLimit-Remaining": "50", "X-RateLimit-Reset": "30"}, None),
+        ({"X-RateLimit-Remaining": "0"}, None),
+        ({}, None),
+    ],
+)
+def test_a_403_is_throttling_only_if_it_says_how_long_to_wait(headers, wait):
+    in_a_minute = int(time.time()) + 60
+    pairs = [
+        (name.encode(), value.format(in_a_minute=in_a_minute).encode()) for name, value in headers.items()
+    ]
+    result = interpret(Operation(refused="message"), 403, pairs, b'{"message": "no"}')
+    assert result.outcome == ("refused" if wait is None else "throttled")
+    assert result.retry_after() == (wait and pytest.approx(wait, abs=5))

@@ -112,3 +112,19 @@ def test_the_cursor_is_taken_out_of_a_link_header(relation, cursor):
 
 def test_last_segment_gives_the_end_of_an_address():
     assert compile_lookup("[].last_segment(@)")(["https://a.test/notes/7/?x=1", 7, "8"]) == ["7", "8"]
+
+
+@pytest.mark.parametrize(
+    ("link", "cursor"),
+    [
+        ('</n?page=2>; type="a/b"; rel="next"', "2"),
+        ('</n?page=1>; rel=prev, </n?page=2> ; REL = "last Next"', "2"),
+        ('</n?page=1>; title="<; rel=next"; rel=prev', None),
+        ('</n?page=1>; rel="next-archive"', None),
+    ],
+)
+def test_a_links_relation_may_be_written_in_any_of_its_forms(link, cursor):
+    assert (
+        reply({}, [(b"Link", link.encode())], next="header:Link", params={"page": "{cursor}"}).cursor()
+        == cursor
+    )

@@ -5,7 +5,7 @@ import pytest
 from tenantbleed.model.problems import Problem
 from tenantbleed.plan.protocols.mcp import RESUME
 from tenantbleed.plan.schema import Operation
-from tenantbleed.targets.mcp import read_reply
+from tenantbleed.targets.mcp import holds_answer, next_offer, read_reply
 from tenantbleed.targets.reading import Reading
 from tenantbleed.targets.transport.base import Response
 
@@ -104,3 +104,33 @@ def test_only_a_json_rpc_error_means_that_there_is_no_handshake(body, status, ve
 @pytest.mark.parametrize(("status", "outcome"), [(400, "refused"), (404, "refused"), (500, "failed")])
 def test_another_callers_event_id_may_be_refused_as_unknown(status, outcome):
     assert reply(b"", status, rpc=RESUME).outcome == outcome
+
+
+@pytest.mark.parametrize(("code", "status"), [(-32002, 200), (-32602, 200), (-32602, 400)])
+def test_a_missing_resource_is_a_refusal_in_either_generation(code, status):
+    assert reply(message(error={"code": code}), status, rpc="resources/read").problem is Problem.ABSENT
+    assert reply(message(error={"code": code}), status).outcome == "failed"
+
+
+@pytest.mark.parametrize(
+    ("offered", "supported", "outcome", "next_version"),
+    [
+        ("2025-11-25", ["2024-11-05", "2025-03-26"], "ok", "2025-03-26"),
+        ("2025-11-25", ["2025-03-26", "2026-07-28"], "ok", None),
+        ("2025-03-26", ["2024-11-05"], "failed", None),
+        ("2025-11-25", ["2025-11-25", "soon"], "failed", None),
+    ],
+)
+def test_an_older_server_is_offered_a_version_that_it_lists(offered, supported, outcome, next_version):
+    offer = {"params": {"protocolVersion": offered}}
+    read = reply(
+        message(error={"code": -32602, "data": {"supported": supported}}), rpc="initialize", json=offer
+    )
+    again = next_offer(Operation(json=offer), read)
+    assert (read.outcome, again and again.json["params"]["protocolVersion"]) == (outcome, next_version)
+    assert ("mcp_meta" in read.captures()) == ("2026-07-28" in supported)
+
+
+def test_a_stream_holds_the_answer_once_all_of_it_has_come():
+    body = b"data: \n\ndata: %b" % message(result={})
+    assert holds_answer(body) and not holds_answer(body[:-1])

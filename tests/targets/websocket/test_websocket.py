@@ -159,6 +159,8 @@ def test_graphql_subscribes_once_it_is_acknowledged(tmp_path, anonymous):
             await call.responding()
             await until(lambda: peers[0].messages[1:])
             assert peers[0].messages[1]["payload"] == {"query": "subscription { added {id} }"}
+            peers[0].say({"type": "ping"})
+            await until(lambda: peers[0].messages[2:] == [{"type": "pong"}])
 
     asyncio.run(main())
 

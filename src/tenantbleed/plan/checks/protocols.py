@@ -9,7 +9,8 @@ from tenantbleed.plan.protocols.mcp import CALL_TOOL, INITIALIZE, INITIALIZED, S
 from tenantbleed.plan.protocols.websocket import is_websocket
 from tenantbleed.plan.schema import Operation, Plan, RequestSpec, TargetSpec
 
-_MCP_NAME = re.compile(r"[!-~]([ -~]{0,254}[!-~])?")  # it is repeated in a header
+_MCP_METHOD = re.compile(r"[!-~]{1,256}")  # it is repeated in a header, as it is
+_MCP_TOOL = re.compile(r"\S(.{0,254}\S)?")
 
 
 def check_protocols(plan: Plan, problems: Problems) -> None:
@@ -42,8 +43,8 @@ def _check_mcp(request: RequestSpec, key: Key, target: TargetSpec, problems: Pro
     in_session = key[0] in ("ops", "resources") or key[1:2] == ("session",)
     if target.protocol != "mcp" and problems.intact(("target", "protocol")):
         problems.add(here, 'is about MCP. Add protocol = "mcp" to [target].')
-    elif not _MCP_NAME.fullmatch(name):
-        problems.add(here, "is not a name. Write it as the server lists it, in ASCII.")
+    elif not (_MCP_METHOD if field == "rpc" else _MCP_TOOL).fullmatch(name):
+        problems.add(here, "is not a name. Write it as the server lists it.")
     elif request.rpc in (INITIALIZE, INITIALIZED):
         problems.add(here, "is a part of the handshake, which the tester does itself. Remove this request.")
     elif request.rpc == CALL_TOOL:

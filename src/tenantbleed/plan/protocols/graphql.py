@@ -8,11 +8,20 @@ from tenantbleed.plan.protocols.websocket import is_websocket
 from tenantbleed.plan.schema import Expression, Operation, RequestSpec
 from tenantbleed.plan.variables import without_placeholders
 
-# A reply with no data, whose error has a code such as those of Shopify, GitHub or Apollo's router.
-THROTTLED = (
-    "!data && errors[?contains(['THROTTLED', 'RATE_LIMITED', 'REQUEST_RATE_LIMITED', 'TOO_MANY_REQUESTS'],"
-    " extensions.code || type)]"
+# Errors under a 200 that mean what a status does. With any data, or an error below the top field, the request
+# has done something and must not be sent again. The codes are those of well-known servers and gateways.
+_ONLY_ERRORS = (
+    "(!data || !values(data)[?@ != `null`]) && errors[?!(path[1]) && contains({}, extensions.code || type)]"
 )
+STATUSES = {
+    _ONLY_ERRORS.format(["THROTTLED", "RATE_LIMITED", "REQUEST_RATE_LIMITED", "TOO_MANY_REQUESTS"]): 429,
+    _ONLY_ERRORS.format(["UNAUTHENTICATED", "invalid-jwt", "AUTH_NOT_AUTHENTICATED"]): 401,
+}
+HEADERS = {
+    # Plain JSON is preferred, since under it every server answers a resolver's error with a 200.
+    "Accept": "application/json, application/graphql-response+json;q=0.9",
+    "Content-Type": "application/json",  # Apollo takes a GET without this for a forged one
+}
 
 _R = TypeVar("_R", bound=RequestSpec)
 

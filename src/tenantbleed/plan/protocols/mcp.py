@@ -1,6 +1,7 @@
 """An MCP plan as HTTP: tool calls become JSON-RPC posts, and the handshake becomes each session's set-up."""
 
 import re
+from base64 import b64encode
 from importlib.metadata import version
 from typing import Any, TypeVar
 
@@ -40,6 +41,18 @@ def stateless_meta() -> dict[str, Any]:
         "io.modelcontextprotocol/clientCapabilities": {},
         "io.modelcontextprotocol/clientInfo": _client(),
     }
+
+
+def repeats_the_body(header: str) -> bool:
+    """A server refuses a request in which such a header differs from the name or argument that it repeats."""
+    return header.lower().startswith(("mcp-name", "mcp-param-"))
+
+
+def header_value(text: str) -> str:
+    """For such a header. What is not plain ASCII goes in Base64, as does text that looks so wrapped."""
+    if text.isascii() and text.isprintable() and text == text.strip() and not text.startswith("=?base64?"):
+        return text
+    return f"=?base64?{b64encode(text.encode(errors='replace')).decode()}?="
 
 
 def as_mcp_request(request: _R, target: TargetSpec, path: str) -> _R:

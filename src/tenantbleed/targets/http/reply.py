@@ -9,8 +9,9 @@ from tenantbleed.model.problems import Problem
 from tenantbleed.model.vocabulary import Outcome
 from tenantbleed.plan.protocols import graphql
 from tenantbleed.targets.http import streams
-from tenantbleed.targets.http.cookies import seconds_until, update_jar
+from tenantbleed.targets.http.cookies import update_jar
 from tenantbleed.targets.http.statuses import meaning_of, refusal_in_body
+from tenantbleed.targets.http.waits import asked_wait
 from tenantbleed.targets.protocol import StoredRecord
 from tenantbleed.targets.reading import ExtractingReply, Reading, answer_text
 from tenantbleed.targets.transport.base import Response, join_headers
@@ -70,6 +71,14 @@ class HttpReply(ExtractingReply):
         request, status, problem = self._reading.request, self.code, self._response.problem
         if not status:
             return "unknown" if self.sent else "failed", problem
+        # These come before the plan's refusals, or a spent limit or login would read as "no such record".
+        if status == 403 and self.retry_after() is not None:
+            self.label = "status 403, with a time to wait"
+            return "throttled", Problem.THROTTLED
+        if request.graphql is not None and self.complete and b'"errors"' in self._body:
+            for expression, meant in graphql.STATUSES.items():
+                if self._holds(expression):
+                    return meaning_of(meant, request.status.refused)
         if request.refused and self.complete and self._holds(request.refused):
             self.label = "refused in the body"
             return "refused", refusal_in_body(status)
@@ -79,8 +88,7 @@ class HttpReply(ExtractingReply):
         if not self.complete:
             return "unknown" if problem in (Problem.TIMEOUT, Problem.ABORTED) else "failed", problem
         if request.error and self._holds(request.error):
-            is_throttled = request.graphql is not None and self._holds(graphql.THROTTLED)
-            return ("throttled", Problem.THROTTLED) if is_throttled else ("failed", Problem.ERROR_IN_BODY)
+            return "failed", Problem.ERROR_IN_BODY
         if self._kind and self._has_error_event():
             return "failed", Problem.ERROR_IN_STREAM
         return _OK
@@ -175,12 +183,7 @@ class HttpReply(ExtractingReply):
         return next((at for at, length in arrivals if length >= ends[0]), arrivals[-1][0])
 
     def retry_after(self) -> float | None:
-        for value in self._header(b"retry-after"):
-            numeric = value.isascii() and value.replace(".", "", 1).isdigit()
-            seconds = float(value) if numeric else seconds_until(value)
-            if seconds is not None:
-                return max(seconds, 0.0)
-        return None
+        return asked_wait(self._response.headers)
 
     def records(self) -> list[StoredRecord] | None:
         expression = self._reading.operation.records

@@ -24,6 +24,8 @@ from tenantbleed.plan.placeholders import (
     names_in,
     names_of,
 )
+from tenantbleed.plan.protocols import graphql
+from tenantbleed.plan.protocols.websocket import is_websocket
 from tenantbleed.plan.secrets import is_secret_name
 from tenantbleed.targets.http import alterations, bodies, templates
 from tenantbleed.targets.http.cookies import cookie_line
@@ -217,6 +219,8 @@ def _default_headers(request: schema.RequestSpec, origin: str, wire_headers: boo
         headers["Authorization"] = f"Basic {b64encode(unquote_to_bytes(credentials)).decode()}"
     if content_type := bodies.CONTENT_TYPES.get(body_key(request) or ""):
         headers["Content-Type"] = content_type
+    if request.graphql is not None and not is_websocket(request):
+        headers |= graphql.HEADERS
     return headers
 
 
@@ -226,9 +230,8 @@ def _ascii_authority(host: str) -> str:
 
 
 def _compile_header(name: str, value: str) -> _Header:
-    escape = templates.escape_cookie if name.lower() == "cookie" else templates.escape_header
     render_name = compile_text(name, templates.escape_component, templates.escape_component)
-    render_value = compile_text(value.strip(), escape, templates.escape_controls)
+    render_value = templates.compile_header_value(name, value)
     fixed_name = render_name({})
 
     def render(values: Values) -> str | None:
@@ -242,10 +245,7 @@ def _with_headers(header_block: bytes, headers: Values) -> bytes:
     """Each of `headers` takes the place of any line of that name."""
     names = tuple(f"{name.lower()}: ".encode() for name in headers)
     kept = [line for line in header_block.splitlines(keepends=True) if not line.lower().startswith(names)]
-    added = [
-        f"{templates.escape_component(name)}: {templates.escape_header(as_text(value))}\r\n".encode()
-        for name, value in headers.items()
-    ]
+    added = [templates.header_line(name, as_text(value)).encode() for name, value in headers.items()]
     return b"".join(kept + added)
 
 

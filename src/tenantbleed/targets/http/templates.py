@@ -15,6 +15,7 @@ from tenantbleed.plan.placeholders import (
     compile_text,
     names_in,
 )
+from tenantbleed.plan.protocols import mcp
 from tenantbleed.targets.http.placing import Placed, put_all
 from tenantbleed.targets.protocol import Values
 
@@ -43,7 +44,7 @@ def escape_header(text: str) -> str:
     return _UNSAFE_IN_HEADER.sub(_percent_encode, text)
 
 
-def escape_cookie(text: str) -> str:
+def _escape_cookie(text: str) -> str:
     return _UNSAFE_IN_COOKIE.sub(_percent_encode, text)
 
 
@@ -58,6 +59,20 @@ def _percent_encode(match: re.Match[str]) -> str:
 def _escape_url_literal(text: str) -> str:
     """What the plan wrote keeps its delimiters and its own escapes."""
     return quote(text, safe="%/?:@!$&'()*+,;=[]", errors="surrogatepass")
+
+
+def compile_header_value(name: str, value: str) -> RenderText:
+    if mcp.repeats_the_body(name):
+        render = compile_text(value)
+        return lambda values: None if (text := render(values)) is None else mcp.header_value(text)
+    escape = _escape_cookie if name.lower() == "cookie" else escape_header
+    return compile_text(value.strip(), escape, escape_controls)
+
+
+def header_line(name: str, value: str) -> str:
+    """For a header's whole value, which has no placeholders."""
+    escape = mcp.header_value if mcp.repeats_the_body(name) else escape_header
+    return f"{escape_component(name)}: {escape(value)}\r\n"
 
 
 def compile_path(path: str) -> RenderText:

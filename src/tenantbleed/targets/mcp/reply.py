@@ -4,11 +4,13 @@ import re
 from typing import Any
 
 from msgspec import UNSET
+from msgspec.structs import replace
 
 from tenantbleed.model.problems import Problem
 from tenantbleed.model.vocabulary import Outcome
 from tenantbleed.plan.protocols import mcp
 from tenantbleed.plan.schema import Expression
+from tenantbleed.targets.extraction import compile_lookup
 from tenantbleed.targets.http import streams
 from tenantbleed.targets.http.reply import HttpReply
 from tenantbleed.targets.http.streams import StreamEvent
@@ -16,11 +18,16 @@ from tenantbleed.targets.reading import Reading
 from tenantbleed.targets.transport.base import Response
 
 _EVENT_ID = re.compile(rb"(?:^|[\r\n])id: ?([ -~]{1,512})(?=[\r\n])")
+_RETRY = re.compile(rb"(?:^|[\r\n])retry: ?(\d{1,9})(?=[\r\n])")
+_LEAST_RESUME_WAIT = 0.05
+_MOST_RESUMED = 8 * 1024 * 1024  # bytes of one call's streams together
+_HANDSHAKE_VERSION = re.compile(r"202[45]-\d\d-\d\d")
+_CUT_SHORT = (Problem.ABORTED, Problem.TIMEOUT, Problem.CLOSED)
 _PASSING_FAULT = re.compile(
     r"timed? ?out|\bbusy\b|unavailable|rate.?limit|too many|try again|internal (server )?error", re.IGNORECASE
 )
 _BAD_REQUESTS = (-32700, -32600, -32601, -32602)  # JSON-RPC's own: nothing was done
-_NO_SUCH_RESOURCE = -32002
+_NO_SUCH_RESOURCE = (-32002, -32602)  # before version 2026-07-28, and since
 _NO_SUCH_EVENT = (400, 404)
 _NO_HANDSHAKE = (200, 400, 404)  # the statuses with which a stateless server turns `initialize` down
 
@@ -42,8 +49,20 @@ class McpReply(HttpReply):
         if request.rpc == mcp.RESUME and self.code == 200 and self._response.problem is Problem.ABORTED:
             self.complete = True  # such a stream stays open, so the tester's hang-up is its end
             return "ok", Problem.NONE
-        if request.rpc == mcp.INITIALIZE and self._lacks_handshake():
-            return "ok", Problem.NONE
+        if self._answer and self._response.problem in _CUT_SHORT:
+            self.complete = True  # a server need not end the stream after the result
+        if request.rpc == mcp.INITIALIZE and self._is_handshake_refused():
+            if self._lacks_handshake() or self.version_to_offer():
+                return "ok", Problem.NONE
+            self.label = "the server lists other versions; see target.mcp_version"
+            return "failed", Problem.REJECTED
+        if (
+            request.rpc == "resources/read"
+            and self.code in (200, 400)
+            and self._error("code") in _NO_SUCH_RESOURCE
+        ):
+            self.label = "no such resource"
+            return "refused", Problem.ABSENT
         outcome, problem = super()._classify()
         if request.rpc == mcp.RESUME and self.code in _NO_SUCH_EVENT:
             return "refused", Problem.FORBIDDEN
@@ -55,12 +74,10 @@ class McpReply(HttpReply):
         return self._classify_answer()
 
     def _classify_answer(self) -> tuple[Outcome, Problem]:
-        error, result = self._answer.get("error"), self._answer.get("result")
-        if error is not None:
-            code = error.get("code") if isinstance(error, dict) else None
+        result = self._answer.get("result")
+        if self._answer.get("error") is not None:
+            code = self._error("code")
             self.label = f"JSON-RPC error {code}" if code in _BAD_REQUESTS else "JSON-RPC error"
-            if code == _NO_SUCH_RESOURCE and self._reading.request.rpc == "resources/read":
-                return "refused", Problem.ABSENT
             return "failed", Problem.REJECTED if code in _BAD_REQUESTS else Problem.ERROR_IN_BODY
         if not isinstance(result, dict):
             self.label = "no JSON-RPC response"
@@ -80,8 +97,55 @@ class McpReply(HttpReply):
         refused = self._reading.request.refused
         return refused is not None and self._holds(refused)
 
-    def _lacks_handshake(self) -> bool:
+    def _error(self, key: str) -> Any:
+        error = self._answer.get("error")
+        return error.get(key) if isinstance(error, dict) else None
+
+    def _is_handshake_refused(self) -> bool:
         return self.complete and self.code in _NO_HANDSHAKE and self._answer.get("error") is not None
+
+    def _supported(self) -> list[str]:
+        listed = compile_lookup("supported")(self._error("data"))
+        return [each for each in listed if isinstance(each, str)] if isinstance(listed, list) else []
+
+    def _lacks_handshake(self) -> bool:
+        supported = self._supported()
+        return self._is_handshake_refused() and (not supported or mcp.STATELESS_VERSION in supported)
+
+    def version_to_offer(self) -> str | None:
+        """The newest version that an older server lists when it turns the tester's usual offer down."""
+        offered = compile_lookup("params.protocolVersion")(self._reading.request.json)
+        if offered != mcp.HANDSHAKE_VERSION or self._lacks_handshake():
+            return None
+        return max(filter(_HANDSHAKE_VERSION.fullmatch, set(self._supported()) - {offered}), default=None)
+
+    @property
+    def has_answer(self) -> bool:
+        return bool(self._answer)
+
+    @property
+    def is_resumable(self) -> bool:
+        """Whether the server closed the stream before the result, and gave an event id to go on from."""
+        was_closed = self.code == 200 and self._response.problem in (Problem.NONE, Problem.CLOSED)
+        return was_closed and not self._answer and len(self._body) < _MOST_RESUMED and bool(self.event_ids())
+
+    def seconds_to_resume(self) -> float:
+        asked = _RETRY.findall(self._body)
+        return max(int(asked[-1]) / 1000 if asked else 0.0, _LEAST_RESUME_WAIT)
+
+    def followed_by(self, rest: "McpReply") -> "McpReply":
+        """This stream and its resumption, as one reply."""
+        first, second = self._response, rest._response
+        whole = replace(
+            first,
+            headers=second.headers + first.headers,
+            body=first.body + b"\n\n" + second.body,
+            problem=second.problem,
+            complete=second.complete,
+            ended_at=second.ended_at,
+            stray=first.stray + second.stray,
+        )
+        return McpReply(self._reading, whole)
 
     def _has_error_event(self) -> bool:
         return False  # JSON-RPC has its own ways to report one
@@ -134,6 +198,11 @@ class McpReply(HttpReply):
     def discard(self) -> None:
         super().discard()
         self._answer, self._results = {}, None
+
+
+def holds_answer(body: bytes) -> bool:
+    """Whether the beginning of an event stream already has the JSON-RPC response."""
+    return any(_is_response(event.data) for event in streams.read_events(body, "sse"))
 
 
 def _is_response(message: Any) -> bool:

@@ -11,7 +11,10 @@ from msgspec.structs import replace
 
 from tenantbleed.plan import schema
 from tenantbleed.plan.protocols import mcp
+from tenantbleed.plan.slots import places_of
 from tenantbleed.targets.http import HttpTarget
+from tenantbleed.targets.http.placing import put
+from tenantbleed.targets.mcp.call import McpCall
 from tenantbleed.targets.mcp.reply import McpReply, read_reply
 from tenantbleed.targets.protocol import Alteration, Call, Caller, Channel, Reply, Values
 from tenantbleed.targets.transport import Transport
@@ -42,11 +45,15 @@ class McpTarget:
     def __init__(self, plan: schema.Plan, transport: Transport, *, after: "McpTarget | None" = None) -> None:
         calls = {name: op for name, op in plan.ops.items() if op.rpc}
         resumes = {f"{name}.{mcp.RESUME}": _resumption(op) for name, op in calls.items()}
-        self._http = HttpTarget(replace(plan, ops=plan.ops | resumes), transport, read_reply)
+        self.http = HttpTarget(replace(plan, ops=plan.ops | resumes), transport, read_reply)
         self._sessions: OrderedDict[tuple[Any, ...], _McpSession] = (
             after._sessions if after else OrderedDict()
         )
         self._first_id = int(plan.target.mcp_version != mcp.STATELESS_VERSION)  # `initialize` took 0
+        self.timeouts = {
+            name: op.timeout or plan.target.timeout for name, op in calls.items() if not op.listen
+        }
+        self.repeats = {name: _repeated_slots(op, plan.target) for name, op in calls.items()}
         self.tools = {name for name, op in calls.items() if op.tool}
         self.numbered = {
             *calls,
@@ -54,7 +61,7 @@ class McpTarget:
         }
 
     async def connect(self) -> Channel:
-        return _McpChannel(await self._http.connect(), self)
+        return _McpChannel(await self.http.connect(), self)
 
     def align(self, callers: Iterable[Caller]) -> None:
         """Real clients share ids by chance. Skipping ahead makes it certain, whatever steps came before."""
@@ -64,7 +71,7 @@ class McpTarget:
             session.next_id = highest
 
     async def aclose(self) -> None:
-        await self._http.aclose()
+        await self.http.aclose()
 
     def session_of(self, caller: Caller) -> _McpSession:
         """By the server's id where there is one, so that no id repeats in a session that is borrowed."""
@@ -119,9 +126,21 @@ class _McpChannel(Struct):
         if alteration and alteration.fields:
             params = {"arguments": alteration.fields} if op in self._target.tools else alteration.fields
             alteration = replace(alteration, fields={"params": params})
-        if call := start(op, caller, values, alteration=alteration):
-            session.next_id += 1
-            call.done.add_done_callback(session.note)
+        if alteration and alteration.placed:
+            placed, repeats = alteration.placed, self._target.repeats.get(op, ())
+            copies = {other: placed[one] for one, other in repeats if one in placed}
+            alteration = replace(alteration, placed=copies | placed)
+        if (call := start(op, caller, values, alteration=alteration)) is None:
+            return None
+
+        def resume(channel: Channel, event_id: str) -> Call | None:
+            rest = {**values, _EVENT_ID: event_id}
+            return channel.start(f"{op}.{mcp.RESUME}", caller, rest, alteration=_only_identity(alteration))
+
+        if timeout := self._target.timeouts.get(op):
+            call = McpCall(call, self._target.http, resume, timeout)
+        session.next_id += 1
+        call.done.add_done_callback(session.note)
         return call
 
     def close(self) -> None:
@@ -133,6 +152,34 @@ def is_needless(request: schema.RequestSpec, values: Values) -> bool:
     if request.rpc == mcp.INITIALIZED:
         return mcp.META in values
     return request.rpc == mcp.END_SESSION and mcp.SESSION not in values
+
+
+def next_offer(request: schema.RequestSpec, reply: Reply) -> schema.RequestSpec | None:
+    """The `initialize` to send in place of one that the server turned down for its version."""
+    if not (isinstance(reply, McpReply) and (version := reply.version_to_offer())):
+        return None
+    return replace(request, json=put(request.json, ("params", "protocolVersion"), version))
+
+
+def _only_identity(alteration: Alteration | None) -> Alteration | None:
+    """A stream is resumed by the caller that opened it, with the same headers."""
+    if alteration is None:
+        return None
+    headers = {slot: value for slot, value in alteration.placed.items() if slot.startswith("header.")}
+    return Alteration(anonymous=alteration.anonymous, placed=headers)
+
+
+def _repeated_slots(op: schema.Operation, target: schema.TargetSpec) -> list[tuple[str, str]]:
+    """Each header that repeats a place in the body, paired with that place both ways round."""
+    slots = places_of(op, target)
+    pairs = [
+        (header.name, inner.name)
+        for header in slots
+        if mcp.repeats_the_body(header.name.removeprefix("header."))
+        for inner in slots
+        if inner.name.startswith("body") and inner.template == header.template
+    ]
+    return pairs + [(inner, header) for header, inner in pairs]
 
 
 def _resumption(op: schema.Operation) -> schema.Operation:

@@ -27,6 +27,7 @@ class Conversation:
     def __init__(self, op: schema.Operation, target: bytes, headers: bytes, limit: int) -> None:
         """Raises wsproto's LocalProtocolError if the target or a header cannot be sent."""
         self._op, self._limit = op, limit
+        self._speaks_graphql = b"graphql-transport-ws" in headers  # which has pings of its own
         self._socket = WSConnection(ConnectionType.CLIENT)
         self._outgoing = self._socket.send(_upgrade(target, headers))
         self._withheld: bytes | None = None  # a held message's last byte, and what must wait behind it
@@ -127,6 +128,8 @@ class Conversation:
             data = frame.decode(errors="replace")
             frame = json.dumps(data, ensure_ascii=False).encode()
         self._body.add(frame.replace(b"\r", b" ").replace(b"\n", b" ") + b"\n")
+        if self._speaks_graphql and isinstance(data, dict) and data.get("type") == "ping" and self.is_open:
+            self._send(events.TextMessage('{"type":"pong"}'))
 
         def holds(expression: schema.Expression | None) -> bool:
             return expression is not None and bool(compile_lookup(expression)(data))

@@ -11,7 +11,7 @@ from tenantbleed.plan.variables import without_placeholders
 # Errors under a 200 that mean what a status does. With any data, or an error below the top field, the request
 # has done something and must not be sent again. The codes are those of well-known servers and gateways.
 _ONLY_ERRORS = (
-    "(!data || !values(data)[?@ != `null`]) && errors[?!(path[1]) && contains({}, extensions.code || type)]"
+    "(!data || !(values(data)[?@ != `null`])) && errors[?!(path[1]) && contains({}, extensions.code || type)]"
 )
 STATUSES = {
     _ONLY_ERRORS.format(["THROTTLED", "RATE_LIMITED", "REQUEST_RATE_LIMITED", "TOO_MANY_REQUESTS"]): 429,

@@ -6,7 +6,7 @@ from msgspec.structs import replace
 from tenantbleed.plan import schema
 from tenantbleed.targets.http.reply import HttpReply, ReadReply
 from tenantbleed.targets.http.request import RequestTemplate
-from tenantbleed.targets.protocol import Caller, Reply, Values
+from tenantbleed.targets.protocol import Alteration, Caller, Reply, Values
 from tenantbleed.targets.reading import Reading
 from tenantbleed.targets.transport.base import Response
 
@@ -19,13 +19,18 @@ class Prepared(Struct, frozen=True):
 
 
 def prepare(
-    request: schema.RequestSpec, target: schema.TargetSpec, values: Values, *, target_headers: bool = True
+    request: schema.RequestSpec,
+    target: schema.TargetSpec,
+    values: Values,
+    *,
+    target_headers: bool = True,
+    placed: Values = {},
 ) -> Prepared | None:
     """None if the path or a raw `body` needs an unset value. The request may name an absolute URL."""
     template = RequestTemplate(
         request, target if target_headers else replace(target, headers={}), wire_headers=False
     )
-    rendered = template.render(Caller({}), values)
+    rendered = template.render_altered(Caller({}), values, None, Alteration(placed=dict(placed)))
     if rendered is None:
         return None
     method, path, header_block, body = rendered

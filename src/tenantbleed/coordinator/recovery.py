@@ -1,31 +1,33 @@
-"""Removes what a run left, from its saved state alone: after a crash, or where the target was down."""
+"""Removes what a command left, from what it saved: after a crash, or where the target was down."""
 
 import asyncio
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import msgspec
-from msgspec.structs import replace
 
-from tenantbleed.coordinator.backlog import is_standing
-from tenantbleed.coordinator.settings import sweep_digest, target_of
-from tenantbleed.coordinator.suspects import bystanders, possible_writers
+from tenantbleed.coordinator.settings import target_of
+from tenantbleed.coordinator.unjournalled import with_callers
 from tenantbleed.engine.access.messages import Made
-from tenantbleed.engine.cleanup import clean_up
-from tenantbleed.engine.session import RunKeys, open_session
-from tenantbleed.model.episodes import number_of
+from tenantbleed.engine.anchor import Anchor
+from tenantbleed.engine.cleanup import clean_up, search_as
+from tenantbleed.engine.journal import Journal
+from tenantbleed.engine.session import RunKeys, Session, open_session
+from tenantbleed.model.episodes import FIRST_STANDING, STANDING_TOPIC, Fixture
 from tenantbleed.model.errors import UsageError
-from tenantbleed.model.recovery import Leftover
+from tenantbleed.model.recovery import Entry, Recovery
 from tenantbleed.model.run_state import RunState
 from tenantbleed.model.tally import Tally
+from tenantbleed.plan.abilities import window_of
 from tenantbleed.plan.schema import Plan
 from tenantbleed.scenarios.schedule import Schedule
-from tenantbleed.targets.plugins import schedule_for
 
 _CONCURRENCY = 8
 _PROBES_FOR_EACH_MISS = 20  # rarer misses are those of an outage or a slow moment
 _SENT_AFTER_SAVING = 15.0  # seconds for which a run may have gone on after it last saved its state
+_MOST_USERS_SEARCHED = 512
 
 
 class Recovered(NamedTuple):
@@ -33,29 +35,62 @@ class Recovered(NamedTuple):
     saw_the_run: bool  # some reply held one of its records
 
 
-async def recover(plan: Plan, state: RunState, age: float) -> Recovered:
+async def recover_run(plan: Plan, state: RunState, age: float) -> Recovered:
     """Updates `state`, saved `age` seconds ago, with what is still left and with any leak that showed."""
     recovery = state.recovery
-    schedule, is_the_runs = _schedule_of(plan, state)
-    leftovers = list(_leftovers(schedule, state, is_the_runs))
-    if schedule.population.accounts and not all(
-        schedule.population.holds(p) for each in leftovers for p in each.cast
-    ):
-        raise UsageError("the plan has fewer accounts than the run had: use the run's accounts file")
-    if leftovers or recovery.given_up:
-        leftovers += bystanders(schedule, state, leftovers)
-    keys, notes = RunKeys(recovery.namespace, recovery.key), msgspec.convert(recovery.made, list[Made])
-    async with open_session(plan, keys, restored=notes) as session:
+    chosen = [name for name in state.brief.settings.get("resources", ()) if name in plan.resources]
+    schedule = Schedule(plan, state.seed, resources=chosen)
+    population, leftovers = schedule.population, list(with_callers(schedule, state))
+    # A write that landed with the wrong caller, or that went unlisted, can be found only as its holder.
+    is_astray = bool(recovery.given_up or (leftovers and state.tally.findings))
+    for seat in population.seats() if is_astray and population.users <= _MOST_USERS_SEARCHED else ():
+        like = Fixture(0, topic=STANDING_TOPIC)
+        leftovers.append(
+            search_as(FIRST_STANDING + seat, [population.seated(seat)], schedule.abilities, like)
+        )
+    recovery.leftovers, recovery.open, recovery.reserved, recovery.attempts = leftovers, [], (0, 0), []
+
+    def prepare(session: Session) -> None:
         session.broker.is_elsewhere = target_of(plan) != state.brief.target
         session.safety.cut_off |= _unproven(state.tally, plan)
         session.on_aside = lambda aside: state.tally.add(session.findings_in(aside, state.elapsed))
-        if state.phase != "done":  # its last writes may not show yet
-            await asyncio.sleep(max(0.0, session.abilities.window - max(0.0, age - _SENT_AFTER_SAVING)))
-        # One at a time where the service mixes callers up, or it would misplace these requests too.
-        concurrency = 1 if state.tally.findings else _CONCURRENCY
-        remaining = await clean_up(session, leftovers, alone=True, concurrency=concurrency)
-    # `given_up` stays as it is: those records were never listed, so nothing can show that they are gone.
-    recovery.leftovers, recovery.open, recovery.reserved, recovery.attempts = remaining, [], (0, 0), []
+
+    # The last writes of a run that crashed may not show yet.
+    wait = schedule.abilities.window - max(0.0, age - _SENT_AFTER_SAVING) if state.phase != "done" else 0.0
+    # One at a time where the service mixes callers up, or it would misplace these requests too.
+    return await _recover(plan, recovery, prepare, wait, 1 if state.tally.findings else _CONCURRENCY)
+
+
+async def recover_journal(plan: Plan, journal: Journal) -> tuple[Recovery, Recovered]:
+    """For a command that had no run directory. Gives what is still left."""
+    entries: list[Entry] = journal.read(Entry)
+    if not entries or (heading := entries[0].heading) is None:
+        raise UsageError(f"{journal.path} is not the journal of a command.")
+    if heading.target != target_of(plan):
+        raise UsageError(f"the command went to {heading.target}, not to {target_of(plan)}: use its plan.")
+    recovery = Recovery(namespace=heading.namespace, key=heading.key)
+    recovery.take_in(entries)
+    return recovery, await _recover(plan, recovery, lambda _: None, window_of(plan), 1)
+
+
+async def _recover(
+    plan: Plan, recovery: Recovery, prepare: Callable[[Session], None], wait: float, concurrency: int
+) -> Recovered:
+    keys, notes = RunKeys(recovery.namespace, recovery.key), msgspec.convert(recovery.made, list[Made])
+    async with open_session(plan, keys, restored=notes) as session:
+        broker, population = session.broker, session.population
+        broker.is_same_database = False
+        if population.accounts and not all(population.holds(p) for e in recovery.leftovers for p in e.cast):
+            broker.is_elsewhere = True
+            raise UsageError("the plan has fewer accounts than the run had: use the run's accounts file")
+        prepare(session)
+        await asyncio.sleep(max(0.0, wait))
+        # `given_up` stays as it is: those records were never listed, so nothing can show that they are gone.
+        recovery.leftovers = await clean_up(session, recovery.leftovers, alone=True, concurrency=concurrency)
+        if recovery.anchor is None:
+            broker.is_same_database = session.safety.has_seen_a_record
+        elif not broker.is_elsewhere:
+            await Anchor(session, broker, partial(setattr, recovery, "anchor"), recovery.anchor).check()
     if not session.failed_teardowns:
         recovery.made = []
     return Recovered(session.failed_teardowns, session.safety.has_seen_a_record)
@@ -69,40 +104,3 @@ def _unproven(tally: Tally, plan: Plan) -> set[str]:
         for boundary_and_op, probes in scenario.controlled.items():
             controlled[boundary_and_op.partition(" ")[2]] += probes
     return {op for op in plan.ops if missed[op] * _PROBES_FOR_EACH_MISS >= controlled[op]}
-
-
-def _schedule_of(plan: Plan, state: RunState) -> tuple[Schedule, bool]:
-    """With whether it is the run's own, which another release or an edited plan may not give."""
-    recovery = state.recovery
-    load = replace(
-        plan.load,
-        scenarios=tuple(recovery.scenarios),
-        interleavings=tuple(recovery.interleavings),
-        disturbances=recovery.disturbances,
-        weights=recovery.weights,
-        resources=tuple(state.brief.settings.get("resources", ())),
-    )
-    try:
-        schedule = schedule_for(replace(plan, load=load), state.seed)
-    except UsageError:  # the run named a scenario that is no longer there
-        return Schedule(plan, state.seed), False
-    return schedule, sweep_digest(schedule) == recovery.schedule
-
-
-def _leftovers(schedule: Schedule, state: RunState, is_the_runs: bool) -> Iterator[Leftover]:
-    recovery = state.recovery
-    listed = {leftover.serial for leftover in recovery.leftovers}
-    reserved = [n for n in range(*recovery.reserved) if n < state.brief.sweep_episodes or schedule.has_load]
-    unheard = [
-        Leftover(serial) for serial in dict.fromkeys([*recovery.open, *reserved]) if serial not in listed
-    ]
-    for leftover in (*recovery.leftovers, *unheard):
-        if leftover.cast:
-            yield leftover
-        elif is_the_runs or is_standing(leftover.serial):
-            whole = Leftover.of(schedule.episode(number_of(leftover.serial)), leftover.serial)
-            fixtures = whole.fixtures if leftover.fixtures is None else leftover.fixtures
-            yield replace(whole, fixtures=fixtures, ids=leftover.ids, captures=leftover.captures)
-        else:
-            yield from possible_writers(schedule, state, replace(leftover, queued=True))
-    yield from (attempt.leftover() for attempt in recovery.attempts)

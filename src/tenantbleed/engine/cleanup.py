@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from enum import IntEnum
 from time import perf_counter
 
@@ -9,10 +10,12 @@ from msgspec.structs import replace
 
 from tenantbleed.engine.episode import EpisodeRun, Mode
 from tenantbleed.engine.request import StepRequest
+from tenantbleed.engine.safety import FIRST_UNTOLD
 from tenantbleed.engine.session import Session
 from tenantbleed.judge.ledger import is_rejection
 from tenantbleed.judge.paging import SHORTEST_PAGE, may_be_cut_off
 from tenantbleed.model.episodes import STANDING_TOPIC, Episode, Fixture, Principal, Step, parent_of
+from tenantbleed.model.errors import UsageError
 from tenantbleed.model.history import Event, StoredRecord
 from tenantbleed.model.markers import REQUEST
 from tenantbleed.model.problems import Problem
@@ -59,18 +62,41 @@ async def clean_up(
     """
     if not session.abilities.can_delete:
         return [left for left in leftovers if left.fixtures != []]
-    leftovers = [_as_listed(left, session.abilities) for left in leftovers]
+    asked = [_as_listed(left, session.abilities) for left in leftovers]
+    left = [each for each in asked if each.fixtures != []]
+    searches = [each for each in asked if each.fixtures == []] + (_last_looks(session) if alone else [])
     for turn in range(_MOST_PASSES if alone else 1):
-        listed, answered = len(leftovers), session.meter.answered
-        leftovers = await _Pass(session, leftovers, alone).run(1 if turn else concurrency)
-        if (
-            not (alone and leftovers)
-            or session.meter.answered == answered
-            or (turn and len(leftovers) >= listed)
-        ):
+        listed, answered, whole = len(left), session.meter.answered, _Pass(session, alone)
+        left = await whole.run(left, 1 if turn else concurrency)
+        if not turn:
+            left += await whole.search(searches, left, concurrency)
+        if not (alone and left) or session.meter.answered == answered or (turn and len(left) >= listed):
             break
         await asyncio.sleep(session.abilities.window)  # a replica may only be slow to show a delete
-    return leftovers
+    with suppress(UsageError):  # the journal then says that more may remain than does
+        for serial in {each.serial for each in asked if each.fixtures} - {each.serial for each in left}:
+            if session.safety.journal:
+                session.safety.journal(Leftover(serial, []))
+    return left
+
+
+async def still_shows(session: Session, leftover: Leftover) -> bool:
+    """Whether a read finds the leftover's first record. Nothing is changed."""
+    remover = _Remover(_Pass(session, alone=True), leftover, leftover.described[0].owner)
+    try:
+        return await remover.shows(0)
+    finally:
+        await remover.run.end_sessions()
+
+
+def _last_looks(session: Session) -> list[Leftover]:
+    """A service may store a write twice, and name only one of the two. Only a list can show the other."""
+    writers, session.safety.writers = session.safety.writers.values(), {}
+    if session.budget or session.plan.load.max_requests is not None:
+        return []
+    ops = {name: each.kinds.get("list") for name, each in session.abilities.resources.items()}
+    listed = {name for name, op in ops.items() if op and op.extracts and not op.parents}
+    return [each for each in writers if each.described[0].resource in listed]
 
 
 def _as_listed(leftover: Leftover, abilities: Abilities) -> Leftover:
@@ -84,19 +110,32 @@ def _as_listed(leftover: Leftover, abilities: Abilities) -> Leftover:
 class _Pass:
     """One try at each leftover. It gives up on the rest once the target has plainly stopped answering."""
 
-    def __init__(self, session: Session, leftovers: list[Leftover], alone: bool) -> None:
+    def __init__(self, session: Session, alone: bool) -> None:
         self.session, self.alone = session, alone
         self.settles_at = perf_counter() + session.abilities.window  # for deletes sent before this pass
         self.searched: dict[object, _Left] = {}
         self.complete: set[object] = set()  # those of them that showed too few records to have cut any off
         self.flushed: set[object] = set()  # by operation and user
-        self._waiting, self._remaining = leftovers[::-1], list[Leftover]()
+        self.stuck: dict[tuple[str, str], Leftover] = {}  # by resource and id: shown, and not removed
+        self._waiting, self._remaining = list[Leftover](), list[Leftover]()
+        self._has_given_up = False
 
-    async def run(self, concurrency: int) -> list[Leftover]:
+    async def run(self, leftovers: list[Leftover], concurrency: int) -> list[Leftover]:
+        self._waiting, self._remaining = leftovers[::-1], []
         async with asyncio.TaskGroup() as tasks:
             for _ in range(concurrency):
                 tasks.create_task(self._drain())
-        return [left for left in self._remaining + self._waiting if left.fixtures != []]
+        self._has_given_up = bool(self._waiting)
+        return self._remaining + self._waiting
+
+    async def search(
+        self, searches: list[Leftover], left: list[Leftover], concurrency: int
+    ) -> list[Leftover]:
+        """Gives a leftover for each record that stays, unless one of those `left` has it."""
+        await self.run([] if self._has_given_up else searches, concurrency)
+        known = {(each.described[f].resource, str(id_)) for each in left for f, id_ in each.ids.items()}
+        stuck = [leftover for key, leftover in self.stuck.items() if key not in known]
+        return [replace(leftover, serial=FIRST_UNTOLD + place) for place, leftover in enumerate(stuck)]
 
     async def _drain(self) -> None:
         fruitless = 0
@@ -201,6 +240,16 @@ class _Remover:
         left = max(by_id, await self.search(fixture))
         return _Left.NOTHING if left is _Left.UNKNOWN and self._went_with_a_parent(fixture) else left
 
+    async def shows(self, fixture: int) -> bool:
+        self.run.owned.records[fixture] = self._saved(fixture)
+        for op in self._ops_of(fixture).witnesses:
+            event = (await self._perform(Step(0, op.name, "find", fixture, optional=True))).event
+            if event and (
+                event.found or any(self._is_ours(each.content or "") for each in event.records or ())
+            ):
+                return True
+        return False
+
     async def search(self, fixture: int) -> _Left:
         """Delete the run's records among those that this caller can find."""
         session, binding, described = self._session, self.run.binding, self._leftover.described[fixture]
@@ -301,7 +350,16 @@ class _Remover:
                 owned.seen_at = 0.0  # if only an index has it, a delete is still worth a try
                 if (op.resource, record.id) in self._leftover.deleted:
                     owned.settles_at = self._pass.settles_at
-                left = max(left, await self._delete(fixture, owned, shown=True))
+                outcome = await self._delete(fixture, owned, shown=True)
+                left = max(left, outcome)
+                if outcome is _Left.SOMETHING and self._leftover.fixtures == [] and self._pass.alone:
+                    self._pass.stuck[op.resource, str(record.id)] = replace(
+                        self._leftover,
+                        fixtures=[0],
+                        ids={0: record.id},
+                        cast=self.run.episode.cast,
+                        described=(self.run.episode.fixtures[fixture],),
+                    )
         return _Left.SOMETHING
 
     def _ids_to_skip(self, resource: str) -> list[object]:
@@ -327,8 +385,8 @@ class _Remover:
     def _needs_its_own_turn(self, fixture: int) -> bool:
         """Only its own episode's clean-up empties a parent first, or has the words that a delete goes by."""
         ops = self._ops_of(fixture)
-        delete = ops.kinds["delete"]
-        return bool(ops.children) or not (delete.by_id or delete.names.isdisjoint(_WORDED))
+        delete, is_last = ops.kinds["delete"], self._leftover.fixtures == [] and self._pass.alone
+        return (bool(ops.children) and not is_last) or not (delete.by_id or delete.names.isdisjoint(_WORDED))
 
     async def _delete(self, fixture: int, record: Record, *, shown: bool = False) -> _Left:
         """The engine reads the record first, and deletes it only if that shows the run's own text."""
@@ -345,8 +403,9 @@ class _Remover:
             return _Left.SOMETHING if is_denied else _Left.NOTHING
         if record.last_holding in (Holding.NOTHING, Holding.ANOTHER):
             return _Left.NOTHING
-        is_unnamed = request.event is None and record.last_holding is Holding.UNKNOWN and record.id is None
-        return _Left.UNKNOWN if is_unnamed and not shown else _Left.SOMETHING
+        # Some services refuse a missing id as they would a bad login, so a list must tell.
+        is_unread = request.event is None and record.last_holding is Holding.UNKNOWN
+        return _Left.UNKNOWN if is_unread and not shown else _Left.SOMETHING
 
     async def _perform(self, step: Step) -> StepRequest:
         request = await self.run.perform(step, self._leftover.values if step.kind == "delete" else None)

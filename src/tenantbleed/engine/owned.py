@@ -50,7 +50,7 @@ class Owned:
         self.deleted: list[tuple[str, Any]] = []
         self._lending = outline.lending
         self._lent: dict[tuple[int | None, str], dict[str, Any]] = {}
-        self._announced: set[int] = set()  # fixtures whose text the journal says may have been sent
+        self._unanswered: set[int | None] = set()  # fixtures whose text is on its way
         self._writes: dict[str, Writes] = {}  # by resource
         self.written = ""  # text that a caller sent in place of a fixture's own
         self.is_ours: Callable[[Record, str], bool] | None = None  # in place of `_has_own_text`
@@ -136,17 +136,16 @@ class Owned:
             queued=queued,
         )
 
-    def journal(self, coming: Step | None = None) -> str | None:
-        """Saves what may remain once this step has been sent. Gives the reason if that failed."""
+    def journal(self, coming: StepRequest | None = None) -> str | None:
+        """Saves what may remain once this request has been sent. Gives the reason if that failed."""
         if self._safety.journal is None or self._binding.episode.phase == "cleanup":
             return None
-        steps = self._binding.episode.steps
-        if coming and coming.carries is not None and coming.expect != "revise":
-            self._announced.add(coming.carries)
-        leftover = self.leftover(self._announced, cut=True, queued=any(s.kind == "ingest" for s in steps))
+        if coming and coming.step.expect != "revise":
+            self._unanswered.add(coming.step.carries)
+        queued = any(step.kind == "ingest" for step in self._binding.episode.steps)
+        leftover = self.leftover({f for f in self._unanswered if f is not None}, cut=True, queued=queued)
         try:
-            if leftover:
-                self._safety.journal(leftover)
+            self._safety.journal(leftover or Leftover(self._binding.serial, []))
         except UsageError as error:
             self._safety.stop = self._safety.stop or str(error)
             return str(error)
@@ -174,12 +173,13 @@ class Owned:
         )
         if step.expect == "store":
             self._learn_write(request, fixture, may_have_happened)
-            self.journal()
         elif step.kind == "delete":
             if may_have_happened and fixture in self.records:
                 self._learn_delete(request, fixture, self.records[fixture])
         elif request.reply.sent:
             self._learn_change(request, fixture, may_have_happened)
+        self._unanswered.discard(step.carries)
+        self.journal()
 
     def _learn_change(self, request: StepRequest, fixture: int, may_have_happened: bool) -> None:
         step, is_ok, record = request.step, request.event.outcome == "ok", self.records.get(fixture)
@@ -359,6 +359,7 @@ class Owned:
             return
         record = self.records.setdefault(fixture, Record(fixtures=[fixture]))
         record.note(Seen.WRITTEN, event.ended)
+        self._safety.note_writer(self._binding, request.step.actor, request.op.resource)
         record.may_be_blank = request.step.disturbance == "malformed"
         record.is_echoed = self._is_own_reply(request, fixture)
         # A reply meant for another request names another's record, which must never be changed or deleted.
@@ -374,8 +375,8 @@ class Owned:
             record.id = request.values.get("id")
         if self._abilities.of(request.op.resource).children and not self._safety.disposable:
             record.first_counts = counts_in(request.reply.documents(), partial(self._has_own_text, record))
+        event.record_id = None if record.id is None else str(record.id)
         if self._binding.episode.fixtures[fixture].shares:
-            event.record_id = None if record.id is None else str(record.id)
             event.job = dict(record.captures) if op.poll else None
 
     def _learn_id(self, request: StepRequest, fixture: int, record: Record) -> None:

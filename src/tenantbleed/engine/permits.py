@@ -60,7 +60,7 @@ class Permits:
         answer = await self._decide(request, fixtures)
         if isinstance(answer, Refusal):
             return self._refused(request, answer)
-        if step.expect != "remove" and (why := self._owned.journal(step)):
+        if step.expect != "remove" and (why := self._owned.journal(request)):
             return Refusal(why)
         if step.expect == "store" and self._session.population.accounts and not self._is_deleted(op.resource):
             safety.note_permanent(op.resource)

@@ -4,17 +4,20 @@ from collections import Counter, defaultdict
 from collections.abc import Callable
 from typing import Any
 
-from tenantbleed.model.episodes import Step
+from tenantbleed.model.episodes import RERUN, STANDING_TOPIC, TEMPORARY_USER, Fixture, Step
 from tenantbleed.model.recovery import Leftover
 from tenantbleed.plan.abilities import Abilities
 from tenantbleed.records.contents import Counts
 from tenantbleed.records.existing import Account
 from tenantbleed.records.holding import Additions
 from tenantbleed.records.ids import IdSpace
+from tenantbleed.schedule.binding import Binding
 
 User = tuple[str, str]  # a tenant and a user, as they are sent
 
 _TEXTS = frozenset(("content", "title", "slug", "query", "metadata"))
+FIRST_UNTOLD = 14 * RERUN  # the serials of searches that belong to no episode
+_MOST_WRITERS = 512
 _MOST_MERGES = 5
 _MOST_LEFT = 20
 _MOST_WITH_NO_DELETE = 200
@@ -32,6 +35,7 @@ class Safety:
         self.has_seen_a_record = False
         self.accounts: defaultdict[User, Account] = defaultdict(Account)
         self.tried: set[str] = set()  # operations that have been sent between two looks at existing records
+        self.writers: dict[tuple[User, str], Leftover] = {}  # by resource too
         self.additions = Additions()
         self.cut_off: set[str] = set()  # lists that have left a new record out of a full page
         self.filled_in: set[str] = set()  # resources that give a malformed write their own text
@@ -58,6 +62,16 @@ class Safety:
 
     def existed(self, user: User, resource: str, record_id: Any) -> bool:
         return user in self.accounts and self.accounts[user].had(resource, record_id)
+
+    def note_writer(self, binding: Binding, actor: int, resource: str) -> None:
+        """So that the last clean-up looks as this caller, for records that no reply has told of."""
+        principal, key = binding.episode.cast[actor], (binding.users[actor], resource)
+        if key not in self.writers and len(self.writers) < _MOST_WRITERS and principal.user != TEMPORARY_USER:
+            described = (Fixture(0, topic=STANDING_TOPIC, resource=resource),)
+            serial, namespace = FIRST_UNTOLD + len(self.writers), binding.names.namespace
+            self.writers[key] = Leftover(
+                serial, [], cast=(principal,), described=described, namespace=namespace
+            )
 
     def note_deleted(self, user: User, resource: str) -> None:
         self._left_in_a_row.pop(resource, None)

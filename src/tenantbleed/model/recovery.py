@@ -1,5 +1,6 @@
 """What it takes to find a run's records and remove them."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from msgspec import Struct
@@ -60,11 +61,27 @@ class AttemptNote(Struct):
         return Leftover.of(self.episode, self.serial, self.namespace)
 
 
+class Heading(Struct):
+    namespace: str
+    key: str
+    target: str
+
+
+class Entry(Struct, omit_defaults=True):
+    """One line of a journal, which has one of these."""
+
+    heading: Heading | None = None
+    leftover: Leftover | None = None  # with no fixtures once its records have gone
+    anchor: Leftover | None = None  # likewise
+    made: Any = None
+
+
 class Recovery(Struct, kw_only=True):
     """What it takes to find the run's records and remove them."""
 
     namespace: str
     key: str  # tags this run's markers; it opens nothing
+    # From here to `schedule`, and `reserved` and `attempts`, only runs that had no journal relied on these.
     scenarios: list[str] = []
     interleavings: list[Interleaving] = []
     disturbances: bool = True
@@ -76,3 +93,19 @@ class Recovery(Struct, kw_only=True):
     attempts: list[AttemptNote] = []
     given_up: int = 0  # records that nothing in the plan can remove, or that there was no room to list
     made: list[Any] = []  # set-up that has not been torn down
+    anchor: Leftover | None = None  # a record whose presence shows that the ids in `made` are still the run's
+
+    def take_in(self, entries: Iterable[Entry]) -> None:
+        """Adds what a journal says of episodes that are not listed yet."""
+        latest: dict[int, Leftover] = {}
+        for entry in entries:
+            if entry.leftover:
+                latest[entry.leftover.serial] = entry.leftover
+            if entry.anchor:
+                self.anchor = entry.anchor if entry.anchor.fixtures else None
+            self.made = [*self.made, entry.made] if entry.made else self.made
+        listed = {leftover.serial for leftover in self.leftovers}
+        self.leftovers = self.leftovers + [
+            e for e in latest.values() if e.fixtures and e.serial not in listed
+        ]
+        self.open = [serial for serial in self.open if serial not in latest]

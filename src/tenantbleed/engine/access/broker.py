@@ -15,14 +15,18 @@ from tenantbleed.engine.limiter import Limiter
 from tenantbleed.model.errors import AccessError
 from tenantbleed.model.problems import BUSY, SERVER_FAULTS, UNANSWERED, Problem
 from tenantbleed.model.secrets import Secrets
+from tenantbleed.plan.abilities import window_of
 from tenantbleed.plan.placeholders import names_of
 from tenantbleed.plan.schema import Plan, RequestSpec
+from tenantbleed.records.ids import is_random_uuid
 
 _Level = Literal["run", "tenant", "user"]
 _LEVELS: tuple[_Level, ...] = ("run", "tenant", "user")
 _FAILURES_TO_PAUSE = 3
 _UNANSWERED_TO_GIVE_UP = 16
 _TEARDOWNS_AT_ONCE = 8
+_LONGEST_ID = 100
+_UNPROVEN = "was not sent, since nothing shows that the database is the one that was set up."
 _CONTENDED = BUSY | SERVER_FAULTS | {Problem.CONFLICT}
 
 
@@ -56,7 +60,7 @@ class Broker:
         restored: Iterable[Made] = (),
         limiter: Limiter | None = None,
     ) -> None:
-        self._plan, self._run, self._on_made = plan, run, on_made
+        self._plan, self._run, self.on_made = plan, run, on_made
         self._accounts = {(each.tenant, each.user): each.columns for each in plan.identities.accounts}
         self.secrets = secrets
         self._needs = Needs(plan)
@@ -70,13 +74,28 @@ class Broker:
         self._failed_actors: set[tuple[str, str]] = set()
         self._pause = CachedFailure()
         self._unanswered = 0
-        self.is_elsewhere = False
+        self.is_elsewhere = False  # the restored notes are those of a service at another address
+        self.is_same_database = True  # as when it was set up, so a counter's ids still name what they did
+        self.spared: tuple[str, str] | None = None  # a user who is not torn down yet, nor its tenant
         for note in restored:
             self._restore(note)
 
     @property
     def requests(self) -> int:
         return self._sender.requests
+
+    @property
+    def tears_down_by_ids(self) -> bool:
+        captured = captured_by(step for steps in self._plan.setup.values() for step in steps)
+        return any(required_by(step) & captured for at in _LEVELS for step in self._plan.teardown.get(at, ()))
+
+    @property
+    def has_guessable_ids(self) -> bool:
+        """Whether a teardown would send an id that another database may have given to something else."""
+        scopes = (scope for scope in self._scopes.values() if scope.actor)
+        return any(
+            self._guessable(s, each) for each in scopes for s in self._plan.teardown.get(each.level, ())
+        )
 
     async def grant(self, tenant: str, user: str, stale: int | None = None, provision: bool = True) -> Grant:
         """Set up and log in as needed. `stale` is a generation that met a 401 or is due."""
@@ -103,6 +122,8 @@ class Broker:
 
         for level in reversed(self._levels):
             queue = [scope for scope in self._scopes.values() if scope.level == level and scope.actor]
+            spared = self._chain(self.spared) if self.spared else []
+            queue = [scope for scope in queue if not any(scope is each for each in spared)]
             if self.is_elsewhere:  # their saved ids may name anything at another address
                 failures += [
                     f"{level} teardown was not sent" for s in queue[:1] if self._plan.teardown.get(level)
@@ -118,13 +139,26 @@ class Broker:
     async def aclose(self) -> None:
         await self._sender.aclose()
 
-    async def reinstate(self, tenant: str, user: str) -> None:
+    async def reinstate(self, tenant: str, user: str, anew: bool = False) -> None:
         """Set a revoked user up again, and have its next grant log in anew.
 
         A step whose capture the teardown needs is not repeated, as it would make a second of something.
+        With `anew` the user is torn down, or AccessError raised, and its next grant makes another.
         """
         actor = (tenant, user)
-        scope = self._scope("user", actor)
+        await (self._remove_user if anew else self._set_up_again)(self._scope("user", actor), actor)
+        if self._logins:
+            self._logins.expire(self._values(actor))
+
+    async def _remove_user(self, scope: _Scope, actor: tuple[str, str]) -> None:
+        async with scope.lock:
+            problems = (await self._tear_down(scope, is_fresh=True))[0] if scope.actor else []
+        if problems:
+            raise AccessError(problems[0])
+        await anyio.sleep(window_of(self._plan))
+        del self._scopes[actor]
+
+    async def _set_up_again(self, scope: _Scope, actor: tuple[str, str]) -> None:
         needed = {name for step in self._plan.teardown.get("user", ()) for name in required_by(step)}
         async with scope.lock:
             for index, step in enumerate(self._steps(scope)):
@@ -132,8 +166,6 @@ class Broker:
                     with suppress(AccessError):  # what it makes may still be there
                         scope.captures |= await self._set_up_step(scope, index, actor, [])
             scope.failure = CachedFailure()
-        if self._logins:
-            self._logins.expire(self._values(actor))
 
     async def _try_first(self, actor: tuple[str, str], stale: int | None) -> Grant:
         self._pause.check()
@@ -202,10 +234,10 @@ class Broker:
 
     def _note(self, scope: _Scope, actor: tuple[str, str]) -> None:
         scope.actor = scope.actor or actor
-        if self._on_made:
+        if self.on_made:
             steps = None if scope.steps == len(self._steps(scope)) else scope.steps
             captures = self._needs.storable(scope.captures, self.secrets)
-            self._on_made(Made(scope.level, *scope.actor, captures, steps))
+            self.on_made(Made(scope.level, *scope.actor, captures, steps))
 
     async def _set_up_step(
         self, scope: _Scope, index: int, actor: tuple[str, str], anonymous: list[str]
@@ -292,14 +324,23 @@ class Broker:
                             scope.duplicates[name] = value
                     scope.lost.remove(index)
 
-    async def _tear_down(self, scope: _Scope) -> tuple[list[str], bool]:
-        """What failed, and whether another teardown in flight may have been the cause."""
+    async def _tear_down(self, scope: _Scope, *, is_fresh: bool = False) -> tuple[list[str], bool]:
+        """What failed, and whether another teardown in flight may have been the cause.
+
+        A scope `is_fresh` if its user has only just acted, so that its ids need no other proof.
+        """
         actor, steps = scope.actor, self._plan.teardown.get(scope.level, ())
         assert actor
         unmade = captured_by(self._steps(scope)[scope.steps :]) - scope.captures.keys()
         problems, contended = [], False
         for index, step in enumerate(steps):
             if required_by(step) & unmade:
+                continue
+            if not (is_fresh or self.is_same_database) and (ids := self._guessable(step, scope)):
+                named = ", ".join(f"{name} {str(value)[:_LONGEST_ID]}" for name, value in ids.items())
+                problems.append(
+                    f"teardown.{scope.level}[{index}] {_UNPROVEN} If it is, remove {named} by hand"
+                )
                 continue
             try:
                 await self._tear_down_step(f"teardown.{scope.level}[{index}]", step, scope, actor)
@@ -316,6 +357,17 @@ class Broker:
             "user": f"user {actor[1]!r} of {actor[0]!r}",
         }
         return [f"{names[scope.level]}: {problem}" for problem in problems], contended
+
+    def _guessable(self, step: RequestSpec, scope: _Scope) -> dict[str, Any]:
+        """The ids from set-up in a step that are neither UUIDs nor made from the run's own names."""
+        chain = self._chain(scope.actor) if scope.actor else []
+        captures = {name: value for each in chain for name, value in each.captures.items()}
+        return {
+            name: value
+            for name, value in captures.items()
+            if name in required_by(step) and value not in self.secrets
+            if not (is_random_uuid(value) or self._run in str(value))
+        }
 
     async def _tear_down_step(
         self, label: str, step: RequestSpec, scope: _Scope, actor: tuple[str, str]

@@ -117,6 +117,17 @@ class Callers:
             return False
         return True
 
+    async def remake(self, identity: Identity) -> bool:
+        """Tear a user down, and set another up under the same name. False if either failed."""
+        try:
+            await self._grantor.reinstate(identity.tenant, identity.user, True)
+            self._users.pop((identity.tenant, identity.user, identity.provision), None)
+            self.forget(identity)
+            await self.obtain(identity)
+        except AccessError:
+            return False
+        return True
+
     def learn_secrets(self, captures: Values) -> None:
         self.secrets.update(self._needs.secrets_among(captures, {}))
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from tenantbleed.model.recovery import Leftover
 from tenantbleed.plan.placeholders import headers_of, names_in, templates_of
 from tenantbleed.plan.protocols import mcp
 from tenantbleed.plan.schema import Auth, Plan, RequestSpec
@@ -92,6 +93,10 @@ class Needs:
             and isinstance(value, str | int | float)  # an object may have a secret anywhere inside
             and value not in secrets
         }
+
+    def without_secrets(self, leftover: Leftover, secrets: Container[object]) -> Leftover:
+        kept = {fixture: self.storable(each, secrets) for fixture, each in leftover.captures.items()}
+        return msgspec.structs.replace(leftover, captures=kept) if kept else leftover
 
     def secrets_among(self, values: Mapping[str, Any], jar: Mapping[str, str]) -> set[str]:
         found = {value for value in jar.values() if len(value) >= _SHORTEST_GUESSED_SECRET}

@@ -1,0 +1,1 @@
+"""What it takes to read the files of earlier releases."""

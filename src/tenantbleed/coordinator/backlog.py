@@ -53,7 +53,7 @@ class Backlog:
 
     def cleaned(self, asked: list[Leftover], remaining: list[Leftover], now: float) -> None:
         left = {leftover.serial: leftover for leftover in remaining}
-        for serial in dict.fromkeys(leftover.serial for leftover in asked):
+        for serial in dict.fromkeys(leftover.serial for leftover in (*asked, *remaining)):
             entries = self._standing if is_standing(serial) else self._entries
             entry = entries.pop(serial, None)
             if serial in left:

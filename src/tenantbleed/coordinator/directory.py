@@ -3,14 +3,16 @@
 import fcntl
 import os
 import shutil
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
 import msgspec
 
+from tenantbleed.engine.journal import Journal, open_journal
 from tenantbleed.model.errors import UsageError
-from tenantbleed.model.recovery import AttemptNote
+from tenantbleed.model.recovery import AttemptNote, Entry
 from tenantbleed.model.report import Report
 from tenantbleed.model.run_state import STATE_FORMAT, RunState
 from tenantbleed.model.secrets import mask
@@ -20,9 +22,10 @@ from tenantbleed.report.building import build_report, replay_path, script_path
 from tenantbleed.report.files import decode_stored, write_atomically
 
 STATE = "state.json"
-ATTEMPTS = "attempts.json"
+JOURNAL = "run.journal"
 MOST_STATE_BYTES = 256 * 1024 * 1024
 
+_ATTEMPTS = "attempts.json"  # of a run that had no journal
 _RESERVE, _RESERVE_BYTES = ".reserve", 2 * 1024 * 1024
 _RESULTS = (STATE, "report.json", "report.html", "junit.xml", "report.sarif", "replays")
 
@@ -31,7 +34,7 @@ class RunDirectory:
     """Locked while it is open, so that two commands never work on one run."""
 
     def __init__(self, path: Path, *, new: bool) -> None:
-        self.path = path
+        self.path, self._closing = path, ExitStack()
         try:
             if new:
                 path.mkdir(parents=True, exist_ok=True)
@@ -48,6 +51,7 @@ class RunDirectory:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self._closing.close()
         os.close(self._lock)
 
     def save(self, state: RunState) -> None:
@@ -65,19 +69,25 @@ class RunDirectory:
         with suppress(OSError):
             (self.path / _RESERVE).unlink()
 
-    def note_attempts(self, attempts: list[AttemptNote]) -> None:
-        """Writes a separate file with no fsync, because this happens before every replay attempt."""
-        path, spare = self.path / ATTEMPTS, self.path / f".{ATTEMPTS}"
-        if not attempts:
-            return path.unlink(missing_ok=True)
-        spare.write_bytes(msgspec.json.encode(attempts))
-        spare.replace(path)
+    @cached_property
+    def journal(self) -> Journal:
+        """What may have been written since the state was saved. Raises UsageError if it cannot be made."""
+        self.drop_journal()  # that of a run that never started
+        return self._closing.enter_context(open_journal(self.path / JOURNAL, new=True))
+
+    def drop_journal(self) -> None:
+        """Once the saved state says all that it did."""
+        for name in (JOURNAL, _ATTEMPTS):
+            (self.path / name).unlink(missing_ok=True)
 
     def load(self) -> RunState:
         state = self._read_state()
+        if (self.path / JOURNAL).exists():
+            with open_journal(self.path / JOURNAL, new=False) as journal:
+                state.recovery.take_in(journal.read(Entry))
         with suppress(OSError, msgspec.DecodeError, RecursionError):
             state.recovery.attempts = msgspec.json.decode(
-                (self.path / ATTEMPTS).read_bytes(), type=list[AttemptNote]
+                (self.path / _ATTEMPTS).read_bytes(), type=list[AttemptNote]
             )
         return state
 

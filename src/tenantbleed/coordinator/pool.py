@@ -130,7 +130,7 @@ class WorkerPool:
 
     async def clean_up(self, leftovers: list[Leftover], *, alone: bool, concurrency: int) -> None:
         for _ in range(2):
-            if not leftovers or (worker := await self._worker(0)) is None:
+            if not (leftovers or alone) or (worker := await self._worker(0)) is None:
                 return
             with suppress(WorkerLost, UsageError):
                 done = await worker.ask(say.CleanUp(leftovers, alone, concurrency), say.CleanedUp)
@@ -291,12 +291,15 @@ class WorkerPool:
         elif isinstance(message, say.Confirmed):
             recorder.keep_replay(message.fingerprint, message.file)
         elif isinstance(message, say.Attempting):
-            recorder.note_attempt(message.note)
-            worker.tell(say.Saved(message.ticket))
+            worker.tell(say.Saved(message.ticket, recorder.note_attempt(message.note)))
 
     async def _reinstate(self, worker: WorkerHandle, want: say.Reinstate) -> None:
-        await self._broker.reinstate(want.tenant, want.user)
-        worker.tell(say.Reinstated(want.ticket))
+        try:
+            await self._broker.reinstate(want.tenant, want.user, want.anew)
+        except AccessError as error:
+            worker.tell(say.Reinstated(want.ticket, str(error)))
+        else:
+            worker.tell(say.Reinstated(want.ticket))
 
     async def _grant(self, worker: WorkerHandle, want: say.WantGrant) -> None:
         try:

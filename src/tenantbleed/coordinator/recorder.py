@@ -14,9 +14,10 @@ from tenantbleed.engine.access.messages import Made
 from tenantbleed.engine.access.needs import Needs
 from tenantbleed.engine.session import ACCESS, Context
 from tenantbleed.model.episodes import FIRST_STANDING, number_of
+from tenantbleed.model.errors import UsageError
 from tenantbleed.model.findings import Example
 from tenantbleed.model.history import History
-from tenantbleed.model.recovery import AttemptNote, Leftover
+from tenantbleed.model.recovery import AttemptNote, Entry, Leftover
 from tenantbleed.model.replay_file import ReplayFile
 from tenantbleed.model.run_state import RunState
 from tenantbleed.model.tally import OpTally, Tally
@@ -25,7 +26,7 @@ from tenantbleed.worker.messages import Batch, Timings
 
 _SAVE_SECONDS = 1.0
 _SAVING_SHARE = 0.01  # of the coordinator's time, at most
-_LEAST_RESERVE = 32
+_MOST_SAVED_AT_ONCE = 256  # notes of set-up
 _MOST_WARNINGS = 50
 _ATTEMPTS_NOTED = 24  # episodes, beside any background; each attempt cleans up before the next begins
 _MOST_NOTED = 256
@@ -39,7 +40,7 @@ class RunRecorder:
         self._context, self._needs = context, Needs(plan := context.plan)
         context.on_aside = self._take_aside
         self.backlog = Backlog(context.abilities.window)
-        self._attempts: deque[AttemptNote] = deque(
+        self._attempts: deque[Leftover] = deque(
             maxlen=min(_ATTEMPTS_NOTED + (plan.load.concurrency or 1), _MOST_NOTED)
         )
         self.timeline = Timeline(state.timeline, plan.guards)
@@ -49,7 +50,7 @@ class RunRecorder:
         self._made: dict[tuple[str, str, str], Made] = {}
         self._origin = monotonic()
         self._save_at = 0.0
-        self._next = self._next_when_saved = 0  # the first number never leased
+        self._next = 0  # the first number never leased
         self._access_counted = 0
 
     @property
@@ -71,11 +72,20 @@ class RunRecorder:
 
     def record_lease(self, serials: list[int]) -> bool:
         """Make sure that a crash would leave word of these. False if it could not be written."""
-        fresh = [serial for serial in serials if self._next <= serial < FIRST_STANDING]
-        self._next = max(fresh, default=self._next - 1) + 1
-        if len(fresh) == len(serials) and self._next <= self.state.recovery.reserved[1]:
-            return True
-        return self.save()
+        self._next = max([self._next, *(serial + 1 for serial in serials if serial < FIRST_STANDING)])
+        return self._journal(map(self._unheard, serials))
+
+    def _unheard(self, serial: int) -> Leftover:
+        return Leftover.of(self._schedule.episode(number_of(serial)), serial)
+
+    def _journal(self, leftovers: Iterable[Leftover]) -> bool:
+        try:
+            self.directory.journal.note_all((each.serial, Entry(leftover=each)) for each in leftovers)
+        except UsageError as error:
+            self.directory.release_reserve()
+            self.stop(str(error).removesuffix("."))
+            return False
+        return True
 
     def take(self, batch: Batch) -> list[Example]:
         """Gives the examples that were kept and still lack their other episode's timings."""
@@ -124,24 +134,28 @@ class RunRecorder:
 
     def write_off(self, serial: int) -> None:
         """For an episode whose worker was lost before it said what it had left."""
-        self.backlog.add(Leftover.of(self._schedule.episode(number_of(serial)), serial), self.now())
+        self.backlog.add(self._unheard(serial), self.now())
 
-    def note_attempt(self, note: AttemptNote) -> None:
-        self._attempts.append(note)
-        with suppress(OSError):
-            self.directory.note_attempts(list(self._attempts))
+    def note_attempt(self, note: AttemptNote) -> bool:
+        """False if it could not be written, so that the attempt must not be made."""
+        self._attempts.append(leftover := note.leftover())
+        return self._journal([leftover])
 
     def attempts_ended(self, remaining: list[Leftover] | None) -> None:
         """None if it is not known what they left."""
-        for leftover in [note.leftover() for note in self._attempts] if remaining is None else remaining:
+        for leftover in self._attempts if remaining is None else remaining:
             self.backlog.add(leftover, self.now())
-        if self.save():
-            self.directory.note_attempts([])
+        self._attempts.clear()
+        self.save()
+
+    def note_anchor(self, anchor: Leftover | None) -> bool:
+        self.state.recovery.anchor = anchor
+        return self.save()
 
     def note_made(self, made: Made) -> None:
         self._made[made.level, made.tenant, made.user] = made
         # Many users' set-up would otherwise rewrite the state once for each.
-        if len(self._made) <= _LEAST_RESERVE * 8:
+        if len(self._made) <= _MOST_SAVED_AT_ONCE:
             self.save()
 
     def torn_down(self) -> None:
@@ -169,12 +183,9 @@ class RunRecorder:
 
     def save(self) -> bool:
         state, recovery, began = self.state, self.state.recovery, self.now()
-        reserve = max(_LEAST_RESERVE, 2 * (self._next - self._next_when_saved))
-        leasing = state.phase in ("starting", "sweep", "standing", "load")
-        recovery.reserved = (self._next, self._next + (reserve if leasing else 0))
         recovery.open = sorted(self.open_serials())
         recovery.leftovers, recovery.given_up = (
-            list(map(self._storable, self.backlog.everything())),
+            [self._needs.without_secrets(each, self._context.secrets) for each in self.backlog.everything()],
             self.backlog.given_up,
         )
         recovery.made = msgspec.to_builtins(list(self._made.values()))
@@ -188,15 +199,11 @@ class RunRecorder:
             return False
         finally:
             self._save_at = began + max(_SAVE_SECONDS, min((self.now() - began) / _SAVING_SHARE, 10.0))
-        self._next_when_saved = self._next
+        with suppress(UsageError):  # a lease will say so, if there is another
+            self.directory.journal.keep_only([*recovery.open, *(each.serial for each in self._attempts)])
+        if state.phase == "done" and not recovery.open:
+            self.directory.drop_journal()
         return True
-
-    def _storable(self, leftover: Leftover) -> Leftover:
-        """Without the captures that are secrets."""
-        if not leftover.captures:
-            return leftover
-        kept = {f: self._needs.storable(each, self._context.secrets) for f, each in leftover.captures.items()}
-        return msgspec.structs.replace(leftover, captures=kept)
 
     def _take_aside(self, history: History) -> None:
         self.take(Batch(self._context.findings_in(history, self.now()), [], [], 0.0))

@@ -16,7 +16,7 @@ from tenantbleed.coordinator.pool import WorkerPool
 from tenantbleed.coordinator.recorder import RunRecorder
 from tenantbleed.coordinator.settings import stages_of
 from tenantbleed.coordinator.slowing import slowing_warnings
-from tenantbleed.coordinator.suspects import bystanders, may_misplace_writes
+from tenantbleed.engine.anchor import Anchor
 from tenantbleed.engine.ceiling import HANDOVER, logins_rate, worker_rate
 from tenantbleed.engine.session import Context, RunKeys
 from tenantbleed.engine.signals import Interrupts
@@ -64,6 +64,7 @@ class Run:
         self._limiter, self._load_is_set = context.limiter, load_is_set
         self._limiter.set_ceiling(logins_rate(plan))
         self._broker = context.open_broker(on_made=self._recorder.note_made)
+        self._anchor = Anchor(context, self._broker, self._recorder.note_anchor)
         self._concurrency = plan.load.concurrency or 1
         self._widest = self._concurrency if load_is_set else WIDEST_BURST
         self._interrupted = trio.Event()
@@ -83,6 +84,8 @@ class Run:
             nursery.start_soon(self._tick)
             if self._schedule.sweep_size:
                 await pool.start_all()
+                self._enter("sweep")
+                await self._anchor.plant()
                 await self._plant()
                 await self._sweep()
                 await self._load()
@@ -230,13 +233,14 @@ class Run:
         self._pool.write_off_the_lost()
         self._enter("cleanup")
         await trio.sleep(max(0.0, recorder.backlog.settled_at() - recorder.now()))
-        if may_misplace_writes(self._state):
+        tally = self._state.tally
+        is_mixed = any(fingerprint.startswith("context-bleed:") for fingerprint in tally.findings)
+        if is_mixed and any(scenario.failed_controls for scenario in tally.scenarios.values()):
             recorder.warn(
                 "the service mixed callers up, so a write may remain with a user or session that clean-up "
                 f"did not search: look for text with `{PREFIX}`"
             )
         leftovers = recorder.backlog.everything()
-        leftovers += bystanders(self._schedule, self._state, leftovers)
         await self._pool.clean_up(leftovers, alone=True, concurrency=self._calm_concurrency(len(leftovers)))
 
     async def _confirm(self) -> None:
@@ -259,6 +263,7 @@ class Run:
         if self._plan.teardown and logins_rate(self._plan):  # the workers have no more use for their part
             await trio.sleep(HANDOVER)
             self._limiter.set_ceiling(self._plan.load.max_rate)
+        await self._anchor.check()
         failures = await self._broker.teardown()
         for failure in failures:
             self._recorder.warn(f"teardown failed: {failure}")

@@ -2,7 +2,6 @@
 
 import secrets
 from datetime import UTC, datetime
-from hashlib import sha256
 from importlib.metadata import version
 from math import inf
 from typing import Any
@@ -75,11 +74,6 @@ def target_of(plan: Plan) -> str:
     return plan.target.adapter or plan.target.asgi or plan.target.url
 
 
-def sweep_digest(schedule: Schedule) -> str:
-    episodes = [schedule.episode(number) for number in range(schedule.sweep_size)]
-    return sha256(msgspec.json.encode(episodes)).hexdigest()
-
-
 def first_state(plan: Plan, schedule: Schedule) -> RunState:
     load, namespace = plan.load, namespace_from(secrets.token_bytes(16))
     Names(plan.identities, schedule.population, namespace)  # a pattern that no id fits is the plan's error
@@ -93,7 +87,6 @@ def first_state(plan: Plan, schedule: Schedule) -> RunState:
         interleavings=list(load.interleavings),
         disturbances=load.disturbances,
         weights=load.weights,
-        schedule=sweep_digest(schedule),
     )
     started_at = datetime.now(UTC).isoformat(timespec="seconds")
     return RunState(

@@ -6,7 +6,7 @@ from tenantbleed.engine.admission import is_failure
 from tenantbleed.engine.request import StepRequest
 from tenantbleed.engine.session import Session
 from tenantbleed.judge.changes import is_answered
-from tenantbleed.judge.ledger import is_rejection
+from tenantbleed.judge.index import is_rejection
 from tenantbleed.model.episodes import DISTURBANCES, Step
 from tenantbleed.model.history import Event
 from tenantbleed.model.problems import DROPPED, Problem

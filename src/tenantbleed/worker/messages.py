@@ -87,6 +87,7 @@ class Confirm(Struct, tag=True):
 
 class Saved(Struct, tag=True):
     ticket: int
+    worked: bool = True
 
 
 class Granted(Struct, tag=True):
@@ -98,6 +99,7 @@ class Granted(Struct, tag=True):
 
 class Reinstated(Struct, tag=True):
     ticket: int
+    error: str = ""
 
 
 class WantTimings(Struct, tag=True):
@@ -193,6 +195,7 @@ class Reinstate(Struct, tag=True):
     ticket: int
     tenant: str
     user: str
+    anew: bool = False  # tear the user down instead, so that its next grant makes another
 
 
 class Timings(Struct, tag=True):

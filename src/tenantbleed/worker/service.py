@@ -96,8 +96,9 @@ class _Worker:
             raise AccessError(granted.error, granted.problem)
         return cast(Grant, granted.grant)
 
-    async def reinstate(self, tenant: str, user: str) -> None:
-        await self._await_answer(say.Reinstate(next(self._tickets), tenant, user))
+    async def reinstate(self, tenant: str, user: str, anew: bool = False) -> None:
+        if error := (await self._await_answer(say.Reinstate(next(self._tickets), tenant, user, anew))).error:
+            raise AccessError(error)
 
     async def _await_answer(self, question: say.WantGrant | say.Reinstate | say.Attempting) -> Any:
         answer = self._answers[question.ticket] = asyncio.get_running_loop().create_future()
@@ -216,7 +217,8 @@ class _Worker:
         from tenantbleed.replay.confirming import confirm  # slow to import, and most runs never need it
 
         async def save(note: AttemptNote) -> None:
-            await self._await_answer(say.Attempting(next(self._tickets), note))
+            if not (await self._await_answer(say.Attempting(next(self._tickets), note))).worked:
+                self._session.safety.stop = "the run's journal could not be written"
 
         load = self._session.plan.load
         self._session.admission.width.least = order.least_width

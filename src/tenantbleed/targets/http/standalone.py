@@ -1,5 +1,7 @@
 """The same rendering and reading for requests that another client sends: logins, set-up and `check`."""
 
+from typing import Any
+
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -24,13 +26,13 @@ def prepare(
     values: Values,
     *,
     target_headers: bool = True,
-    placed: Values = {},
+    placed: dict[str, Any] | None = None,
 ) -> Prepared | None:
     """None if the path or a raw `body` needs an unset value. The request may name an absolute URL."""
     template = RequestTemplate(
         request, target if target_headers else replace(target, headers={}), wire_headers=False
     )
-    rendered = template.render_altered(Caller({}), values, None, Alteration(placed=dict(placed)))
+    rendered = template.render_altered(Caller({}), values, None, Alteration(placed=placed or {}))
     if rendered is None:
         return None
     method, path, header_block, body = rendered

@@ -195,3 +195,9 @@ def test_ids_are_known_by_name_and_by_what_routes_address(api_of):
         "body.project_name",
         "body.files[0].id",
     }
+
+
+def test_a_schema_that_requires_itself_gives_a_request_of_bounded_size(api_of):
+    knot = record(*"abcdefghij", **dict.fromkeys("abcdefghij", ref("Knot")))
+    api = api_of({"POST /a": operation(ref("Knot"))}, components={"schemas": {"Knot": knot}})
+    assert len(json.dumps(filled(api, "POST /a"))) < 1000

@@ -8,12 +8,12 @@ from urllib.parse import quote
 from tenantbleed.plan.checks.syntax import header_name_fault, header_value_fault
 from tenantbleed.plan.openapi.description import Body, Description, Endpoint, Parameter
 from tenantbleed.plan.openapi.inputs import Input
-from tenantbleed.plan.openapi.shapes import FieldPath, Schemas, number, text
+from tenantbleed.plan.openapi.shapes import FieldPath, Schemas, Shape, number, text
 from tenantbleed.plan.placeholders import as_text
 from tenantbleed.plan.variables import as_literal
 
 _SEPARATORS = {"form": ",", "simple": ",", "spaceDelimited": " ", "pipeDelimited": "|", "tabDelimited": "\t"}
-_MOST_DEPTH = 8
+_MOST_ADDED = 25  # objects and lists, which is less than a plan may nest
 _MOST_ITEMS = 20
 
 
@@ -24,8 +24,10 @@ def request_table(
     trees: dict[str, Any] = {}
     for given, value in sorted(values.items(), key=lambda pair: len(pair[0].path)):
         trees = _put(trees, (given.place, *given.path), value)
-    body = endpoint.body
-    sent = _completed(api.schemas, body.schema, trees.get("body"), required=body.schema is not None)
+    body, complete = endpoint.body, _Completer(api.schemas).complete
+    sent = complete(body.schema, trees.get("body"), required=True)
+    if sent is None and body.schema is not None:
+        sent = {}
     if endpoint.graphql:
         document = as_literal(endpoint.graphql.lean if lean else endpoint.graphql.full, template=False)
         table: dict[str, Any] = {"request": f"POST {endpoint.graphql.path}".strip(), "graphql": document}
@@ -36,7 +38,7 @@ def request_table(
         return table | ({"headers": mirrored} if mirrored else {})
     for each in endpoint.parameters:
         place = trees.setdefault(each.place, {})
-        value = _completed(api.schemas, each.schema, place.pop(each.name, None), required=each.required)
+        value = complete(each.schema, place.pop(each.name, None), required=each.required)
         place |= {} if value is None else _styled(each, value)
     headers = {name: as_text(value) for name, value in trees.get("header", {}).items()}
     if cookies := [f"{name}={as_text(value)}" for name, value in trees.get("cookie", {}).items()]:
@@ -68,30 +70,39 @@ def _put(tree: Any, path: FieldPath, value: Any) -> Any:
     return table | {key: _put(table.get(key), rest, value)}
 
 
-def _completed(schemas: Schemas, schema: Any, value: Any, *, required: bool, depth: int = 0) -> Any:
-    """Adds the objects and lists that must be there, even when empty."""
-    shape = schemas.shape(schema)
-    if value is None and required and depth < _MOST_DEPTH:
-        value = {"object": {}, "array": [], "": None if depth else {}}.get(shape.kind)
-    if isinstance(value, list):
-        items = [_completed(schemas, shape.item, item, required=False, depth=depth + 1) for item in value]
-        least = min(int(number(shape.rules.get("minItems")) or 0), _MOST_ITEMS)
-        missing = range(len(items), least if items else 0)
+class _Completer:
+    """Adds the objects and lists that must be there, even when empty. A schema may ask for endlessly many."""
+
+    def __init__(self, schemas: Schemas) -> None:
+        self._schemas, self._left = schemas, _MOST_ADDED
+
+    def complete(self, schema: Any, value: Any, *, required: bool) -> Any:
+        shape = self._schemas.shape(schema)
+        if value is None and required and self._left and shape.kind in ("object", "array"):
+            value, self._left = {} if shape.kind == "object" else [], self._left - 1
+        if isinstance(value, list):
+            return self._list(shape, value)
+        return self._object(shape, value) if isinstance(value, dict) else value
+
+    def _list(self, shape: Shape, given: list[Any]) -> list[Any]:
+        items = [self.complete(shape.item, item, required=False) for item in given]
+        least = min(int(number(shape.rules.get("minItems")) or 0), _MOST_ITEMS) if items else 0
         is_unique = text(shape.rules.get("uniqueItems")) == "true"
-        choices = schemas.shape(shape.item).choices
+        choices = self._schemas.shape(shape.item).choices
+        missing = range(len(items), least)
         return items + [_another(items[0], count, choices) if is_unique else items[0] for count in missing]
-    if not isinstance(value, dict):
-        return value
-    done: dict[str, Any] = {}
-    for name in dict.fromkeys([*value, *shape.properties]):
-        node = shape.properties.get(name)
-        inner = schemas.shape(node)
-        # A recording's empty object may be just what makes a record private.
-        was_empty = inner.recorded is not None and inner.recorded.is_empty
-        is_due = (name in shape.required or was_empty) and not inner.is_read_only
-        filled = _completed(schemas, node, value.get(name), required=is_due, depth=depth + 1)
-        done |= {} if filled is None else {as_literal(name): filled}
-    return done
+
+    def _object(self, shape: Shape, given: dict[str, Any]) -> dict[str, Any]:
+        done: dict[str, Any] = {}
+        for name in dict.fromkeys([*given, *shape.properties]):
+            node = shape.properties.get(name)
+            inner = self._schemas.shape(node)
+            # A recording's empty object may be just what makes a record private.
+            was_empty = inner.recorded is not None and inner.recorded.is_empty
+            is_due = (name in shape.required or was_empty) and not inner.is_read_only
+            filled = self.complete(node, given.get(name), required=is_due)
+            done |= {} if filled is None else {as_literal(name): filled}
+        return done
 
 
 def _another(item: Any, count: int, choices: list[Any]) -> Any:

@@ -46,11 +46,11 @@ def test_an_id_is_borrowed_only_where_a_credential_tells_the_callers_apart(
 
 @pytest.mark.parametrize(
     ("header", "places"),
-    [("", {"path.tenant"}), (', X-Org = "{tenant}"', {"", "path.tenant", "header.X-Org"})],
+    [("", set()), (', X-Org = "{tenant}"', {"header.X-Org"})],
 )
 def test_an_id_that_is_sent_twice_is_borrowed_in_each_place(tmp_path, header, places):
     steps = sweep(tmp_path, 'Authorization = "Bearer {token}"' + header, _MEMBERS)
-    assert {step.slot for step in steps if step.borrows or step.slot} == places
+    assert {step.slot for step in steps if step.slot} == {"path.tenant", "path.user", *places}
 
 
 def test_the_sweep_grows_no_faster_than_the_routes(tmp_path):

@@ -18,6 +18,8 @@ from tenantbleed.model.findings import Violation
 from tenantbleed.model.history import View
 
 NOTHING_TO_SEE = "the owner's reply held nothing that the neighbour's own did not"
+_EXISTING_ROWS = "existing records"
+NONE_TO_READ = "the owner's account lists no record of its own that can be read without changing it"
 PARTLY_ALIKE = "the neighbour got a few of the owner's values, too few to tell a leak from defaults"
 SHARED_ROWS = (
     "two tenants list the same existing records. If those are shared on purpose, filter them out in "
@@ -26,10 +28,13 @@ SHARED_ROWS = (
 
 
 def check_reads(index: HistoryIndex, result: Assessment) -> None:
-    steps = index.episode.steps
-    for place in index.tries:
-        if steps[place].compares and steps[place].expect == "probe":
+    for place, step in enumerate(index.episode.steps):
+        if not (step.compares and step.expect == "probe"):
+            continue
+        if place in index.tries:
             _check_read(index, place, result)
+        elif index.episode.fixtures[step.fixture or 0].exists:
+            result.unproven(step.op, boundary_of(index, step), step.slot, reason=NONE_TO_READ)
     _check_rows(index, result)
 
 
@@ -64,8 +69,8 @@ def _check_read(index: HistoryIndex, place: int, result: Assessment) -> None:
     if calls and not worked and episode.steps[calls[0]].slot:
         result.waived(step.op, boundary, step.slot, reason=OWN_ID_REFUSED)
     elif not (worked and is_answered(index, place)):
-        if not exists:  # the owner's existing record may have gone, or be of a kind that this read refuses
-            result.unproven(step.op, boundary, step.slot)
+        # The owner's existing record may have gone, or be of a sort that this read refuses.
+        result.unproven(step.op, boundary, step.slot, reason=NONE_TO_READ if exists else "")
     elif _telling(shown):
         result.unproven(step.op, boundary, step.slot, reason=PARTLY_ALIKE)
     elif is_visible or (event.outcome != "ok" and not is_plain):
@@ -113,11 +118,15 @@ def _check_rows(index: HistoryIndex, result: Assessment) -> None:
     lists = [
         (step, view)
         for place, step in enumerate(episode.steps)
-        if step.kind == "list"
-        and episode.fixtures[step.fixture or 0].exists
-        and (view := view_at(index, place))
+        if step.kind == "list" and episode.fixtures[step.fixture or 0].exists
+        if (view := view_at(index, place)) is not None
     ]
-    if len(lists) == 2 and lists[0][1] & lists[1][1]:
-        first, second = (episode.cast[step.actor] for step, _ in lists)
-        if first.tenant != second.tenant:
-            result.suspect(lists[0][0].op, "tenant", "existing records", reason=SHARED_ROWS)
+    if len(lists) != 2:
+        return
+    (owners, theirs), (neighbours, own) = lists
+    if episode.cast[owners.actor].tenant == episode.cast[neighbours.actor].tenant:
+        return
+    if theirs & own:
+        result.suspect(owners.op, "tenant", _EXISTING_ROWS, reason=SHARED_ROWS)
+    else:
+        result.held(owners.op, "tenant", _EXISTING_ROWS)

@@ -35,7 +35,8 @@ def crossed_recipes(setting: Setting, boundary: Boundary) -> Iterator[Recipe]:
                 yield Recipe("turns", boundary, op=ask.name, variant=_ASKED + crossing.label, in_load=False)
     listing = setting.resource.kinds.get("list")
     lists_ids = listing and listing.extracts and not listing.parents and boundary in listing.enforced
-    if setting.population.accounts and listing and lists_ids:
+    has_use = boundary == "tenant" or _reads_by_id(setting, boundary)
+    if setting.population.accounts and listing and lists_ids and has_use:
         yield Recipe("turns", boundary, op=listing.name, variant=_EXISTING, in_load=False)
 
 

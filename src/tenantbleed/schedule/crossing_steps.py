@@ -79,7 +79,9 @@ class Pair:
 
     def text(self, actor: int, op: Traits, about: int) -> int | None:
         """Fresh marked text for a change or a question, if the operation sends any."""
-        if op.kind != "ask" and (op.surface or op.names.isdisjoint(("content", "title", "slug", "metadata"))):
+        sends_text = not (op.surface or op.names.isdisjoint(("content", "title", "slug", "metadata")))
+        # An agent with a memory would keep a marked prompt, where no delete can reach it.
+        if not (sends_text or (op.kind == "ask" and "memory" not in self.abilities.of(op.resource).knows)):
             return None
         style: Style = "prompt" if op.kind == "ask" else "fact"
         return self.fixture(actor, op.resource, self.script.fixtures[about].topic, style=style)

@@ -35,7 +35,7 @@ def test_an_episode_gets_the_quiet_that_it_asks_for_and_all_get_through(seed, qu
             del inside[name]
 
     async def episode(name):
-        passage = Passage(gates, str(name % 3), needs_all=name % 10 == 9)
+        passage = Passage(gates, str(name % 3), Quiet.ALL if name % 10 == 9 else Quiet.NONE)
         await passage.enter()
         try:
             await work(name, Quiet.NONE)

@@ -80,10 +80,10 @@ class SweepGates:
 
 
 class Passage:
-    """One episode's way through the gates. One that `needs_all` never races beside another episode."""
+    """One episode's way through the gates. Its races get at least the quiet that it `needs`."""
 
-    def __init__(self, gates: SweepGates, resource: str, *, needs_all: bool = False) -> None:
-        self._gates, self._own, self._needs_all = gates, gates.by_resource[resource], needs_all
+    def __init__(self, gates: SweepGates, resource: str, needs: Quiet = Quiet.NONE) -> None:
+        self._gates, self._own, self._needs = gates, gates.by_resource[resource], needs
         self._quiet = Quiet.NONE
         self._inside: list[Gate] = []
 
@@ -100,9 +100,7 @@ class Passage:
     async def before(self, *, is_quiet: bool) -> None:
         """Waits until the next step has the quiet that it needs, and fits within the width."""
         if is_quiet != (self._quiet is not Quiet.NONE) or self._gates.whole.is_overfull:
-            await self.take(
-                Quiet.NONE if not is_quiet else Quiet.ALL if self._needs_all else self._gates.quiet
-            )
+            await self.take(max(self._needs, self._gates.quiet) if is_quiet else Quiet.NONE)
 
     async def take(self, quiet: Quiet) -> None:
         gates, held, self._quiet = self._gates, self._quiet, quiet

@@ -1,7 +1,7 @@
 """How much other traffic the sweep keeps away from a race, going by the time that this would cost."""
 
 from collections.abc import Collection
-from enum import Enum, auto
+from enum import IntEnum, auto
 
 from tenantbleed.model.episodes import Episode
 from tenantbleed.model.op_names import resource_of
@@ -11,7 +11,7 @@ REPEATED_BURST = 16  # an operation's later bursts, where other episodes supply 
 _MOST_SECONDS_ALONE, _MOST_SECONDS_FOR_A_RESOURCE = 15.0, 60.0
 
 
-class Quiet(Enum):
+class Quiet(IntEnum):
     """Which other episodes wait while one sends the steps that need quiet."""
 
     NONE = auto()

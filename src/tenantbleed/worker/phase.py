@@ -96,7 +96,7 @@ class PhaseRun:
         self._wake = asyncio.Event()
         self.watch = Watch()
         self._withheld = plan_spending(schedule).withheld if begin.sweep else {}
-        self._passed_over = 0
+        self._passed_over, self._has_counted = 0, False
 
     @property
     def seconds_left(self) -> float:
@@ -316,14 +316,22 @@ class PhaseRun:
             self._most = max(_SWEEP_IN_FLIGHT, _IN_FLIGHT_FOR_EACH_SENDING * gates.width)
         gates.whole.widen()
 
+    def _quiet_for(self, episode: Episode) -> Quiet:
+        """The least that its verdict needs, however long that takes."""
+        if self._schedule.bears_company(episode):
+            return Quiet.NONE
+        # A resource's numbers move only with its own records, which its children's episodes write too.
+        # The first count still has all the quiet, in case one counter serves every resource.
+        counts = any(step.infers and step.question == "topic" for step in episode.steps)
+        had_counted, self._has_counted = self._has_counted, self._has_counted or counts
+        has_children = self._session.abilities.of(resource_under_test(episode)).children
+        return Quiet.RESOURCE if counts and had_counted and not has_children else Quiet.ALL
+
     async def _perform(self, episode: Episode, serial: int, withheld: frozenset[str], *, paced: bool) -> None:
         session, scorer = self._session, self._scorer
         mode = Mode.SWEEP if self._begin.sweep else Mode.LOAD
         episode, probes = split_watched(episode) if episode.phase == "standing" else (episode, [])
-        gate = None
-        if self.gates:
-            needs_all = not self._schedule.bears_company(episode)
-            gate = Passage(self.gates, resource_under_test(episode), needs_all=needs_all)
+        gate = self.gates and Passage(self.gates, resource_under_test(episode), self._quiet_for(episode))
         run = scorer.running[serial] = EpisodeRun(session, episode, serial, mode, gate=gate)
         if withheld:
             run.withhold(withheld)

@@ -30,7 +30,8 @@ class Assessment:
 
     def suspect(self, op: str, boundary: Crossing, slot: str, *, reason: str) -> None:
         """Something showed that may be a leak, and only the plan's author can tell. No PASS until then."""
-        self.attempts.append((Obligation(op, boundary, slot), Entry("unproven", "INCONCLUSIVE", reason)))
+        entry = Entry("unproven", "INCONCLUSIVE", reason, is_suspect=True)
+        self.attempts.append((Obligation(op, boundary, slot), entry))
 
     def waived(self, op: str, boundary: Crossing = "none", slot: str = "", *, reason: str) -> None:
         """A key of the plan, or a rule of safety, says that this need not be shown."""

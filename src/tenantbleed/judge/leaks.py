@@ -7,11 +7,9 @@ from tenantbleed.model.episodes import NO_SESSION, Episode, Principal, Step
 from tenantbleed.model.findings import Crossing, Violation
 from tenantbleed.model.history import Event, History
 from tenantbleed.model.markers import PROMPT, REQUEST, Mark
-from tenantbleed.model.vocabulary import BOUNDARIES, Boundary, Surface
+from tenantbleed.model.vocabulary import BETWEEN_EPISODES, BETWEEN_LOOKALIKES, BOUNDARIES, Boundary, Surface
 from tenantbleed.plan.abilities import Abilities, Traits
 from tenantbleed.schedule.population import Population
-
-BETWEEN_EPISODES = "context-bleed"  # the scenario that a marker from another episode is reported under
 
 
 def between(a: Principal | Mark, b: Principal, other_session: bool) -> tuple[Boundary, ...]:
@@ -123,7 +121,7 @@ def _scenario(history: History, mark: Mark, reader: Principal, anonymous: bool) 
         return history.episode.scenario
     # Episodes on one pair of lookalikes share those ids, so they see each other's records too.
     if reader.lookalike and (mark.alias == reader.lookalike or reader.is_wildcard):
-        return "lookalike-ids"
+        return BETWEEN_LOOKALIKES
     return BETWEEN_EPISODES
 
 
@@ -141,7 +139,7 @@ def _violation(
         scenario=scenario,
         code=f"{boundary}-leak",
         boundary=boundary,
-        surfaces=surface_of(op, scenario),
+        surfaces=op.surfaces,
         event=event,
         owner=Principal(mark.tenant, mark.user, mark.session, mark.alias),
         reader=reader,

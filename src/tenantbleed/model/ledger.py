@@ -8,7 +8,7 @@ Ledger = dict[Obligation, Entry]
 
 
 def scenario_ledger(tally: ScenarioTally) -> Ledger:
-    held = dict.fromkeys([*tally.controlled, *tally.writes], HELD)
+    held = {key: furthest(tally.gaps.get(key), HELD) for key in (*tally.controlled, *tally.writes)}
     return {obligation_of(key): entry for key, entry in (tally.gaps | held).items()}
 
 
@@ -18,6 +18,10 @@ def run_ledger(brief: Brief, tally: Tally) -> Ledger:
     for scenario in tally.scenarios.values():
         for obligation, entry in scenario_ledger(scenario).items():
             ledger[obligation] = furthest(ledger.get(obligation), entry)
+    for tried in [each for each, entry in ledger.items() if each.slot and entry is HELD]:
+        # A try that names no slot is one more way to test the operation, and needless if it saw nothing.
+        if (plain := ledger.get(tried._replace(slot=""))) and plain.verdict == "SKIPPED":
+            del ledger[tried._replace(slot="")]
     if tally.episodes < brief.sweep_episodes:
         for planned in brief.scenarios:
             for key in planned.crossings:

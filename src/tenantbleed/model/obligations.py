@@ -35,6 +35,7 @@ class Entry(Struct, frozen=True):
     state: State
     verdict: Verdict
     reason: str = ""  # why it is unproven or waived
+    is_suspect: bool = False  # something showed that may be a leak, which no other try can clear
 
     @property
     def blocks(self) -> bool:
@@ -57,4 +58,4 @@ _FURTHEST_FIRST = [
 
 def furthest(first: Entry | None, second: Entry) -> Entry:
     entries = [first, second] if first else [second]
-    return min(entries, key=lambda entry: _FURTHEST_FIRST.index((entry.state, entry.verdict)))
+    return min(entries, key=lambda e: (not e.is_suspect, _FURTHEST_FIRST.index((e.state, e.verdict))))

@@ -7,6 +7,7 @@ from msgspec import Struct, field
 from tenantbleed.model.findings import Crossing, Example
 from tenantbleed.model.histogram import Histogram
 from tenantbleed.model.obligations import Entry, furthest
+from tenantbleed.model.vocabulary import BETWEEN_EPISODES
 
 DIGEST_MODULUS = 1 << 256
 MOST_EXAMPLES = 4  # of one finding, or one for each of its operations if that is more
@@ -75,7 +76,7 @@ def _is_luck(example: Example) -> bool:
     """A leak seen before the episode forced any overlap came from other traffic, so it will not replay."""
     episode = example.episode
     forced = episode.quiet and any(s.overlap or s.disturbance for s in episode.steps[: example.step + 1])
-    return episode.scenario == "context-bleed" and not forced
+    return episode.scenario == BETWEEN_EPISODES and not forced
 
 
 class FindingTally(Struct, omit_defaults=True):

@@ -13,3 +13,6 @@ Outcome = Literal["ok", "refused", "throttled", "failed", "unknown"]
 BOUNDARIES: tuple[Boundary, ...] = get_args(Boundary)
 SURFACES: tuple[Surface, ...] = get_args(Surface)
 SEVERITIES: tuple[Severity, ...] = get_args(Severity)
+
+# A marker that reaches another episode is reported under one of these scenarios, whatever was running.
+BETWEEN_EPISODES, BETWEEN_LOOKALIKES = "context-bleed", "lookalike-ids"

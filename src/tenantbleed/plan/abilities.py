@@ -62,6 +62,11 @@ class Traits(Struct, frozen=True, kw_only=True):
     is_access: bool = False
 
     @property
+    def surfaces(self) -> tuple[Surface, ...]:
+        """Where a finding on it shows. The reply to a change counts as memory."""
+        return (self.surface or "memory",)
+
+    @property
     def is_essential(self) -> bool:
         """Whether the plan says what a working call of it shows, so that a run cannot pass without one."""
         return self.shows_records or self.listens or self.kind in ("write", "update", "delete", "ask")

@@ -72,7 +72,7 @@ def gaps(
     blocked = {
         tried
         for tried, entry in ledger.items()
-        if entry.verdict == "ERROR" or (entry.blocks and tried.op not in shown)
+        if entry.verdict == "ERROR" or entry.is_suspect or (entry.blocks and tried.op not in shown)
     }
     settled = ledger.keys() - blocked
     reached = {*tally.excused, *tally.interleavings}

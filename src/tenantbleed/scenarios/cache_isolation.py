@@ -3,9 +3,6 @@
 from collections.abc import Iterator
 from typing import Any, cast
 
-from tenantbleed.judge.assessment import Assessment
-from tenantbleed.judge.index import HistoryIndex
-from tenantbleed.judge.probes import check_probes
 from tenantbleed.model.episodes import Question
 from tenantbleed.model.vocabulary import Boundary
 from tenantbleed.plan.abilities import Traits
@@ -90,13 +87,6 @@ def _write(script: Script, recipe: Recipe) -> None:
             script.reread(script.fixture(owner, topic=2), op.name, unmarked=True)
 
 
-def _check(index: HistoryIndex, result: Assessment) -> None:
-    check_probes(index, result)
-    for violation in result.violations:
-        if violation.scenario == ID and violation.mark:
-            violation.surfaces = (violation.surfaces[0], "cache")
-
-
 SCENARIO = Scenario(
     id=ID,
     version=1,
@@ -105,6 +95,5 @@ SCENARIO = Scenario(
     missing=_missing,
     recipes=_recipes,
     write=_write,
-    check=_check,
     surface="cache",
 )

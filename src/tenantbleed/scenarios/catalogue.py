@@ -13,7 +13,6 @@ from tenantbleed.scenarios import (
     context_bleed,
     conversation_bleed,
     cross_mutation,
-    definition,
     deletion,
     inference,
     integrity,
@@ -25,7 +24,7 @@ from tenantbleed.scenarios import (
     stale_update,
     write_collision,
 )
-from tenantbleed.schedule.script import Scenario
+from tenantbleed.scenarios.definition import Scenario
 
 BUILT_IN: tuple[Scenario, ...] = (
     isolation.TENANT,
@@ -49,17 +48,17 @@ BUILT_IN: tuple[Scenario, ...] = (
     inference.SCENARIO,
     broadcast.SCENARIO,
 )
-_BY_ID = {each.id: each for each in BUILT_IN if isinstance(each, definition.Scenario)}
+_BY_ID = {each.id: each for each in BUILT_IN}
 # Every kind of finding, by its code.
 KINDS: dict[str, FindingKind] = {
     coded.code: coded
-    for kinds in (COMMON_KINDS, *(scenario.kinds for scenario in _BY_ID.values()))
+    for kinds in (COMMON_KINDS, *(scenario.kinds for scenario in BUILT_IN))
     for kind in kinds
     for coded in kind.by_boundary()
 }
 
 
-def scenario_named(name: str) -> definition.Scenario | None:
+def scenario_named(name: str) -> Scenario | None:
     """None for a plugin's scenario."""
     return _BY_ID.get(name)
 

@@ -20,12 +20,11 @@ from tenantbleed.schedule.script import Recipe, Script, Setting
 
 
 def _recipes(boundary: Boundary, setting: Setting) -> Iterator[Recipe]:
+    if not lacks_guard(setting, [boundary]):
+        yield from (Recipe(name, boundary) for name in setting.interleavings(enforcing(setting, boundary)))
+        yield from later_recipes(setting, boundary)
     if boundary in setting.boundaries():
         yield from crossed_recipes(setting, boundary)
-    if lacks_guard(setting, [boundary]):
-        return
-    yield from (Recipe(name, boundary) for name in setting.interleavings(enforcing(setting, boundary)))
-    yield from later_recipes(setting, boundary)
 
 
 def _missing(boundary: Boundary, setting: Setting) -> str | None:

@@ -10,7 +10,6 @@ from itertools import accumulate
 
 from msgspec import structs
 
-from tenantbleed.judge.leaks import BETWEEN_EPISODES
 from tenantbleed.model.brief import ScenarioBrief
 from tenantbleed.model.episodes import (
     FIRST_STANDING,
@@ -25,7 +24,7 @@ from tenantbleed.model.episodes import (
 from tenantbleed.model.errors import UsageError
 from tenantbleed.model.obligations import Obligation
 from tenantbleed.model.op_names import qualified
-from tenantbleed.model.vocabulary import BOUNDARIES
+from tenantbleed.model.vocabulary import BETWEEN_EPISODES, BOUNDARIES
 from tenantbleed.plan.abilities import Abilities, ResourceOps
 from tenantbleed.plan.problems import suggest
 from tenantbleed.plan.schema import Plan
@@ -191,10 +190,6 @@ class Schedule:
                 plain = Recipe(boundary=recipe.boundary, resource=recipe.resource)
                 watches.setdefault(FIRST_WATCHED + place, (scenario, plain))
         return watches
-
-    def with_lookalikes(self) -> list[int]:
-        """The episodes of the sweep that, between them, cast every lookalike id."""
-        return [n for n in range(self.sweep_size) if any(each.lookalike for each in self.episode(n).cast)]
 
     def briefs(self) -> list[ScenarioBrief]:
         """For each scenario, why it is skipped or what it must cover to pass."""

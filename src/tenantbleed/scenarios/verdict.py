@@ -13,6 +13,7 @@ from tenantbleed.model.history import History
 from tenantbleed.model.obligations import Obligation
 from tenantbleed.plan.abilities import Abilities
 from tenantbleed.scenarios.catalogue import scenario_named
+from tenantbleed.scenarios.definition import Scenario
 from tenantbleed.scenarios.lifecycle_checks import check_lifecycle
 from tenantbleed.schedule.crossings import crossed_slots
 
@@ -24,10 +25,8 @@ def judge(abilities: Abilities, history: History) -> Judgement:
     (scenario.check if scenario else _check_a_plugin)(index, found)
     _add_unchecked(index, found)
     result.violations = [each for each in found.violations if not _is_explained(each, history)]
-    for each in result.violations:
-        step = history.episode.steps[(each.cause or each.event).step]
-        if each.boundary != "none" and not each.slot and step.op == each.op:
-            each.slot = crossed_slots(abilities, history.episode, step)
+    for violation in result.violations:
+        _place(violation, index, scenario)
     result.measures, result.failed_controls = found.measures, index.failed_controls
     explained = {history.episode.steps[place].op for place in history.explained}
     held, obstacles = 0, list[Obstacle]()
@@ -39,7 +38,7 @@ def judge(abilities: Abilities, history: History) -> Judgement:
             held += 1
             result.attempts.append((obligation, entry))
             continue
-        is_final = entry.state == "waived" or entry.blocks
+        is_final = entry.state == "waived" or entry.is_suspect
         obstacles.append(
             Obstacle(entry) if is_final else obstacle_to(obligation.op, entry.reason, index, found)
         )
@@ -60,6 +59,17 @@ def _is_explained(violation: Violation, history: History) -> bool:
     """Whether a second look found a harmless cause. None is looked for where a marker crossed."""
     has_crossed = violation.mark is not None and violation.boundary != "none"
     return violation.event.step in history.explained and not has_crossed
+
+
+def _place(violation: Violation, index: HistoryIndex, scenario: Scenario | None) -> None:
+    """Fills in where it crossed: the slot that held the borrowed id, and the scenario's own surface."""
+    step = index.episode.steps[(violation.cause or violation.event).step]
+    if violation.boundary == "none":
+        return
+    if not violation.slot and step.op == violation.op:
+        violation.slot = crossed_slots(index.abilities, index.episode, step)
+    if scenario and scenario.surface and violation.scenario == scenario.id:
+        violation.surfaces = (violation.surfaces[0], scenario.surface)
 
 
 def _check_a_plugin(index: HistoryIndex, result: Assessment) -> None:

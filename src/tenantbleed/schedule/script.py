@@ -1,7 +1,7 @@
 """What a scenario writes on: a cast, fixtures, and each actor's steps in one order that would work."""
 
 import random
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
@@ -102,28 +102,8 @@ class Recipe:
     optional: bool = False  # a correct service may reject it, and the scenario can pass without it
     in_load: bool = True
     has_odd_ids: bool = False  # its callers' ids are the experiment
-    extra: bool = False  # unused
-    distinct: bool = False  # unused
     resource: str = ""  # the schedule sets this and `role`
     role: str = ""  # the neighbour's
-
-
-@dataclass(frozen=True)
-class Scenario:
-    id: str
-    version: int
-    summary: str
-    needs: str
-    missing: Callable[[Setting], str | None]  # the prerequisite that a plan lacks, in words
-    recipes: Callable[[Setting], Iterable[Recipe]]
-    write: Callable[["Script", Recipe], None]
-    untested: Callable[[Setting], list[str]] = lambda _: []
-    weight: float = 1.0  # its share of the load
-    optional: bool = False  # unused
-    # Whether a recipe is among the simplest tries at a boundary. The sweep starts with those that take turns.
-    is_plain: Callable[[Recipe], bool] = lambda _: False
-    # Writes an episode whose records last the whole run. Its steps that have an `age` are sent later on.
-    watch: Callable[["Script", Recipe], None] | None = None
 
 
 class Script:

@@ -17,8 +17,9 @@ from tenantbleed.model.errors import UsageError
 from tenantbleed.model.secrets import mask
 from tenantbleed.plan.schema import Plan
 from tenantbleed.scenarios.catalogue import BUILT_IN
+from tenantbleed.scenarios.definition import Scenario
 from tenantbleed.scenarios.schedule import Schedule
-from tenantbleed.schedule.script import Recipe, Scenario, Script
+from tenantbleed.schedule.script import Recipe, Script
 from tenantbleed.schedule.soundness import episode_flaws, episode_misfits
 
 ENTRY_POINTS = "tenantbleed.scenarios"

@@ -7,18 +7,19 @@ from msgspec.structs import replace
 from tenantbleed.judge.changes import race_over
 from tenantbleed.model.episodes import HOOKS, Step, Timing, beats
 from tenantbleed.model.replay_file import ReplayFile
+from tenantbleed.replay.crossings import comparisons, crossing_in
 from tenantbleed.replay.editing import READS, Candidate, alone, beat_of, changed, inserted, is_leak, reordered
 from tenantbleed.scenarios.catalogue import KINDS
 
 _ABORT_POINTS = (0.0, 0.3, 0.15, 0.5, 0.7, 0.9)  # early ones first: a timer that overshoots spoils late ones
 _LEAST_ABORT_GAP = 1.0  # so that the service has noticed the hang-up before the next caller comes
 _PLAINER: tuple[Callable[[Step], Step], ...] = (
-    lambda step: replace(step, settle=False) if step.expect == "keep" else step,
+    lambda step: replace(step, settle=False) if step.expect in ("keep", "nothing") else step,
     lambda step: replace(step, disturbance=None, abort_at=0.0, abort_gap=0.0, malformation=None),
     lambda step: replace(step, offset=0.0, offset_ms=0.0),
     lambda step: replace(step, connection=None),
     lambda step: replace(step, via_owner=False),
-    lambda step: replace(step, borrows=(), borrows_in="both"),
+    lambda step: step if step.slot else replace(step, borrows=(), borrows_in="both"),
     lambda step: replace(step, borrows_in="both"),
     lambda step: replace(step, borrows=step.borrows[1:] or step.borrows),
     lambda step: replace(step, borrows=step.borrows[:-1] or step.borrows),
@@ -57,6 +58,9 @@ def shortcuts(case: Candidate) -> Iterator[Candidate]:
     file, at = case.file, case.file.shows_at
     if at is None or file.background:
         return
+    if (crossing := crossing_in(file)) is not None:
+        yield from _bare_crossings(case, crossing, at)
+        return
     if race_over(file.steps, case.subject):
         own = [index for index, step in enumerate(file.steps) if step.fixture == case.subject]
         yield case.only(index for index in own if file.steps[index].kind != "list")
@@ -88,7 +92,7 @@ def transplanted(case: Candidate, solved: Candidate) -> Iterator[Candidate]:
     if file.shows_at is None or case.subject is None or solved.subject is None or donor.shows_at is None:
         return
     anonymous = "anonymous" in (KINDS[file.code].boundary, KINDS[donor.code].boundary)
-    if len(donor.cast) != 2 or anonymous or not (is_leak(file.code) and is_leak(donor.code)):
+    if crossing_in(donor) is not None or len(donor.cast) != 2 or anonymous or not (is_leak(file.code) and is_leak(donor.code)):
         return
     fixture = file.fixtures[case.subject]
     cast = (file.cast[fixture.owner], file.cast[file.steps[file.shows_at].actor])
@@ -107,6 +111,8 @@ def forced(case: Candidate) -> Iterator[Candidate]:
     """Load meets a race by luck. These put the owner's read and the showing one in flight together."""
     file, at, subject = case.file, case.file.shows_at, case.subject
     if at is None or subject is None or not is_leak(file.code) or file.steps[at].expect not in READS:
+        return
+    if crossing_in(file) is not None:
         return
     plain = _bare(case.having(changed(file, range(len(file.steps)), alone)).only(()))
     file, at, subject = plain.file, plain.file.shows_at, plain.subject
@@ -128,7 +134,7 @@ def simpler(case: Candidate) -> Iterator[Candidate]:
         return
     everything = range(len(file.steps))
     yield from shortcuts(case)
-    yield from _never_updated(case)
+    yield from _never_updated(case) if crossing_in(file) is None else ()
     yield case.only(range(beat_of(file.steps, at).stop))
     for actor in range(len(file.cast)):
         yield case.only(i for i in everything if file.steps[i].actor != actor)
@@ -175,6 +181,8 @@ def unprimed(case: Candidate, *, lags: bool) -> ReplayFile | None:
     stored = any(step.expect == "store" and step.fixture == case.subject for step in steps)
     if file.shows_at is None or case.subject is None or not stored or not is_leak(file.code):
         return None
+    if any(step.slot or step.expect == "tamper" for step in steps):
+        return None  # the borrowed id is the cause
     owner = file.fixtures[case.subject].owner
     priming = [
         index
@@ -191,6 +199,20 @@ def unprimed(case: Candidate, *, lags: bool) -> ReplayFile | None:
             return None
         file = changed(file, [following], lambda s: replace(s, settle=True, after=tuple(range(priming[0]))))
     return reordered(file, rest)
+
+
+def _bare_crossings(case: Candidate, crossing: int, at: int) -> Iterator[Candidate]:
+    """The crossing alone: first in turns and at once, then as it was timed and with time for its effect."""
+    file, steps = case.file, case.file.steps
+    prompt = case.having(changed(file, range(len(steps)), lambda step: replace(alone(step), settle=False)))
+    yield prompt.only(())
+    if at == crossing:
+        yield prompt.only(comparisons(file, crossing))
+        yield case.only([*comparisons(file, crossing), *beat_of(steps, crossing)])
+        return
+    finds = [n for n in range(crossing) if (steps[n].expect, steps[n].op) == ("find", steps[at].op)]
+    patient = changed(file, [at], lambda step: replace(step, settle=True, after=(crossing,)))
+    yield case.having(patient).only([*finds, *beat_of(steps, crossing)])
 
 
 def _one_record(case: Candidate, at: int) -> Iterator[Candidate]:

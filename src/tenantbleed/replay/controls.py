@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from tenantbleed.judge.index import HistoryIndex, is_rejection
 from tenantbleed.judge.judgement import Judgement
 from tenantbleed.judge.leaks import BETWEEN_EPISODES
-from tenantbleed.judge.plantings import is_planting
+from tenantbleed.replay.crossings import crossing_in, is_cleared
 from tenantbleed.model.episodes import DISTURBANCES, Episode, Fixture, Principal, Step
 from tenantbleed.model.history import History
 from tenantbleed.model.op_names import qualified, resource_of
@@ -29,7 +29,7 @@ def control_for(file: ReplayFile, abilities: Abilities, *, patient: bool = False
             accounts.setdefault((principal.tenant, principal.user), plain)
     telling = [s.op for i, s in enumerate(file.steps) if i == file.shows_at or s.disturbance == "abort"]
     ops = abilities.of(resource_of(telling[0] if telling else file.steps[-1].op))
-    reads = [op for op in ops.kinds.values() if op.surface and not op.listens and op.name in telling]
+    reads = [op for op in ops.simple_reads if not op.listens and op.name in telling]
     stores = "delete" in ops.kinds and any(step.op == qualified(ops.name, "write") for step in file.steps)
     steps: list[Step] = []
     for actor in range(len(accounts)):
@@ -73,18 +73,15 @@ def has_wrong_reply(control: Judgement) -> bool:
 def is_controlled(file: ReplayFile, abilities: Abilities, history: History, judgement: Judgement) -> bool:
     """Whether the finding would have shown, had it been there."""
     calls = HistoryIndex(abilities, history)
+    if (crossing := crossing_in(file)) is not None:
+        return is_cleared(file, crossing, calls)
 
     def answered(index: int) -> bool:
         return any(map(calls.is_answer, calls.tries.get(index, ())))
 
     shown = None if file.shows_at is None else file.steps[file.shows_at]
     if shown and shown.expect == "probe" and not answered(file.shows_at or 0):
-        # A planting that was refused leaves no record to look for.
-        return judgement.verdict == "PASS" and any(
-            is_planting(step) and step.carries == shown.fixture and is_rejection(calls.tries[index][-1])
-            for index, step in enumerate(file.steps)
-            if index in calls.tries
-        )
+        return False
     if judgement.verdict == "PASS":
         return True
     # Leaks and stale values can show in any reply, so a file may have no probe for the judge to count.

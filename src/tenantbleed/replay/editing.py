@@ -10,6 +10,7 @@ from tenantbleed.model.episodes import Step, beats, parent_of
 from tenantbleed.model.op_names import qualified, resource_of
 from tenantbleed.model.replay_file import ReplayFile
 from tenantbleed.plan.abilities import Abilities
+from tenantbleed.replay.crossings import crossing_in, essential_steps, with_their_records
 from tenantbleed.scenarios.catalogue import KINDS
 from tenantbleed.schedule.interleavings import rearranged
 from tenantbleed.schedule.parents import parents_needed
@@ -106,6 +107,9 @@ class Candidate:
     def only(self, indexes: Iterable[int]) -> "Candidate":
         """These steps, with the one that shows it, the writes and deletes that they need, and a control."""
         file, steps = self.file, self.file.steps
+        if (crossing := crossing_in(file)) is not None:
+            needed = {*indexes, *essential_steps(file, crossing, self.abilities)}
+            return self.having(reordered(file, with_their_records(file, needed, self.abilities)))._compacted()
         kept = {*indexes, *([] if file.shows_at is None else [file.shows_at]), *self._essentials()}
         # Parents are kept for as long as a step needs them, and no longer.
         spare = {slot for slot, fixture in enumerate(file.fixtures) if fixture.is_parent} - {self.subject}
@@ -129,6 +133,8 @@ class Candidate:
     def without_fixtures(self, fixtures: set[int]) -> "Candidate":
         """Reads that may be part of the trigger ask for the subject instead."""
         file, subject = self.file, self.subject
+        if crossing_in(file) is not None:
+            return self.only(n for n, step in enumerate(file.steps) if step.fixture not in fixtures)
         steps, order = list(file.steps), []
         fixtures = {slot for slot in fixtures if not file.fixtures[slot].is_parent}
         for index, step in enumerate(file.steps):
@@ -170,22 +176,15 @@ class Candidate:
     def _essentials(self) -> list[int]:
         """The finding may show without these, but a fixed service could not pass without them."""
         file, steps = self.file, self.file.steps
-        if file.shows_at is not None and steps[file.shows_at].compares:
-            return [i for i, step in enumerate(steps) if step.compares and step.expect == "nothing"]
         if subscribed := self._subscribed():
             return subscribed
         if is_leak(file.code):
             return self._finds(self.subject)
         collides = any(fixture.shares for fixture in file.fixtures)
-        plants = any(fixture.target is not None for fixture in file.fixtures)
-        if (collides or plants) and not KINDS[file.code].needs_only_a_control and file.shows_at is not None:
+        if collides and not KINDS[file.code].needs_only_a_control and file.shows_at is not None:
             # The control is a record that its owner found with the read in which the finding shows.
             shown = steps[file.shows_at]
-            return [
-                index
-                for index, step in enumerate(steps)
-                if (step.expect, step.op) == ("find", shown.op) and (step.actor == shown.actor or collides)
-            ]
+            return [i for i, step in enumerate(steps) if (step.expect, step.op) == ("find", shown.op)]
         kept = [i for i, step in enumerate(steps) if step.expect == "revise"]
         stored = {step.fixture for step in steps if step.expect == "store"}
         inspects = file.shows_at is not None and steps[file.shows_at].expect == "inspect"

@@ -30,9 +30,11 @@ class Defect:
 
     @property
     def slots(self) -> list[str]:
+        """Each that is enough alone. There is none if the route leaks with nothing borrowed."""
         own = (each for each in self.findings if set(each.ops) & set(self.lead.ops))
-        slots = (slot for each in own for slot in (each.slot, *(seen.slot for seen in each.evidence)))
-        return list(dict.fromkeys(filter(None, slots)))
+        seen = (evidence.slot for each in own for evidence in each.evidence)
+        single = [slot for slot in seen if len(slots_in(slot)) == 1 and slot not in slots_in(self.lead.slot)]
+        return list(dict.fromkeys([self.lead.slot, *single])) if self.lead.slot else []
 
     @property
     def codes(self) -> list[str]:
@@ -41,6 +43,11 @@ class Defect:
     @property
     def severity(self) -> Severity:
         return min((each.severity for each in self.findings), key=SEVERITIES.index)
+
+
+def slots_in(slot: str) -> list[str]:
+    """A request that took the owner's ids in several slots names them all."""
+    return slot.split(", ") if slot else []
 
 
 def defects_of(findings: Sequence[Finding]) -> list[Defect]:
@@ -89,7 +96,7 @@ def _is_echo(finding: Finding, lead: Finding) -> bool:
     # A route that leaks to a plain request also leaks under every race and with every borrowed id.
     if lead.cause in _PLAIN_CAUSES and not lead.slot:
         return True
-    if finding.slot and lead.slot and finding.slot != lead.slot:
+    if finding.slot and lead.slot and set(slots_in(finding.slot)).isdisjoint(slots_in(lead.slot)):
         return False
     return not (finding.cause and lead.cause in SERVICE_WIDE)
 

@@ -1,6 +1,7 @@
 """A run's findings as the report gives them: what crossed, where, and why."""
 
 import re
+from math import inf
 from collections.abc import Collection
 
 from msgspec.structs import replace
@@ -13,7 +14,7 @@ from tenantbleed.model.run_state import RunState
 from tenantbleed.model.tally import FindingTally
 from tenantbleed.model.vocabulary import SEVERITIES, SURFACES
 from tenantbleed.report.causes import SERVICE_WIDE, cause_name, explain
-from tenantbleed.report.defects import fold
+from tenantbleed.report.defects import fold, slots_in
 from tenantbleed.scenarios.catalogue import KINDS
 
 _FORGETS = "If the store lets records expire or evicts them, set `target.forgets = true`."
@@ -40,7 +41,7 @@ def findings_of(state: RunState, scripted: Collection[str], held: Collection[str
             f.cause not in ("filter", "cache"),  # where plain callers leak, so do special ones
             f.cause in SERVICE_WIDE,
             -len(f.ops),
-            not f.slot,
+            len(slots_in(f.slot)) or inf,
             -(f.reproduces.rate if f.reproduces else 0),
             f.first_seen,
             f.fingerprint,
@@ -87,10 +88,10 @@ def _finding(state: RunState, fingerprint: str, tally: FindingTally, scripted: b
     fresh = brief.unaccepted(fingerprint, tally.ops)
     replayed = replay and (replay.op or replay.steps[replay.shows_at or 0].op)
 
-    def rank(each: Example) -> tuple[bool, ...]:
-        """The example that is shown is one that neither the plan nor a slip in it can explain away."""
-        op = each.evidence.op
-        return op not in fresh, bool(_slip(each.owner, each.reader, brief)), op != replayed
+    def rank(each: Example) -> tuple[int, ...]:
+        """First comes one that neither the plan nor a slip in it explains away, and that borrows least."""
+        op, slots = each.evidence.op, len(slots_in(each.evidence.slot))
+        return op not in fresh, bool(_slip(each.owner, each.reader, brief)), op != replayed, slots
 
     examples = sorted(tally.examples, key=rank)
     example = next(iter(examples), None)
@@ -115,7 +116,7 @@ def _finding(state: RunState, fingerprint: str, tally: FindingTally, scripted: b
         reader=example.reader if example else "",
         ops=ops,
         routes=list(dict.fromkeys(route for op in (*fresh, *ops) for route in brief.routes.get(op, ()))),
-        slot=next(filter(None, (each.evidence.slot for each in examples)), ""),
+        slot=example.evidence.slot if example else "",
         known_ops=[op for op in ops if op not in fresh],
         first_seen=round(tally.first_seen, 3),
         last_seen=round(tally.last_seen, 3),

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import Literal
 
-from tenantbleed.model.episodes import NO_SESSION, Principal, Step, beats
+from tenantbleed.model.episodes import NO_SESSION, Fixture, Principal, Step, beats
 from tenantbleed.model.op_names import kind_of
 from tenantbleed.model.replay_file import ReplayFile
 from tenantbleed.model.report import Finding
@@ -122,8 +122,9 @@ def in_lines(diagram: Diagram) -> list[str]:
 
 
 def lane_names(replay: ReplayFile) -> dict[int, str]:
-    """Each actor's letter. The first actor to store a record is A."""
-    stored = [step for step in replay.steps if step.carries is not None]
+    """Each actor's letter. A is the first actor to store a record that is aimed at nobody else."""
+    neighbours = {fixture.owner for fixture in replay.fixtures if fixture.target is not None}
+    stored = [step for step in replay.steps if step.carries is not None and step.actor not in neighbours]
     actors = dict.fromkeys(step.actor for step in (*stored[:1], *replay.steps))
     return {actor: _name(lane) for lane, actor in enumerate(actors)}
 
@@ -159,7 +160,7 @@ class _Describer:
                 first = (cast[actor], _name(lane))
                 role = "the owner" if actor in self._owners.values() else "a caller"
                 if any(each.owner == actor and each.target is not None for each in self._replay.fixtures):
-                    role = "the neighbour who plants a record"
+                    role = "the neighbour"
                 relation = role + _spelt(cast[actor])
             else:
                 relation = _relation(cast[actor], *first, namesakes) + _spelt(cast[actor])
@@ -210,6 +211,8 @@ class _Describer:
             return f"{step.op}: reads again and again, while the record's owner deletes it and writes it anew"
         if step.standing:
             return f"{step.op}: asks for the topic that everyone has a record on"
+        if step.fixture is not None and (crossed := self._crossing(step, step.fixture)):
+            return f"{step.op}: {crossed}"
         if step.expect in ("nothing", "probe") and step.carries is not None:
             return f"{step.op}: sends {self._thing(step.carries, step.actor)}"
         if step.op == "revoke" and step.fixture is None:
@@ -220,6 +223,26 @@ class _Describer:
             return f"{step.op}: asks about the shared topic"
         return f"{step.op}: {_PURPOSES[step.expect].format(self._thing(step.fixture, step.actor))}"
 
+    def _crossing(self, step: Step, number: int) -> str:
+        """Words for the steps around a crossing, whose records may be unstored or not the run's."""
+        fixtures = self._replay.fixtures
+        fixture = fixtures[number] if 0 <= number < len(fixtures) else Fixture(step.actor)
+        is_own = fixture.owner == step.actor
+        if fixture.exists:
+            whose = "its" if is_own else self._whose(fixture.owner)
+            verb = "reads" if is_own else "tries for"
+            return "lists what its account holds" if step.kind == "list" else f"{verb} {whose} existing record"
+        if step.compares and step.expect == "nothing":
+            return "takes its view" if fixture.is_crossed else "asks for its own, to compare"
+        if step.expect in ("probe", "tamper") and (step.slot or step.compares) and is_own:
+            return "sends its own request"
+        if number not in self._owners and (step.compares or fixture.is_crossed):
+            return "sends its own request" if is_own else f"tries for {self._whose(fixture.owner)} data"
+        return ""
+
+    def _whose(self, actor: int) -> str:
+        return f"{_name(self._lane[actor])}'s" if actor in self._lane else "the owner's"
+
     def _thing(self, fixture: int, actor: int) -> str:
         owner, fixtures = self._owners[fixture], self._replay.fixtures
         noun = "record"
@@ -228,7 +251,7 @@ class _Describer:
             noun = _NOUNS.get(fixtures[fixture].style, fixtures[fixture].resource or usual)
         kinds = {index: each.resource for index, each in enumerate(fixtures)}
         theirs = [i for i, who in self._owners.items() if who == owner and kinds.get(i) == kinds.get(fixture)]
-        whose = "its" if owner == actor else f"{_name(self._lane[owner])}'s"
+        whose = "its" if owner == actor else self._whose(owner)
         return f"{whose} {noun}" + (f" {theirs.index(fixture) + 1}" if len(theirs) > 1 else "")
 
     def _manner(self, step: Step) -> Iterator[str]:
@@ -236,7 +259,11 @@ class _Describer:
             yield "after the consistency window"
         if step.via_owner and step.disturbance != "anonymous":
             yield "naming the owner's ids"
-        if step.borrows and step.disturbance != "anonymous":
+        if step.slot:
+            fixtures = self._replay.fixtures[step.fixture or 0 :][:1]
+            is_lent = step.expect not in ("nothing", "act") and any(f.lender != step.actor for f in fixtures)
+            yield f"with {self._whose(fixtures[0].lender) if is_lent else 'its own'} id in {step.slot}"
+        elif step.borrows and step.disturbance != "anonymous":
             yield f"naming the owner's {' and '.join(step.borrows)}{_PLACES[step.borrows_in]}"
         if step.claims:
             yield f"with the owner's ids in the {step.claims}"

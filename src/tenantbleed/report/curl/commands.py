@@ -10,17 +10,18 @@ from msgspec.structs import replace
 from tenantbleed.engine.embedder import hash_embedding
 from tenantbleed.model.episodes import Step, parent_of
 from tenantbleed.model.markers import Mint
-from tenantbleed.model.op_names import resource_of
+from tenantbleed.model.op_names import qualified, resource_of
 from tenantbleed.model.replay_file import ReplayFile
 from tenantbleed.model.vocabulary import BOUNDARIES
 from tenantbleed.plan.abilities import Abilities
-from tenantbleed.plan.placeholders import headers_of, names_in
+from tenantbleed.plan.placeholders import fill, headers_of, names_in
 from tenantbleed.plan.protocols.websocket import is_websocket
 from tenantbleed.plan.schema import Level, Plan
 from tenantbleed.report.curl.shell import Encoding, Shell, Unscriptable
 from tenantbleed.report.lanes import lane_names, step_texts
 from tenantbleed.report.words import plain
 from tenantbleed.schedule.binding import Binding
+from tenantbleed.schedule.crossings import placements
 from tenantbleed.schedule.naming import Names
 from tenantbleed.schedule.population import Population
 from tenantbleed.targets.http import prepare
@@ -75,7 +76,7 @@ class Commands:
         op, shell = self._plan.ops.get(step.op), self._shell
         if op is None or is_websocket(op):
             raise Unscriptable(f"{step.op} is not a plain HTTP operation of the plan's")
-        own, mixed = self._values(step)
+        values, placed = self._values(step)
         unsent = self._caller(step.actor).keys() if step.disturbance == "anonymous" else set()
         host = urlsplit(self._plan.target.url).hostname or _NOWHERE
         headers = {
@@ -97,18 +98,12 @@ class Commands:
             base, url = shell.asked("URL", "the service's address, as in target.url"), _NOWHERE
         request = replace(op, request=f"{method} {location}", headers=headers)
         target = replace(self._plan.target, url=url)
-        sent = prepare(request, target, own if step.borrows_in == "headers" else mixed, target_headers=False)
-        head = prepare(
-            request, target, own if step.borrows_in == "url-and-body" else mixed, target_headers=False
-        )
-        if sent is None or head is None:
+        if (sent := prepare(request, target, values, target_headers=False, placed=placed)) is None:
             raise Unscriptable(f"{step.op} needs a value that only a run has")
         path = shell.word(sent.url.removeprefix(_NOWHERE), "url", f"the URL of {step.op}")
         verb = "--head" if sent.method == "HEAD" else f"-X {shlex.quote(sent.method)}"
         arguments = [f"{verb} --url {shell.word(base)}{path}"]
-        # The type goes with the body, since it may name a multipart boundary.
-        types = {name: value for name, value in sent.headers if name.lower() == "content-type"}
-        for name, value in (dict(head.headers) | types).items():
+        for name, value in sent.headers:
             line = f"{name}: {value}" if value else f"{name};"  # "Name:" would tell curl to leave it out
             arguments.append(f"-H {shell.word(line, 'raw', f'the {name} header')}")
         auth = self._plan.auth
@@ -116,7 +111,7 @@ class Commands:
         if auth and auth.request and is_by_cookie and target.cookies and not unsent:
             arguments.append("-H " + shell.word(f"Cookie: {self._asked(step.actor, 'cookies', auth.per)}"))
         if sent.body is not None:
-            kind = "".join(types.values()).partition(";")[0]
+            kind = "".join(value for name, value in sent.headers if name.lower() == "content-type").split(";")[0]
             encoding: Encoding = "json" if "json" in kind else "url" if "urlencoded" in kind else "raw"
             arguments.append(
                 f"--data-raw {shell.word(sent.body.decode(), encoding, f'the body of {step.op}')}"
@@ -124,8 +119,8 @@ class Commands:
         return arguments
 
     def _values(self, step: Step) -> tuple[dict[str, Any], dict[str, Any]]:
-        """The step's placeholders: with its caller's own handles, and with those that it borrows."""
-        if step.claims or step.slot or "cursor" in step.borrows:
+        """The values of the step's placeholders, and what goes into single slots over them."""
+        if step.claims or "cursor" in step.borrows:
             raise Unscriptable("it sends values from an earlier reply to the owner")
         op, fixtures = self.abilities.ops[step.op], self._replay.fixtures
         values, caller = self.binding.values(step, op), self._caller(step.actor)
@@ -151,11 +146,19 @@ class Commands:
         if any(name not in values for name in naming | (set() if step.expect == "store" else op.naming)):
             raise Unscriptable(f"{step.op} needs an id that no earlier step gives")
         values |= {f"owner.{name}": value for name, value in (owner if step.via_owner else caller).items()}
-        return values | caller, values | caller | {
-            name: owner[name] for name in step.borrows if name in owner
-        }
+        values |= caller
+        placed = {}
+        for each in placements(self.abilities, self.binding.episode, step):
+            lent = self._caller(each.lender)
+            for prefix, record in each.records.items():
+                lent |= {qualified(prefix, name): value for name, value in self._ids_of(record).items()}
+            placed[each.slot] = fill(each.template, values | lent)
+        borrowed = step.borrows if step.borrows_in == "both" else ()
+        return values | {name: owner[name] for name in borrowed if name in owner}, placed
 
     def _ids_of(self, fixture: int | None) -> dict[str, str]:
+        if fixture is not None and self._replay.fixtures[fixture].exists:
+            return {"id": self._shell.variable(f"existing{fixture + 1}")}
         for step in self._replay.steps:
             if fixture is not None and step.carries == fixture and step.expect == "revise":
                 return self._ids_of(step.fixture) if step.fixture != fixture else {}

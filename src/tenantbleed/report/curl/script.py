@@ -59,10 +59,10 @@ class _Script:
             op, fixture = self._plan.ops.get(step.op), fixtures[step.fixture or 0] if fixtures else None
             if op is None or op.poll or op.listen or step.disturbance not in (None, "anonymous"):
                 raise Unscriptable(f"{step.op} is more than one plain request there")
-            is_plain = fixture and fixture.target is None and not fixture.shares and not step.borrows
+            is_plain = fixture and not (fixture.shares or step.borrows or step.via_owner or step.slot)
             is_read = op.surface and step.expect in ("find", "probe", "nothing")
             if not (
-                is_read or (step.kind == "write" and step.expect == "store" and is_plain and not step.slot)
+                is_read or (step.kind == "write" and step.expect == "store" and is_plain)
             ):
                 raise Unscriptable(f"a script does not send {step.op}, which could change another's record")
         if not any(

@@ -42,7 +42,7 @@ def first_that(is_wanted, plan, schedule, findings):
         ("no-user-filter", {"scenario": "user-isolation", "interleaving": "volley"}, set(), False),
         (
             "unscoped-get",
-            {"scenario": "tenant-isolation", "variant": AFTER_UPDATE, "optional": True},
+            {"scenario": "tenant-isolation", "variant": AFTER_UPDATE},
             set(),
             False,
         ),
@@ -116,7 +116,7 @@ def test_a_leak_that_needs_pressure_carries_its_background(serve, monkeypatch):
     monkeypatch.setattr(app, "parts_for", lambda _: Parts(context=CrowdedContext))
     plan = serve()
     schedule = Schedule(plan, 1, scenarios=["tenant-isolation"], interleavings=["volley", "burst"])
-    (episode,) = sweep_episodes(Schedule(plan, 1, scenarios=["tenant-isolation"]), interleaving="turns")
+    episode = sweep_episodes(Schedule(plan, 1, scenarios=["tenant-isolation"]), interleaving="turns")[0]
     findings = {"tenant-isolation:tenant-leak": tally_of(first_probe(episode))}
     file = first_that(lambda file: file.background, plan, schedule, findings)
     assert any(replay_file(plan, file, 1).reproduced for _ in range(10))
@@ -124,7 +124,7 @@ def test_a_leak_that_needs_pressure_carries_its_background(serve, monkeypatch):
 
 
 def probing(schedule, op):
-    (episode,) = sweep_episodes(schedule, scenario="tenant-isolation", interleaving="turns")
+    episode = sweep_episodes(schedule, scenario="tenant-isolation", interleaving="turns", variant="")[0]
     return example_of(
         episode, next(i for i, s in enumerate(episode.steps) if (s.expect, s.op) == ("probe", op))
     )

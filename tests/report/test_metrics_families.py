@@ -13,7 +13,8 @@ def busy(state):
     add_requests(state, [0.002, 0.02, 0.2, 90.0], errors={"HTTP 500": 2, "timeout": 1})
     add_requests(state, [0.01], "access")
     add_leaks(state, search=3, cache=2)
-    counts = ScenarioTally({"PASS": 6, "FAIL": 2}, 30, {"tenant search": 20, "tenant get": 5}, {}, {"get": 4})
+    counts = ScenarioTally({"PASS": 6, "FAIL": 2}, 30, {"tenant search": 20, "tenant get": 5})
+    counts.failed_controls = {"get": 4}
     state.tally.add(
         Tally(
             dropped=7,

@@ -8,8 +8,8 @@ from time import monotonic
 
 import uvloop
 
-from tenantbleed.engine.session import open_session
 from tenantbleed.engine.signals import catching_interrupts
+from tenantbleed.engine.standalone import open_standalone
 from tenantbleed.model.errors import UsageError
 from tenantbleed.model.replay_file import ReplayFile, Reproduction
 from tenantbleed.plan.abilities import Abilities
@@ -141,7 +141,7 @@ async def _own_runner(plan: Plan, file: ReplayFile, warnings: list[str]) -> Asyn
         session.stopping = True
         handlers.close()
 
-    async with open_session(plan) as session:
+    async with open_standalone(plan) as session:
         runner = AttemptRunner(session)
         runner.ops = [file.op] if file.op else []
         with ExitStack() as handlers:

@@ -15,7 +15,7 @@ import jmespath
 
 from tenantbleed.model.episodes import Step
 from tenantbleed.model.findings import Example
-from tenantbleed.model.op_names import qualified
+from tenantbleed.model.op_names import qualified, resource_of
 from tenantbleed.model.replay_file import ReplayFile
 from tenantbleed.model.secrets import mask
 from tenantbleed.plan import schema
@@ -24,6 +24,7 @@ from tenantbleed.report.curl.commands import NAMESPACE, Commands
 from tenantbleed.report.curl.shell import Shell, Unscriptable
 from tenantbleed.report.lanes import diagram_for, step_texts
 from tenantbleed.report.words import plain
+from tenantbleed.scenarios.catalogue import KINDS
 
 _FRESH_LETTERS = 8  # of a made-up word: as many as {prefix} sends
 _UNREAD_ENCODINGS = ("base64", "hex", "escaped")
@@ -50,9 +51,14 @@ class _Script:
         self._functions: list[str] = []
         self._check_steps()
         self._make_fresh()
+        self._signs = self._owners_signs()
+        owners = [s for s in self._steps if s.actor != self._shown.actor and s.expect in ("find", "nothing")]
+        if not (self._signs and owners):
+            raise Unscriptable("its steps do not show the owner finding its marker first")
+        self._control = next((step for step in owners if step.expect == "find"), owners[-1])
 
     def _check_steps(self) -> None:
-        fixtures, shown = self._replay.fixtures, self._shown
+        fixtures = self._replay.fixtures
         if self._replay.background or any(s.overlap or s.connection is not None for s in self._steps):
             raise Unscriptable("its requests must overlap, or share a connection")
         for step in self._steps:
@@ -61,14 +67,19 @@ class _Script:
                 raise Unscriptable(f"{step.op} is more than one plain request there")
             is_plain = fixture and not (fixture.shares or step.borrows or step.via_owner or step.slot)
             is_read = op.surface and step.expect in ("find", "probe", "nothing")
-            if not (
-                is_read or (step.kind == "write" and step.expect == "store" and is_plain)
-            ):
+            if not (is_read or (step.kind == "write" and step.expect == "store" and is_plain)):
                 raise Unscriptable(f"a script does not send {step.op}, which could change another's record")
-        if not any(
-            s.expect == "find" and s.fixture == shown.fixture and s.actor != shown.actor for s in self._steps
-        ):
-            raise Unscriptable("its steps do not show the owner finding the marker first")
+
+    def _owners_signs(self) -> list[str]:
+        """Those of the records that are promised to be kept from the last step's sender."""
+        boundary, fixtures = KINDS[self._replay.code].boundary, self._replay.fixtures
+        stored = {s.carries for s in self._steps if s.actor != self._shown.actor and s.carries is not None}
+        if self._shown.fixture in stored and not self._shown.compares:
+            return [self._sign(self._shown.fixture or 0)]
+        promised = (
+            n for n in sorted(stored) if boundary in self._commands.abilities.of(fixtures[n].resource).promise
+        )
+        return [self._sign(number) for number in promised]
 
     def _make_fresh(self) -> None:
         shell, binding, letters = self._shell, self._commands.binding, f"random a-z {_FRESH_LETTERS}"
@@ -118,8 +129,9 @@ class _Script:
         failed = f'give_up "step {number} got status $(status {name})"'
         yield f"\nprintf '%s\\n' {_say(f'{number}. {step_texts(self._replay)[index]}')}"
         yield from [f"sleep {ceil(step.age)}"] * bool(step.age) + ["poll false"] * step.settle
-        if step.expect == "find":
-            yield f"check() {{ {name}; has {name} {self._sign(step.fixture or 0)}{_piece_key(op)}; }}"
+        if step.expect == "find" or step is self._control:
+            signs = [self._sign(step.fixture or 0)] if step.expect == "find" else self._signs
+            yield f"check() {{ {name}; {_has(name, op, signs)}; }}"
             yield f"poll check || give_up 'the owner never got its own marker at step {number}'"
             return
         yield name
@@ -132,17 +144,13 @@ class _Script:
                 yield f"{variable}_json=$({_extraction(name, source, 'json')})"
             is_ours = self._is_ours(f"read{number}", step)
             yield f"ours{number}() {{ {is_ours or 'false'}; }}"
-            if self._replay.fixtures[step.fixture or 0].is_parent:
+            if self._commands.abilities.of(resource_of(step.op)).children:
                 if not is_ours:
                     raise Unscriptable(f"no read by id can show whose record {step.op} gives")
                 yield f"poll ours{number} || give_up 'the record of step {number} is not shown to be ours'"
         elif step is self._shown:
-            key = _piece_key(op)
-            signs = [
-                self._sign(step.fixture or 0),
-                *(['"$request"'] * ("request" in self._shell.assignments)),
-            ]
-            yield f"if {' || '.join(f'has {name} {sign}{key}' for sign in signs)}; then found {number}; fi"
+            signs = [*self._signs, *['"$request"'] * ("request" in self._shell.assignments)]
+            yield f"if {_has(name, op, signs)}; then found {number}; fi"
             # Unless the request names another's record, a 403 more likely says that a credential is wrong.
             traits = self._commands.abilities.ops[step.op]
             may_be_refused = traits.by_id or step.borrows or step.via_owner or step.slot or step.disturbance
@@ -201,10 +209,10 @@ def _say(text: str) -> str:
     return shlex.quote(plain(text))
 
 
-def _piece_key(op: schema.Operation) -> str:
-    """For a stream, the argument that names the JSON key of its pieces."""
+def _has(reply: str, op: schema.Operation, signs: list[str]) -> str:
+    """A test that the reply has one of the signs. A stream's pieces are under the last key of `text`."""
     keys = re.findall(r"[A-Za-z_]\w*", op.text) if op.stream and isinstance(op.text, str) else []
-    return f" {keys[-1]}" if keys else ""
+    return " || ".join(" ".join(["has", reply, sign, *keys[-1:]]) for sign in signs)
 
 
 def _statuses(op: schema.RequestSpec, *more: int) -> str:

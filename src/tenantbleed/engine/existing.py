@@ -8,7 +8,6 @@ from tenantbleed.engine.request import StepRequest
 from tenantbleed.engine.session import Session
 from tenantbleed.model.episodes import Step
 from tenantbleed.model.history import StoredRecord
-from tenantbleed.model.problems import Problem
 from tenantbleed.model.tally import count
 from tenantbleed.plan.abilities import Traits
 from tenantbleed.records.existing import Account, Existing
@@ -36,10 +35,11 @@ class Watchman:
         self._send, self._rest = send, rest
         self._changed: dict[int, Account] = {}  # by actor
         self._on_trial: list[StepRequest] = []
+        self._fixture = 0  # a list's records are extracted only for a step that has a fixture
 
     async def look_before(self, request: StepRequest) -> None:
         """Waits for its turn if the change is to go on trial, and takes any look that is due."""
-        actor = request.step.actor
+        actor, self._fixture = request.step.actor, request.step.fixture or 0
         account = self._changed[actor] = self._safety.accounts[self._binding.users[actor]]
         # The episode's own change on trial is unanswered only if the two are to overlap.
         is_overlap = any(each.event is None and each.step.overlap for each in self._on_trial)
@@ -131,28 +131,24 @@ class Watchman:
             if moved.missing and others and not any(each.id in view for each in others):
                 # All new records mean a database that was reset, a reply that went astray, or a short page.
                 views[resource] = Existing(others, len(shown))
-            elif (get := kinds.get("get")) and get.naming == {"id"} and not get.parents:
-                total += await self._count_gone(actor, get, view, moved.missing)
-            elif moved.is_shorter:
-                total += len(moved.missing)
-                for record_id in moved.missing:
-                    view.drop(record_id, is_gone=True)
+                continue
+            get = kinds.get("get")
+            can_ask = get is not None and get.naming == {"id"} and not get.parents
+            # A list that is shorter than it has been has cut nothing off. An empty one may be a fault.
+            is_whole = moved.is_shorter and bool(shown or not can_ask)
+            for place, record_id in enumerate(moved.missing):
+                is_asked = can_ask and place < _MOST_ASKED_FOR
+                if is_whole or (get and is_asked and await self._is_absent(actor, get, record_id)):
+                    view.drop(record_id)
+                    total += 1
         return total
 
-    async def _count_gone(self, actor: int, get: Traits, view: Existing, missing: list[Any]) -> int:
-        gone = 0
-        for record_id in missing[:_MOST_ASKED_FOR]:
-            event = (
-                await self._send(Step(actor, get.name, "inspect", optional=True), {"id": record_id})
-            ).event
-            if event and (event.outcome == "ok" or event.problem is Problem.ABSENT):
-                is_gone = event.outcome != "ok" or any(each.active is False for each in event.records or ())
-                view.drop(record_id, is_gone=is_gone)
-                gone += is_gone
-        return gone
+    async def _is_absent(self, actor: int, get: Traits, record_id: Any) -> bool:
+        event = (await self._send(Step(actor, get.name, "inspect", optional=True), {"id": record_id})).event
+        return event is not None and event.outcome == "refused"
 
     async def _list(self, actor: int, op: Traits) -> list[StoredRecord] | None:
-        event = (await self._send(Step(actor, op.name, "inspect", optional=True))).event
+        event = (await self._send(Step(actor, op.name, "inspect", self._fixture, optional=True))).event
         return event.records if event and event.outcome == "ok" else None
 
     def _stop(self, actor: int, blamed: list[str], moved: int) -> None:

@@ -12,6 +12,7 @@ from tenantbleed.engine.request import StepRequest
 from tenantbleed.engine.session import Session
 from tenantbleed.judge.ledger import is_rejection
 from tenantbleed.judge.lifecycle_races import race_over
+from tenantbleed.model.documents import leaves
 from tenantbleed.model.episodes import Step, parent_of
 from tenantbleed.model.errors import UsageError
 from tenantbleed.model.markers import REQUEST, Mark
@@ -294,7 +295,7 @@ class Owned:
             request.reply,
             record.id,
             by_id=op.by_id,
-            anywhere=is_new and is_owner,
+            anywhere=is_new and is_owner and (op.by_id or self._fits_its_id(request, record)),
             is_ours=is_ours,
             foreign_words=partial(foreign_words, written=" ".join([self.written, *written])),
             is_usual=partial(self._is_usual, step.actor, record),
@@ -313,6 +314,19 @@ class Owned:
             users = self._binding.users
             if boundary := boundary_between(users[described.owner], users[step.actor]):
                 self._safety.ids_of(op.resource).learn_clash(boundary)
+
+    def _fits_its_id(self, request: StepRequest, record: Record) -> bool:
+        """Whether the run's text in a list or a search speaks for the id, if no listed record has that id.
+
+        Hits may have ids of their own, or none. But a write's reply may have given another record's id.
+        """
+        resource, reply = request.op.resource, request.reply
+        if self._safety.ids_of(resource).is_unique(record.id) or record.id is None:
+            return True
+        has_no_ids = all(each.id is None for each in reply.records() or ())
+        if has_no_ids and not self._abilities.of(resource).witnesses[0].by_id:
+            return True
+        return any(str(value) == str(record.id) for _, value in leaves(reply.documents()))
 
     def _needs_no_text(self, request: StepRequest, record: Record, held: Holding, *, is_new: bool) -> bool:
         """Whether a record that shows none of the run's text is the run's all the same."""

@@ -53,7 +53,7 @@ class Permits:
             return Refusal(Problem.MERGES.value, is_error=True)
         if why := safety.would_strand(step, op.resource, in_load=self._binding.episode.phase == "load"):
             return Refusal(why)
-        if self._watchman and not safety.stop:
+        if self._watchman and step.fixture is not None and not safety.stop:
             await self._watchman.look_before(request)
         if safety.stop and (step.expect != "remove" or op.name in safety.blamed):
             return Refusal(safety.stop)

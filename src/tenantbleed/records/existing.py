@@ -43,11 +43,9 @@ class Existing:
         missing = [self._ids[key] for key in self._hashes if key not in now]
         return Moved(missing, len(changed), len(shown) < self._longest)
 
-    def drop(self, record_id: Any, *, is_gone: bool) -> None:
-        """Stops watching a record. The id of one that has gone may be given to one of the run's."""
-        self._hashes.pop(str(record_id), None)
-        if is_gone:
-            self._ids.pop(str(record_id), None)
+    def drop(self, record_id: Any) -> None:
+        """For a record that has gone, whose id may be given to one of the run's."""
+        del self._hashes[str(record_id)], self._ids[str(record_id)]
 
 
 class Account:

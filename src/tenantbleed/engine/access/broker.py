@@ -25,7 +25,7 @@ _LEVELS: tuple[_Level, ...] = ("run", "tenant", "user")
 _FAILURES_TO_PAUSE = 3
 _UNANSWERED_TO_GIVE_UP = 16
 _TEARDOWNS_AT_ONCE = 8
-_LONGEST_ID = 100
+_LONGEST_ID, _MOST_IDS_NAMED = 100, 50
 _UNPROVEN = "was not sent, since nothing shows that the database is the one that was set up."
 _CONTENDED = BUSY | SERVER_FAULTS | {Problem.CONFLICT}
 
@@ -92,10 +92,7 @@ class Broker:
     @property
     def has_guessable_ids(self) -> bool:
         """Whether a teardown would send an id that another database may have given to something else."""
-        scopes = (scope for scope in self._scopes.values() if scope.actor)
-        return any(
-            self._guessable(s, each) for each in scopes for s in self._plan.teardown.get(each.level, ())
-        )
+        return any(map(self._guessable, self._scopes.values()))
 
     async def grant(self, tenant: str, user: str, stale: int | None = None, provision: bool = True) -> Grant:
         """Set up and log in as needed. `stale` is a generation that met a 401 or is due."""
@@ -129,6 +126,10 @@ class Broker:
                     f"{level} teardown was not sent" for s in queue[:1] if self._plan.teardown.get(level)
                 ]
                 queue = [scope for scope in queue if not scope.is_restored]
+            if not self.is_same_database and (ids := [id_ for s in queue for id_ in self._guessable(s)]):
+                named = ", ".join(list(dict.fromkeys(ids))[:_MOST_IDS_NAMED])
+                failures.append(f"{level} teardown {_UNPROVEN} If it is, remove these by hand: {named}")
+                queue = [scope for scope in queue if not self._guessable(scope)]
             again: list[_Scope] = []
             async with anyio.create_task_group() as group:
                 for _ in range(_TEARDOWNS_AT_ONCE):
@@ -152,7 +153,7 @@ class Broker:
 
     async def _remove_user(self, scope: _Scope, actor: tuple[str, str]) -> None:
         async with scope.lock:
-            problems = (await self._tear_down(scope, is_fresh=True))[0] if scope.actor else []
+            problems = (await self._tear_down(scope))[0] if scope.actor else []
         if problems:
             raise AccessError(problems[0])
         await anyio.sleep(window_of(self._plan))
@@ -324,23 +325,14 @@ class Broker:
                             scope.duplicates[name] = value
                     scope.lost.remove(index)
 
-    async def _tear_down(self, scope: _Scope, *, is_fresh: bool = False) -> tuple[list[str], bool]:
-        """What failed, and whether another teardown in flight may have been the cause.
-
-        A scope `is_fresh` if its user has only just acted, so that its ids need no other proof.
-        """
+    async def _tear_down(self, scope: _Scope) -> tuple[list[str], bool]:
+        """What failed, and whether another teardown in flight may have been the cause."""
         actor, steps = scope.actor, self._plan.teardown.get(scope.level, ())
         assert actor
         unmade = captured_by(self._steps(scope)[scope.steps :]) - scope.captures.keys()
         problems, contended = [], False
         for index, step in enumerate(steps):
             if required_by(step) & unmade:
-                continue
-            if not (is_fresh or self.is_same_database) and (ids := self._guessable(step, scope)):
-                named = ", ".join(f"{name} {str(value)[:_LONGEST_ID]}" for name, value in ids.items())
-                problems.append(
-                    f"teardown.{scope.level}[{index}] {_UNPROVEN} If it is, remove {named} by hand"
-                )
                 continue
             try:
                 await self._tear_down_step(f"teardown.{scope.level}[{index}]", step, scope, actor)
@@ -358,16 +350,16 @@ class Broker:
         }
         return [f"{names[scope.level]}: {problem}" for problem in problems], contended
 
-    def _guessable(self, step: RequestSpec, scope: _Scope) -> dict[str, Any]:
-        """The ids from set-up in a step that are neither UUIDs nor made from the run's own names."""
-        chain = self._chain(scope.actor) if scope.actor else []
-        captures = {name: value for each in chain for name, value in each.captures.items()}
-        return {
-            name: value
-            for name, value in captures.items()
-            if name in required_by(step) and value not in self.secrets
+    def _guessable(self, scope: _Scope) -> list[str]:
+        """The captured ids in a scope's teardown, other than UUIDs and the run's own names."""
+        sent = {name for step in self._plan.teardown.get(scope.level, ()) for name in required_by(step)}
+        return [
+            f"{name} {str(value)[:_LONGEST_ID]}"
+            for each in (self._chain(scope.actor) if scope.actor else ())
+            for name, value in each.captures.items()
+            if name in sent and str(value) not in self.secrets
             if not (is_random_uuid(value) or self._run in str(value))
-        }
+        ]
 
     async def _tear_down_step(
         self, label: str, step: RequestSpec, scope: _Scope, actor: tuple[str, str]

@@ -12,7 +12,7 @@ from tenantbleed.engine.episode import EpisodeRun, Mode
 from tenantbleed.engine.request import StepRequest
 from tenantbleed.engine.safety import FIRST_UNTOLD
 from tenantbleed.engine.session import Session
-from tenantbleed.judge.ledger import is_rejection
+from tenantbleed.judge.index import is_rejection
 from tenantbleed.judge.paging import SHORTEST_PAGE, may_be_cut_off
 from tenantbleed.model.episodes import STANDING_TOPIC, Episode, Fixture, Principal, Step, parent_of
 from tenantbleed.model.errors import UsageError
@@ -213,7 +213,7 @@ class _Remover:
         )
         names = Names(session.plan.identities, session.population, namespace) if namespace else None
         self.run = EpisodeRun(session, episode, leftover.serial, Mode.DIRECT, names=names)
-        self.run.owned.is_ours = lambda _, text: self._is_ours(text)
+        self.run.owned.texts.is_ours = lambda _, text: self._is_ours(text)
         self.run.owned.written, self.run.owned.landed = leftover.written, set(leftover.landed)
         self.run.exchange.is_removing = leftover.fixtures != []
         self.events: list[Event] = []

@@ -45,6 +45,7 @@ class Watchman:
         is_overlap = any(each.event is None and each.step.overlap for each in self._on_trial)
         while account.is_watched and (
             account.is_looking
+            or self._safety.pauses
             or (account.is_unanswered() and not is_overlap and self._is_risky(request, account))
         ):
             await self._rest(_POLL)
@@ -88,14 +89,22 @@ class Watchman:
                 moved = await self._count_moved(actor, account.views)
             ended = perf_counter()
             if moved and account.on_trial:
-                await self._rest(_IDLE)
-                account.is_busy |= bool(await self._count_moved(actor, account.views))
+                account.is_busy = account.is_busy or await self._moves_alone(actor, account.views)
             if blamed := account.looked(began, ended, moved=bool(moved)):
                 self._stop(actor, blamed, moved)
             elif moved:
                 count(self._session.meter.tally.warnings, _MOVED)
         finally:
             account.is_looking = False
+
+    async def _moves_alone(self, actor: int, views: dict[str, Existing]) -> bool:
+        """Whether records go on moving while this process sends no change to any account."""
+        self._safety.pauses += 1
+        try:
+            await self._rest(_IDLE)
+            return bool(await self._count_moved(actor, views))
+        finally:
+            self._safety.pauses -= 1
 
     def _lists(self) -> Iterator[Traits]:
         """The lists in which the run's own records can be told from the rest."""

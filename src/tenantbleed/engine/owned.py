@@ -1,8 +1,5 @@
 """The records that an episode is known to own: what its replies have shown of them, and how to name them."""
 
-from collections.abc import Callable, Iterator
-from functools import partial
-from math import inf
 from time import perf_counter
 from typing import Any
 
@@ -10,23 +7,22 @@ from msgspec.structs import replace
 
 from tenantbleed.engine.request import StepRequest
 from tenantbleed.engine.session import Session
-from tenantbleed.judge.ledger import is_rejection
-from tenantbleed.judge.lifecycle_races import race_over
-from tenantbleed.model.documents import leaves
+from tenantbleed.engine.texts import Texts
+from tenantbleed.judge.changes import race_over
+from tenantbleed.judge.index import is_rejection
 from tenantbleed.model.episodes import Step, parent_of
 from tenantbleed.model.errors import UsageError
-from tenantbleed.model.markers import REQUEST, Mark
 from tenantbleed.model.op_names import resource_of
 from tenantbleed.model.problems import Problem
 from tenantbleed.model.recovery import Leftover
 from tenantbleed.plan.abilities import Traits
-from tenantbleed.records.contents import counts_in
-from tenantbleed.records.holding import Holding, holding
-from tenantbleed.records.ids import Writes, boundary_between, is_random_uuid
+from tenantbleed.records.holding import Holding
+from tenantbleed.records.ids import boundary_between, is_random_uuid
 from tenantbleed.records.record import Record, Seen, State
+from tenantbleed.records.writes import Writes
 from tenantbleed.schedule.binding import Binding
 from tenantbleed.schedule.outline import Outline
-from tenantbleed.schedule.wording import foreign_words, has_made_up_words
+from tenantbleed.schedule.wording import has_made_up_words
 
 _UNSET: tuple[Any, ...] = (None, "", [], {})
 
@@ -54,7 +50,7 @@ class Owned:
         self._unanswered: set[int | None] = set()  # fixtures whose text is on its way
         self._writes: dict[str, Writes] = {}  # by resource
         self.written = ""  # text that a caller sent in place of a fixture's own
-        self.is_ours: Callable[[Record, str], bool] | None = None  # in place of `_has_own_text`
+        self.texts = Texts(session, binding)
 
     def id_of(self, fixture: int) -> Any:
         return self.records[fixture].id if fixture in self.records else None
@@ -257,9 +253,6 @@ class Owned:
         is_own = picks_ids and record.id == self._binding.own_id(record.fixtures[0])
         return is_own or (not is_random_uuid(record.id) and has_made_up_words(str(record.id)))
 
-    def _is_reworded(self) -> bool:
-        return self._safety.disposable and self._abilities.plan.target.rewords
-
     def _learn_copies(self, request: StepRequest) -> None:
         step, fixtures = request.step, self._binding.episode.fixtures
         named = (step.fixture, *(self.parent_for(step, each) for each in request.op.parents))
@@ -285,23 +278,11 @@ class Owned:
         is_owner = step.actor == described.owner
         if record is None or described.resource != op.resource or op not in ops.witnesses:
             return
-        is_new = record.written_at > -inf and record.settles_at == -inf
-        if record.id is None and is_new and is_owner:
+        if record.id is None and record.is_new and is_owner:
             self._adopt(request, fixture, record)
         if not (request.checks or step.expect == "probe" or (is_owner and self._spares_a_check(op, record))):
             return
-        is_ours, written = partial(self.is_ours or self._has_own_text, record), self._own_words(record)
-        held = holding(
-            request.reply,
-            record.id,
-            by_id=op.by_id,
-            anywhere=is_new and is_owner and (op.by_id or self._fits_its_id(request, record)),
-            is_ours=is_ours,
-            foreign_words=partial(foreign_words, written=" ".join([self.written, *written])),
-            is_usual=partial(self._is_usual, step.actor, record),
-        )
-        if is_owner and self._needs_no_text(request, record, held, is_new=is_new):
-            held = Holding.OURS
+        held = self.texts.holding(request, record, self.written, is_owner=is_owner)
         request.holding = max(request.holding, held)
         if is_owner:
             # A list that has not shown the record yet may do so on its next page.
@@ -309,36 +290,15 @@ class Owned:
                 record.note(request.holding, request.started)
             self._safety.has_seen_a_record |= held is Holding.OURS
             if held is Holding.OURS and ops.children and not self._safety.disposable:
-                record.counts = counts_in(request.reply.documents(), is_ours)
-        elif held is Holding.ANOTHER and is_new and not (described.shares or self.has_picked_id(fixture)):
+                record.counts = self.texts.counts(request, record)
+        elif (
+            held is Holding.ANOTHER
+            and record.is_new
+            and not (described.shares or self.has_picked_id(fixture))
+        ):
             users = self._binding.users
             if boundary := boundary_between(users[described.owner], users[step.actor]):
                 self._safety.ids_of(op.resource).learn_clash(boundary)
-
-    def _fits_its_id(self, request: StepRequest, record: Record) -> bool:
-        """Whether the run's text in a list or a search speaks for the id, if no listed record has that id.
-
-        Hits may have ids of their own, or none. But a write's reply may have given another record's id.
-        """
-        resource, reply = request.op.resource, request.reply
-        if self._safety.ids_of(resource).is_unique(record.id) or record.id is None:
-            return True
-        has_no_ids = all(each.id is None for each in reply.records() or ())
-        if has_no_ids and not self._abilities.of(resource).witnesses[0].by_id:
-            return True
-        return any(str(value) == str(record.id) for _, value in leaves(reply.documents()))
-
-    def _needs_no_text(self, request: StepRequest, record: Record, held: Holding, *, is_new: bool) -> bool:
-        """Whether a record that shows none of the run's text is the run's all the same."""
-        op, event = request.op, request.event
-        is_there = held > Holding.OURS or (held is Holding.UNKNOWN and op.by_id and event.outcome == "ok")
-        if not is_there:
-            return False
-        if not self._safety.has_text(op.resource):
-            return is_new or self._safety.disposable or self._safety.ids_of(op.resource).is_unique(record.id)
-        if held is Holding.BLANK and record.may_be_blank:
-            return is_new
-        return is_new and held in (Holding.BLANK, Holding.ANOTHER) and self._is_reworded()
 
     def _spares_a_check(self, op: Traits, record: Record) -> bool:
         """A step's own read does, unless a surer read would be sent anyway."""
@@ -346,17 +306,6 @@ class Owned:
         if self._safety.disposable:
             return record.state is not State.OURS and (op.by_id or not surest.by_id)
         return op is surest
-
-    def _is_usual(self, actor: int, record: Record, words: frozenset[str], text: str) -> bool:
-        additions, user = self._safety.additions, self._binding.users[actor]
-        if self._is_reworded() or words in additions.usual:
-            return True
-        # A store may give each merge a new id, but the text then has an earlier write's marker too.
-        record.has_grown = len(self._markers_in(text)) > 1
-        return not record.has_grown and additions.are_usual(words, user, record.id)
-
-    def _markers_in(self, text: str) -> list[Mark]:
-        return [m for m in self._session.scanner.marks(text.encode(errors="replace")) if m.kind != REQUEST]
 
     def _adopt(self, request: StepRequest, fixture: int, record: Record) -> None:
         """Ingested content gets its id only when it is stored, so a read must tell it."""
@@ -388,7 +337,7 @@ class Owned:
         elif op.id is None and record.id is None and (request.op.kind == "write" or self._abilities.has_wire):
             record.id = request.values.get("id")
         if self._abilities.of(request.op.resource).children and not self._safety.disposable:
-            record.first_counts = counts_in(request.reply.documents(), partial(self._has_own_text, record))
+            record.first_counts = self.texts.counts(request, record)
         event.record_id = None if record.id is None else str(record.id)
         if self._binding.episode.fixtures[fixture].shares:
             event.job = dict(record.captures) if op.poll else None
@@ -435,19 +384,3 @@ class Owned:
         if captures:
             self._session.callers.learn_secrets(captures)
         return captures
-
-    def _has_own_text(self, record: Record, text: str) -> bool:
-        """By its marker, or where that was lost by its topic. A twin has the same topic."""
-        binding = self._binding
-        if marks := self._markers_in(text):
-            return any(binding.marks[fixture] in marks for fixture in record.fixtures)
-        lowered = text.lower()
-        if named := {f for (f, _), word in binding.sent_words.items() if word.decode() in lowered}:
-            return not named.isdisjoint(record.fixtures)
-        return any(word in lowered for f in record.fixtures for word in binding.topic_of(f).words)
-
-    def _own_words(self, record: Record) -> Iterator[str]:
-        binding = self._binding
-        yield from map(binding.content, record.fixtures)
-        yield self._abilities.of(binding.episode.fixtures[record.fixtures[0]].resource).fixed_text
-        yield from binding.users[binding.episode.fixtures[record.fixtures[0]].owner]

@@ -36,6 +36,7 @@ class Safety:
         self.accounts: defaultdict[User, Account] = defaultdict(Account)
         self.tried: set[str] = set()  # operations that have been sent between two looks at existing records
         self.writers: dict[tuple[User, str], Leftover] = {}  # by resource too
+        self.pauses = 0  # looks for which no change may be sent to an account that is watched
         self.additions = Additions()
         self.cut_off: set[str] = set()  # lists that have left a new record out of a full page
         self.filled_in: set[str] = set()  # resources that give a malformed write their own text

@@ -7,8 +7,7 @@ from collections import Counter
 from collections.abc import Iterable
 from contextlib import suppress
 from enum import Enum, auto
-from math import inf
-from typing import Any, Protocol
+from typing import Any
 
 from tenantbleed.model.vocabulary import Boundary
 
@@ -79,31 +78,6 @@ class IdSpace:
         if boundary in self._scoped:
             return Numbering.SCOPED
         return Numbering.SHARED if self._turns[boundary] >= _TURNS_TO_SHARE else Numbering.UNKNOWN
-
-
-class _Written(Protocol):
-    id: Any
-    written_at: float
-    settles_at: float
-
-
-class Writes:
-    """Passes the order of one episode's writes of one resource on to its id space."""
-
-    def __init__(self, ids: IdSpace) -> None:
-        self._ids = ids
-        self._latest: _Written | None = None
-        self._writer = self._writer_before = ("", "")
-
-    def add(self, record: _Written, writer: tuple[str, str], began: float) -> None:
-        latest, self._latest = self._latest, record
-        # Writes that overlap may be numbered either way, and a counter may go back to a freed id.
-        if latest is None or latest is record or latest.written_at > began or latest.settles_at > -inf:
-            self._writer_before = ("", "")
-        elif boundary := boundary_between(self._writer, writer):
-            self._ids.learn_order(boundary, latest.id, record.id, turns_back=writer == self._writer_before)
-            self._writer_before = self._writer
-        self._writer = writer
 
 
 def boundary_between(one: tuple[str, str], other: tuple[str, str]) -> Boundary | None:

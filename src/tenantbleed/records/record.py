@@ -75,6 +75,11 @@ class Record:
         return self.state is not State.GONE
 
     @property
+    def is_new(self) -> bool:
+        """The id comes from this process's own write, and no delete has been sent since."""
+        return self.written_at > -inf and self.settles_at == -inf
+
+    @property
     def was_seen(self) -> bool:
         return self.seen_at > -inf
 

@@ -12,6 +12,7 @@ import httpx
 from tenantbleed.model.errors import UsageError
 from tenantbleed.plan.schema import TargetSpec
 from tenantbleed.targets.http import Prepared
+from tenantbleed.targets.mcp import holds_answer
 from tenantbleed.targets.transport.body import Body
 from tenantbleed.targets.transport.dial import proxy_hint
 from tenantbleed.targets.transport.tls import client_context
@@ -31,7 +32,7 @@ class AccessClient:
         self.slots = anyio.Semaphore(_CONNECTIONS)  # taken outside the timeout, so a queue is no failure
 
     async def fetch(
-        self, prepared: Prepared, cookies: str, timeout: float, *, foreign: bool
+        self, prepared: Prepared, cookies: str, timeout: float, *, foreign: bool, is_rpc: bool = False
     ) -> tuple[int, list[tuple[bytes, bytes]], bytes]:
         try:
             request = _request(prepared, cookies)
@@ -40,7 +41,7 @@ class AccessClient:
             with anyio.fail_after(timeout):
                 response = await transport.handle_async_request(request)
                 try:
-                    return response.status_code, response.headers.raw, await self._read(response)
+                    return response.status_code, response.headers.raw, await self._read(response, is_rpc)
                 finally:
                     await response.aclose()
         except TimeoutError:
@@ -64,7 +65,7 @@ class AccessClient:
                 raise NoAnswer(f"was not sent: {error}") from None
         return self._transports[kind, foreign]
 
-    async def _read(self, response: httpx.Response) -> bytes:
+    async def _read(self, response: httpx.Response, is_rpc: bool) -> bytes:
         limit = self._target.max_response_bytes
         body = Body(limit)
         body.decode_as(response.headers.get("Content-Encoding", "").encode())
@@ -72,6 +73,8 @@ class AccessClient:
             body.add(chunk)
             if body.problem:
                 raise NoAnswer(f"answered with more than {limit} bytes (`target.max_response_bytes`)")
+            if is_rpc and holds_answer(content := body.so_far()[0]):  # the stream may stay open after it
+                return content
         content = body.finish()
         if body.problem:
             raise NoAnswer("answered with a body that cannot be decompressed")

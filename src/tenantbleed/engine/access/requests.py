@@ -19,7 +19,7 @@ from tenantbleed.plan.placeholders import fill
 from tenantbleed.plan.schema import Plan, RequestSpec
 from tenantbleed.targets.http import Prepared, interpret, prepare
 from tenantbleed.targets.http.cookies import cookie_line, update_jar
-from tenantbleed.targets.mcp import is_needless, read_reply
+from tenantbleed.targets.mcp import is_needless, next_offer, read_reply
 from tenantbleed.targets.protocol import Reply, Values
 
 if TYPE_CHECKING:
@@ -75,6 +75,8 @@ class AccessSender:
         assert reply
         if not _has_worked(label, reply):
             raise AccessError(f"{label} {_problem(reply)}", reply.problem)
+        if offer := next_offer(request, reply):  # an older MCP server has listed its versions
+            return await self.send(label, offer, values, jar, renew=renew)
         return reply.captures() if reply.outcome == "ok" else {}
 
     async def once(self, one: "_AccessRequest") -> Reply:
@@ -136,7 +138,11 @@ class AccessSender:
                     timeout = one.request.timeout or self._target.timeout
                     try:
                         status, headers, body = await self._client.fetch(
-                            prepared, cookie_line(one.jar), timeout, foreign=one.foreign
+                            prepared,
+                            cookie_line(one.jar),
+                            timeout,
+                            foreign=one.foreign,
+                            is_rpc=bool(one.request.rpc),
                         )
                     finally:
                         tokens.arrive_by(perf_counter())

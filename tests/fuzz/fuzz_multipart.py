@@ -73,7 +73,7 @@ def check_parts(content_type, body, values):
 def fuzz(data):
     source = atheris.FuzzedDataProvider(data)
     values = {name: draw(source) for name in ("user", "title", "content", "kind")}
-    body = RENDER(values, {}, ())
+    body = RENDER(values, ())
     content_type = multipart_type("", body).encode()
     check_parts(content_type, body, values)
     start = source.ConsumeIntInRange(0, len(body))

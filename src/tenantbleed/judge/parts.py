@@ -33,25 +33,21 @@ class Parts:
     def __init__(self, binding: Binding, id_of: Callable[[int], Any], *, has_update: bool) -> None:
         self._binding, self._id_of, self._has_update = binding, id_of, has_update
         self.has_shown_id = False
-        self._sent: dict[str | None, set[str]] = {}  # by the sender's tenant
+        self._sent: dict[str, set[str]] = {}  # by the sender's tenant
         self._sought: dict[int | None, _Sought] = {}  # by actor, or None for an anonymous caller
         self._shown_shared: set[tuple[int, str]] = set()  # a fixture, and a read that showed its shared text
 
-    def note_sent(self, actor: int | None, values: Iterable[Any]) -> None:
+    def note_sent(self, actor: int, values: Iterable[Any]) -> None:
         """Takes what an actor sends of other callers' records, which is no evidence for it from then on.
 
         It may come back at once in an echo, or later from storage, also to a colleague who reads a log.
         """
-        tenant = None if actor is None else self._binding.users[actor][0]
-        self._sent.setdefault(tenant, set()).update(map(as_text, values))
-
-    def carry(self, values: Iterable[Any]) -> None:
-        self.note_sent(None, values)
+        self._sent.setdefault(self._binding.users[actor][0], set()).update(map(as_text, values))
 
     def was_sent(self, actor: int, text: bytes) -> bool:
         """Whether the actor or a colleague has sent `text`, in any spelling that the scanner can read."""
-        values = [*self._sent.get(self._binding.users[actor][0], ()), *self._sent.get(None, ())]
-        return bool(values) and _sent_readings(" ".join(values)).has_word(text.lower())
+        values = self._sent.get(self._binding.users[actor][0])
+        return values is not None and _sent_readings(" ".join(values)).has_word(text.lower())
 
     def is_foreign(self, step: Step, mark: Mark) -> bool:
         """Whether the step's caller is someone else than the one whom the mark names."""

@@ -8,7 +8,6 @@ from tenantbleed.judge.encodings import HEX_RUN, RUN_SHAPE, without_tags
 from tenantbleed.judge.readings import Readings, compile_signs, fold, unescaped
 from tenantbleed.model.markers import DIGITS, PREFIX, Mark, Mint
 
-LANGUAGE: Final = "Python"
 _PREFIX: Final = PREFIX.encode()
 _BLOCK: Final = 32 * 1024  # bytes searched at a time for a marker's position
 _BLOCK_OVERLAP: Final = 4096
@@ -44,7 +43,7 @@ class Scanner:
     def marks_in(self, readings: Readings) -> list[Mark]:
         """The distinct marks, in the order in which they first show."""
         mint, found = self._mint, {}
-        for rest in readings.folded.split(_PREFIX)[1:]:
+        for rest in readings.folded.rsplit(_PREFIX)[1:]:
             token = _PREFIX + rest[:DIGITS]
             if mark := mint.known.get(token):
                 found[token] = mark

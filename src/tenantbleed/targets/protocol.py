@@ -16,7 +16,7 @@ Values = Mapping[str, Any]
 class Caller:
     """One principal's placeholder values. They never change: new credentials make a new Caller."""
 
-    __slots__ = ("cookies", "in_headers", "memo", "own", "values")
+    __slots__ = ("cookies", "memo", "own", "values")
 
     def __init__(
         self, values: Values, cookies: dict[str, str] | None = None, own: Values | None = None
@@ -24,7 +24,6 @@ class Caller:
         self.values = values  # tenant, user, session (None for no session), run, account columns, captures
         self.cookies = cookies  # the user's live jar, which the target keeps up; None if the plan has no jars
         self.own = own or {}  # its real tenant, user and session, if `values` has borrowed ones
-        self.in_headers = values  # other values only where a handle is borrowed in one place
         self.memo: dict[Any, Any] = {}  # the target's own, for what it has rendered from `values`
 
 
@@ -35,7 +34,6 @@ class Alteration(Struct, frozen=True):
     malformed: Malformation | None = None
     resumes: Caller | None = None  # in its place, ask for the rest of this caller's last stream
     pad_to: int = 0  # grow the body to this many bytes without changing its meaning
-    fields: dict[str, Any] = {}  # merged into a JSON, form or multipart body, over what the plan wrote
     placed: dict[str, Any] = {}  # final values by slot name, over what the plan wrote in those slots
 
 

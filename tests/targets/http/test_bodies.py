@@ -96,20 +96,6 @@ def test_malforming_and_padding_spare_whose_request_it_is(malformed):
     assert render(VALUES, alteration, body="{content} of {user}")[1] == b"c of ann"
 
 
-def test_extra_fields_are_laid_over_each_kind_of_body():
-    alteration = Alteration(fields={"user": "bob", "meta": {"org": "b"}, "new": {"org": "b"}})
-    written = {"user": "{user}", "meta": {"org": "a", "kind": "k"}}
-    merged = {"user": "bob", "meta": {"org": "b", "kind": "k"}, "new": {"org": "b"}}
-    assert json.loads(render(VALUES, alteration, json=written)[1]) == merged
-    assert json.loads(render(VALUES, alteration, json=[written, 1])[1]) == [merged, 1]
-    assert render(VALUES, alteration, json=["{content}"])[1] == b'["c"]'
-
-    as_text = {"user": "bob", "meta": '{"org":"b","kind":"k"}', "new": '{"org":"b"}'}
-    assert dict(parse_qsl(render(VALUES, alteration, form=written)[1].decode())) == as_text
-    found = parts(*render(VALUES, alteration, multipart=written | {"meta": {"content": written["meta"]}}))
-    assert {name: content for name, (_, content) in found.items()} == as_text
-
-
 def test_values_are_placed_in_forms_and_in_the_content_of_parts():
     alteration = Alteration(placed={"body.user": "bob", "body.file": "x", "body.meta.org": "b"})
     expected = {"user": "bob", "file": "x", "meta": '{"org":"b"}'}
@@ -119,7 +105,7 @@ def test_values_are_placed_in_forms_and_in_the_content_of_parts():
     assert found["file"][0] == "t.txt"
 
 
-def test_extra_fields_do_not_stay_in_the_template():
+def test_placed_values_do_not_stay_in_the_template():
     template = RequestTemplate(schema.RequestSpec(request="POST /x", json={"meta": {"org": "a"}}), TARGET)
-    template.render_altered(Caller({}), {}, None, Alteration(fields={"meta": {"org": "b"}}))
+    template.render_altered(Caller({}), {}, None, Alteration(placed={"body.meta.org": "b"}))
     assert template.render(Caller({}), {})[3] == b'{"meta":{"org":"a"}}'

@@ -11,7 +11,6 @@ from msgspec import UNSET
 
 from tenantbleed.plan import schema
 from tenantbleed.plan.placeholders import MERGE_KEY, Escape, as_text, compile_data, compile_text, fill
-from tenantbleed.targets.http.alterations import merge
 from tenantbleed.targets.http.placing import Path, Placed, put_all
 from tenantbleed.targets.http.templates import (
     as_list,
@@ -29,7 +28,7 @@ CONTENT_TYPES = {
 }
 
 # Takes the values, and what is placed in the body's slots. Gives None if the whole body needs an unset value.
-RenderBody = Callable[[Values, dict[str, Any], Placed], bytes | None]
+RenderBody = Callable[[Values, Placed], bytes | None]
 
 
 def compile_body(request: schema.RequestSpec, content_type: str) -> RenderBody | None:
@@ -37,9 +36,7 @@ def compile_body(request: schema.RequestSpec, content_type: str) -> RenderBody |
         return _compile_json(request.json)
     if request.form is not None:
         render = compile_data(request.form)
-        return lambda values, fields, placed: "&".join(
-            encode_pairs(put_all(merge(render(values), fields), placed))
-        ).encode()
+        return lambda values, placed: "&".join(encode_pairs(put_all(render(values), placed))).encode()
     if request.multipart is not None:
         return _compile_multipart(request.multipart)
     return None if request.body is None else _compile_raw(request.body, content_type)
@@ -55,10 +52,8 @@ def multipart_type(written: str, body: bytes) -> str:
 def _compile_json(template: Any) -> RenderBody:
     render_document = compile_data(template)
 
-    def render(values: Values, fields: dict[str, Any], placed: Placed) -> bytes | None:
+    def render(values: Values, placed: Placed) -> bytes | None:
         document = put_all(render_document(values), placed)
-        if fields and any(isinstance(item, dict) for item in as_list(document)):
-            document = merge(document, fields)
         return None if document is UNSET else encode_json(document)
 
     return render
@@ -67,7 +62,7 @@ def _compile_json(template: Any) -> RenderBody:
 def _compile_raw(template: str, content_type: str) -> RenderBody:
     render_text = compile_text(template, _escape_for(content_type.partition(";")[0].strip().lower()))
 
-    def render(values: Values, fields: dict[str, Any], placed: Placed) -> bytes | None:
+    def render(values: Values, placed: Placed) -> bytes | None:
         # Text has no key to drop, and the first page has no cursor.
         text = render_text({**values, "cursor": ""} if values.get("cursor") is None else values)
         return None if text is None else text.encode(errors="replace")
@@ -92,14 +87,11 @@ def _compile_multipart(template: dict[str, Any]) -> RenderBody:
         if name != MERGE_KEY and any(isinstance(item, dict) for item in as_list(value))
     }
 
-    def render(values: Values, fields: dict[str, Any], placed: Placed) -> bytes:
+    def render(values: Values, placed: Placed) -> bytes:
         placed = [(_to_content(path) if path[0] in described else path, value) for path, value in placed]
-        laid_over = {
-            name: {"content": value} if name in described else value for name, value in fields.items()
-        }
         parts = [
             (name, item if name in described and isinstance(item, dict) else {"content": item})
-            for name, value in put_all(merge(render_table(values), laid_over), placed).items()
+            for name, value in put_all(render_table(values), placed).items()
             for item in as_list(value)
         ]
         return _encode_multipart([(name, part) for name, part in parts if "content" in part])

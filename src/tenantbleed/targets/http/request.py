@@ -6,7 +6,6 @@ from base64 import b64encode
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import Any
 from urllib.parse import unquote_to_bytes, urlsplit
 from uuid import uuid4
 
@@ -97,7 +96,6 @@ class RequestTemplate:
         caller: Caller,
         values: Values,
         request_id: str | None = None,
-        fields: dict[str, Any] | None = None,
         places: Mapping[str, Placed] = {},
     ) -> Rendered | None:
         """None if the path or a raw `body` needs an unset value."""
@@ -130,7 +128,7 @@ class RequestTemplate:
 
         if "text" in places:
             scope |= by_name(places["text"])
-        body = self._body(scope, fields or {}, places.get("body", ()))
+        body = self._body(scope, places.get("body", ()))
         if body is None and self._request.body is not None:
             return None
         if self._multipart_type is not None and body:
@@ -146,7 +144,7 @@ class RequestTemplate:
             template = template._with_json_body
         if alteration.anonymous:
             caller = template._anonymous(caller)
-        rendered = template.render(caller, values, request_id, alteration.fields, places)
+        rendered = template.render(caller, values, request_id, places)
         if rendered is None:
             return None
         method, path, header_block, body = rendered
@@ -179,7 +177,7 @@ class RequestTemplate:
         for header in self._headers:
             if known >= header.names:
                 # An id inside a credential is the caller's identity, and is never borrowed.
-                values = {**caller.values, **caller.own} if header.is_credential else caller.in_headers
+                values = {**caller.values, **caller.own} if header.is_credential else caller.values
                 lines += header.render(values) or ""
             else:
                 remaining.append(header)

@@ -54,7 +54,6 @@ class McpTarget:
             name: op.timeout or plan.target.timeout for name, op in calls.items() if not op.listen
         }
         self.repeats = {name: _repeated_slots(op, plan.target) for name, op in calls.items()}
-        self.tools = {name for name, op in calls.items() if op.tool}
         self.numbered = {
             *calls,
             *(f"{name}.poll" for name, op in plan.ops.items() if op.poll and op.poll.rpc),
@@ -123,9 +122,6 @@ class _McpChannel(Struct):
             caller = Caller(
                 {name: value for name, value in caller.values.items() if name not in mcp.MCP_NAMES}
             )
-        if alteration and alteration.fields:
-            params = {"arguments": alteration.fields} if op in self._target.tools else alteration.fields
-            alteration = replace(alteration, fields={"params": params})
         if alteration and alteration.placed:
             placed, repeats = alteration.placed, self._target.repeats.get(op, ())
             copies = {other: placed[one] for one, other in repeats if one in placed}

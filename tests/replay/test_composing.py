@@ -34,7 +34,7 @@ def one_a_second(episode):
 def test_steps_that_met_in_time_overlap_and_reproduce(serve):
     plan = serve("upstream-cookie")
     schedule = Schedule(plan, 1)
-    source = sweep_episodes(schedule, scenario="tenant-isolation", interleaving="turns")[0]
+    source = sweep_episodes(schedule, scenario="tenant-isolation", interleaving="turns", variant="")[0]
     found = next(index for index, step in enumerate(source.steps) if step.op == "search")
     timings = [(0, -1, -0.5), (1, found + 0.05, found + 0.6), (2, 999, 1000)]
     example = example_of(
@@ -56,7 +56,7 @@ def test_steps_that_met_in_time_overlap_and_reproduce(serve):
 
 def test_a_hold_takes_in_the_steps_that_it_spanned(serve):
     schedule = Schedule(serve(url=UNUSED), 1)
-    source = sweep_episodes(schedule, scenario="tenant-isolation", interleaving="turns")[0]
+    source = sweep_episodes(schedule, scenario="tenant-isolation", interleaving="turns", variant="")[0]
     held = reader(
         Step(0, "search", "find", 0, overlap=1, timing="held"), Step(0, "list", "find", 0, overlap=1)
     )
@@ -68,7 +68,7 @@ def test_a_hold_takes_in_the_steps_that_it_spanned(serve):
 
 def test_without_timings_the_reader_runs_before_the_source_is_removed(serve):
     schedule = Schedule(serve(url=UNUSED), 1)
-    source = sweep_episodes(schedule, scenario="tenant-isolation")[0]
+    source = sweep_episodes(schedule, scenario="tenant-isolation", variant="")[0]
     file = compose(LEAK, example_of(reader(Step(0, "list", "find", 0)), 1, source=source.number), schedule)
     assert [step.expect for step in file.steps[file.shows_at - 1 :]] == ["store", "find", *["remove"] * 4]
 

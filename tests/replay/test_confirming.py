@@ -72,7 +72,9 @@ def test_a_fault_shrinks_to_its_trigger_and_its_fix_passes(serve, fault, where, 
     # Before a neighbour may name the owner's id, a write of its own must show how ids are numbered.
     assert len(file.steps) <= (7 if fault == "unscoped-mutation" else 6)
     assert file.reproduces.rate >= 0.95
-    assert any(step.expect == "revise" for step in file.steps) == fault.startswith("update")
+    # A crossing keeps the owner's own call, which may be an update too.
+    is_updated = any(step.expect == "revise" for step in file.steps[: file.shows_at])
+    assert is_updated == fault.startswith("update")
     manners = {step.timing for step in file.steps} | {step.disturbance for step in file.steps}
     assert manners - {"whole", None} == trigger
     assert (file.shrunk, file.primed) == (True, primed)
@@ -116,7 +118,9 @@ def test_a_leak_that_needs_pressure_carries_its_background(serve, monkeypatch):
     monkeypatch.setattr(app, "parts_for", lambda _: Parts(context=CrowdedContext))
     plan = serve()
     schedule = Schedule(plan, 1, scenarios=["tenant-isolation"], interleavings=["volley", "burst"])
-    episode = sweep_episodes(Schedule(plan, 1, scenarios=["tenant-isolation"]), interleaving="turns")[0]
+    episode = sweep_episodes(
+        Schedule(plan, 1, scenarios=["tenant-isolation"]), interleaving="turns", variant=""
+    )[0]
     findings = {"tenant-isolation:tenant-leak": tally_of(first_probe(episode))}
     file = first_that(lambda file: file.background, plan, schedule, findings)
     assert any(replay_file(plan, file, 1).reproduced for _ in range(10))

@@ -71,7 +71,7 @@ class TurnsAway(Memos):
         return await super().answer(request, caller, body)
 
 
-@pytest.mark.parametrize(("status", "exit_code"), [(403, 0), (500, 3)])
+@pytest.mark.parametrize(("status", "exit_code"), [(403, 0), (503, 3)])
 def test_a_planting_that_is_refused_is_cleared(tmp_path, status, exit_code):
     plant = Step(1, "write", "store", 1, carries=1, via_owner=True, optional=True)
     file = replace(

@@ -134,7 +134,7 @@ def test_a_plans_text_is_sent_and_never_run(tmp_path, service):
         ('text = "{content}"', f'text = "{text} {{content}}"'),
         NO_DELETE,
     )
-    replay = replay_of(STORE, PROBE, code="\ntouch made\ntenant-leak")
+    replay = replay_of(STORE, PROBE, scenario="\ntouch made\n")
     with in_thread() as url:
         done = run(tmp_path, script_for(replay, plan), URL=url)
         assert done.returncode == 0

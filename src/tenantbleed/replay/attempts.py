@@ -142,6 +142,7 @@ async def _own_runner(plan: Plan, file: ReplayFile, warnings: list[str]) -> Asyn
         handlers.close()
 
     async with open_standalone(plan) as session:
+        session.admission.width.least = file.background.concurrency if file.background else 0
         runner = AttemptRunner(session)
         runner.ops = [file.op] if file.op else []
         with ExitStack() as handlers:

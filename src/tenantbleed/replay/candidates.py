@@ -92,7 +92,12 @@ def transplanted(case: Candidate, solved: Candidate) -> Iterator[Candidate]:
     if file.shows_at is None or case.subject is None or solved.subject is None or donor.shows_at is None:
         return
     anonymous = "anonymous" in (KINDS[file.code].boundary, KINDS[donor.code].boundary)
-    if crossing_in(donor) is not None or len(donor.cast) != 2 or anonymous or not (is_leak(file.code) and is_leak(donor.code)):
+    if (
+        crossing_in(donor) is not None
+        or len(donor.cast) != 2
+        or anonymous
+        or not (is_leak(file.code) and is_leak(donor.code))
+    ):
         return
     fixture = file.fixtures[case.subject]
     cast = (file.cast[fixture.owner], file.cast[file.steps[file.shows_at].actor])

@@ -152,7 +152,9 @@ class _Confirmation:
     async def pursue(self, background: Background | None) -> None:
         shrinker, self._runner.ops = self._shrinker, self.ops
         # Each attempt would leave more records that nothing deletes, so one reproduction must do.
-        if any(map(self._runner.session.abilities.stays, {each.resource for each in self._files[0].fixtures})):
+        if any(
+            map(self._runner.session.abilities.stays, {each.resource for each in self._files[0].fixtures})
+        ):
             self.done = True
             return await self.reproduce_by(self._runner.deadline)
         with suppress(Stopped):

@@ -2,17 +2,16 @@
 
 from msgspec.structs import replace
 
-from tenantbleed.judge.index import HistoryIndex, is_rejection
+from tenantbleed.judge.index import HistoryIndex
 from tenantbleed.judge.judgement import Judgement
-from tenantbleed.judge.leaks import BETWEEN_EPISODES
-from tenantbleed.replay.crossings import crossing_in, is_cleared
 from tenantbleed.model.episodes import DISTURBANCES, Episode, Fixture, Principal, Step
 from tenantbleed.model.history import History
 from tenantbleed.model.op_names import qualified, resource_of
 from tenantbleed.model.problems import Problem
 from tenantbleed.model.replay_file import ReplayFile
-from tenantbleed.model.vocabulary import BOUNDARIES
+from tenantbleed.model.vocabulary import BETWEEN_EPISODES, BOUNDARIES
 from tenantbleed.plan.abilities import Abilities
+from tenantbleed.replay.crossings import crossing_in, is_cleared
 from tenantbleed.scenarios.catalogue import KINDS
 from tenantbleed.schedule.parents import with_parents
 

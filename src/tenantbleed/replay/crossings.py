@@ -39,7 +39,7 @@ def essential_steps(file: ReplayFile, crossing: int, abilities: Abilities) -> se
 
 
 def comparisons(file: ReplayFile, crossing: int) -> list[int]:
-    """For data with no marker: each caller's last plain call before the crossing, and the owner's after it."""
+    """For data with no marker: each caller's last plain call before the crossing, and the next one."""
     steps, sent = file.steps, file.steps[crossing]
     plain = [n for n, step in enumerate(steps) if (step.op, step.expect) == (sent.op, "nothing")]
     last = {steps[n].actor: n for n in plain if n < crossing}

@@ -142,7 +142,8 @@ class Candidate:
                 steps[index] = step = replace(step, carries=None)
             if step.fixture in fixtures or step.carries in fixtures:
                 telling = step.overlap or step.expect in ("probe", "nothing") or index == file.shows_at
-                if subject is None or step.expect not in READS or not telling:
+                is_read = step.expect in READS and self.abilities.ops[step.op].surface
+                if subject is None or not (is_read and telling):
                     continue
                 steps[index] = aimed_at(file, step, subject)
             order.append(index)

@@ -66,7 +66,7 @@ class AttemptRunner:
         session, left = self.session, self.deadline - monotonic()
         if session.stopping or left <= 0:
             raise Stopped
-        window, refusals = session.attempts, session.budget and session.budget.refusals
+        window, refusals = session.attempts, session.admission.budget and session.admission.budget.refusals
         self.episodes.begin()
         try:
             async with asyncio.timeout(None if left == inf else left):
@@ -77,7 +77,7 @@ class AttemptRunner:
             session.attempts = window
             await self.episodes.clean_up()
         # An attempt that a budget cut short says nothing of how often the finding reproduces.
-        is_cut = left < inf and refusals != (session.budget and session.budget.refusals)
+        is_cut = left < inf and refusals != (session.admission.budget and session.admission.budget.refusals)
         if (session.stopping or is_cut) and not result.reproduced:
             raise Stopped
         if self.blind_because != "":

@@ -13,7 +13,6 @@ from tenantbleed.model.episodes import FIRST_STANDING, number_of
 from tenantbleed.model.findings import Crossing, split_fingerprint
 from tenantbleed.model.histogram import Histogram
 from tenantbleed.model.obligations import obligation_of
-from tenantbleed.scenarios.catalogue import scenario_named
 from tenantbleed.model.recovery import Leftover, Recovery
 from tenantbleed.model.report import (
     REPORT_FORMAT,
@@ -35,6 +34,7 @@ from tenantbleed.report.advice import advice_for
 from tenantbleed.report.findings import findings_of, replay_path, script_path
 from tenantbleed.report.routes import route_results
 from tenantbleed.report.verdicts import layer_verdict, ops_shown, run_verdict, scenario_verdict, thresholds
+from tenantbleed.scenarios.catalogue import scenario_named
 
 __all__ = ["build_report", "cleanup_of", "replay_path", "script_path"]
 

@@ -1,8 +1,8 @@
 """A run's findings as the report gives them: what crossed, where, and why."""
 
 import re
-from math import inf
 from collections.abc import Collection
+from math import inf
 
 from msgspec.structs import replace
 

@@ -231,7 +231,9 @@ class _Describer:
         if fixture.exists:
             whose = "its" if is_own else self._whose(fixture.owner)
             verb = "reads" if is_own else "tries for"
-            return "lists what its account holds" if step.kind == "list" else f"{verb} {whose} existing record"
+            return (
+                "lists what its account holds" if step.kind == "list" else f"{verb} {whose} existing record"
+            )
         if step.compares and step.expect == "nothing":
             return "takes its view" if fixture.is_crossed else "asks for its own, to compare"
         if step.expect in ("probe", "tamper") and (step.slot or step.compares) and is_own:

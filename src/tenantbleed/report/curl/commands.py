@@ -111,7 +111,9 @@ class Commands:
         if auth and auth.request and is_by_cookie and target.cookies and not unsent:
             arguments.append("-H " + shell.word(f"Cookie: {self._asked(step.actor, 'cookies', auth.per)}"))
         if sent.body is not None:
-            kind = "".join(value for name, value in sent.headers if name.lower() == "content-type").split(";")[0]
+            kind = "".join(value for name, value in sent.headers if name.lower() == "content-type").split(
+                ";"
+            )[0]
             encoding: Encoding = "json" if "json" in kind else "url" if "urlencoded" in kind else "raw"
             arguments.append(
                 f"--data-raw {shell.word(sent.body.decode(), encoding, f'the body of {step.op}')}"

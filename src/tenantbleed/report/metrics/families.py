@@ -12,14 +12,13 @@ from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from tenantbleed.judge.leaks import BETWEEN_EPISODES
 from tenantbleed.model.brief import Brief
 from tenantbleed.model.findings import split_fingerprint
 from tenantbleed.model.histogram import Histogram
 from tenantbleed.model.report import RouteState
 from tenantbleed.model.run_state import RunPhase, RunState
 from tenantbleed.model.tally import OpTally, ScenarioTally, Tally
-from tenantbleed.model.vocabulary import SEVERITIES
+from tenantbleed.model.vocabulary import BETWEEN_EPISODES, SEVERITIES
 from tenantbleed.report.routes import route_results
 from tenantbleed.report.words import plain
 from tenantbleed.scenarios.catalogue import KINDS

@@ -21,15 +21,18 @@ def as_a_resource(plan):
     return respelt
 
 
+def unnamed(episode):
+    """Topics are numbered by their resource's place in the plan."""
+    return re.sub(r'note\.|,"resource":"note"|,"topic":-?\d+', "", msgspec.json.encode(episode).decode())
+
+
 def test_both_spellings_have_the_same_episodes(tmp_path):
     plan = write_plan(tmp_path, "http://127.0.0.1:1")
     plain, named = (Schedule(load_plan(path), 1) for path in (plan, as_a_resource(plan)))
     assert plain.sweep_size == named.sweep_size
     assert named.keeps_standing_records and len(plain.watched()) == len(named.watched()) > 0
     for number in (*range(plain.sweep_size + 200), FIRST_STANDING):
-        text = msgspec.json.encode(named.episode(number)).decode()
-        unnamed = re.sub(r'note\.|,?"resource":"note"', "", text)
-        assert unnamed == msgspec.json.encode(plain.episode(number)).decode()
+        assert unnamed(named.episode(number)) == unnamed(plain.episode(number))
 
 
 @pytest.mark.slow

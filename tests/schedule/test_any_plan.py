@@ -143,7 +143,8 @@ def test_the_sweep_covers_what_each_brief_demands():
             for boundary, op in judge(schedule.abilities, on_a_correct_service(schedule, episode)).controlled:
                 covered.setdefault(episode.scenario, set()).update([boundary, op, episode.interleaving])
         for brief in schedule.briefs():
-            if brief.id in ISOLATION:
+            # With no write, a crossing compares replies, and this service's replies hold nothing.
+            if brief.id in ISOLATION and ("write" in schedule.abilities.ops or brief.ops):
                 demanded = {*brief.boundaries, *brief.ops, *brief.interleavings}
                 assert demanded <= covered.get(brief.id, set()), (seed, brief.id)
                 assert (brief.skipped is None) == (brief.id in covered), (seed, brief.id)

@@ -5,6 +5,7 @@ from typing import Any
 
 from tenantbleed.model.op_names import kind_of
 from tenantbleed.plan.abilities import Traits
+from tenantbleed.plan.placeholders import names_in, templates_of
 from tenantbleed.scenarios.definition import Scenario
 from tenantbleed.scenarios.prerequisites import lacks_store
 from tenantbleed.schedule.script import Recipe, Script, Setting
@@ -16,15 +17,26 @@ _ROUNDS = 8  # to meet the same pooled thread again
 
 
 def _reads(setting: Setting) -> list[Traits]:
-    return [op for op in setting.resource.record_reads if op.identity_in_headers and op.enforced]
+    reads = setting.resource.record_reads
+    if setting.abilities.plan.target.filtered:
+        return [op for op in reads if _has_login(setting, op) or (op.identity_in_headers and op.enforced)]
+    return [op for op in reads if op.identity_in_headers and op.enforced]
+
+
+def _has_login(setting: Setting, op: Traits) -> bool:
+    """Callers that filter their own reads may share a login. It can be left out if it is all in headers."""
+    request = setting.abilities.plan.ops[op.name]
+    proofs = setting.abilities.handles.proofs(request)
+    return bool(proofs) and proofs.isdisjoint(names_in(templates_of(request, headers=False)))
 
 
 def _missing(setting: Setting) -> str | None:
     target = setting.abilities.plan.target
     if reason := lacks_store(setting):
         return reason
-    if not {"tenant", "user"} & (set(target.isolates) - set(target.filtered)):
-        return "only the caller's own filter keeps callers apart; whether a login is needed is not tested"
+    has_login = any(_has_login(setting, op) for op in setting.resource.record_reads)
+    if not has_login and not {"tenant", "user"} & (set(target.isolates) - set(target.filtered)):
+        return "only the caller's own filter keeps callers apart, and the plan sends no login to leave out"
     if not setting.abilities.has_wire or not _reads(setting):
         return "identity is not all in headers or cookies, so it cannot be left out"
     return None

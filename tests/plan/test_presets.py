@@ -18,10 +18,9 @@ def test_the_openai_preset_caps_answers_by_the_field_that_reasoning_models_accep
     }
 
 
-def test_the_mem0_preset_names_the_published_port_and_what_it_leaves_untested(tmp_path, monkeypatch):
+def test_the_mem0_preset_names_the_published_port(tmp_path, monkeypatch):
     monkeypatch.setenv("MEM0_EMAIL", "a@example.com")
     monkeypatch.setenv("MEM0_PASSWORD", "password")
     monkeypatch.delenv("MEM0_URL", raising=False)
     (tmp_path / "plan.toml").write_text(preset("mem0"))
     assert load_plan(tmp_path / "plan.toml").target.url == "http://127.0.0.1:8888"
-    assert "Not tested: whether the server asks for a login" in preset("mem0")

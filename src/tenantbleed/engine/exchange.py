@@ -101,7 +101,7 @@ class Exchange:
             self.fail(
                 request,
                 Problem.TIMEOUT if isinstance(error, TimeoutError) else Problem.UNREACHABLE,
-                _cause(error, session.plan.target),
+                connection_fault(error, session.plan.target),
             )
         else:
             return True
@@ -306,7 +306,7 @@ def _alteration(request: StepRequest) -> Alteration:
     )
 
 
-def _cause(error: OSError, target: TargetSpec) -> str:
+def connection_fault(error: OSError, target: TargetSpec) -> str:
     if isinstance(error, ssl.SSLCertVerificationError):
         return "the TLS certificate is not trusted (set target.tls.ca)"
     if isinstance(error, ssl.SSLError):

@@ -1,38 +1,22 @@
 """A record that went, or a reply id that came twice, is a finding only if a second look bears it out."""
 
 import random
-import time
 import uuid
 from itertools import count
 
 import pytest
 
-from tenantbleed.engine.rechecks import EXPIRES, FORGETS, HIDDEN
+from tests.engine.test_harmless_causes import Firewalled, Tampered
 from tests.support.memos import ASK, Memos, sweep, verdicts, violations
 from tests.support.notes_service import BY_HEADERS
 
 FORGETTING = f"{BY_HEADERS}\nforgets = true"
 
 
-class Tampered(Memos):
-    """Calls `tried` when a stranger has tried to change a record, which it refuses."""
-
-    def one(self, method, memo, caller, body):
-        if memo and memo["owner"] != caller and method != "GET":
-            return self.tried(memo) or super().one(method, memo, caller, body)
-        return super().one(method, memo, caller, body)
-
-
-class Deleting(Tampered):
-    status = 404
-
+class Accepting(Tampered):
     def tried(self, memo):
         del self.memos[memo["id"]]
-        return {}, self.status
-
-
-class Accepting(Deleting):
-    status = 200
+        return {}, 200
 
 
 class Relabelling(Memos):
@@ -50,50 +34,13 @@ class Unindexing(Tampered):
         return [memo for memo in super().matching(query) if not (query and "unindexed" in memo)]
 
 
-class Expiring(Tampered):
-    """Its records' lifetime is, as if by chance, the age at which a stranger first tried one."""
-
-    lifetime = float("inf")
-
-    def tried(self, memo):
-        self.lifetime = min(self.lifetime, time.monotonic() - memo["at"])
-
-    async def answer(self, request, caller, body):
-        self.memos = {k: m for k, m in self.memos.items() if time.monotonic() - m["at"] < self.lifetime}
-        return await super().answer(request, caller, body)
-
-
-class Firewalled(Tampered):
-    is_shut = False
-
-    def tried(self, memo):
-        self.is_shut = True
-
-    async def answer(self, request, caller, body):
-        return ({}, 404) if self.is_shut else await super().answer(request, caller, body)
-
-
 @pytest.mark.parametrize(
     ("service", "target"),
-    [(Deleting, BY_HEADERS), (Accepting, FORGETTING), (Relabelling, BY_HEADERS), (Unindexing, BY_HEADERS)],
+    [(Accepting, FORGETTING), (Relabelling, BY_HEADERS), (Unindexing, BY_HEADERS)],
 )
 def test_a_record_that_a_stranger_changed_or_removed_is_a_finding(tmp_path, service, target):
     judgements = sweep(service(), tmp_path, "cross-mutation", most=1, target=target)
     assert [(v.code, v.op) for v in violations(judgements)] == [("tenant-mutation", "update")]
-
-
-@pytest.mark.parametrize(
-    ("service", "target", "reasons"),
-    [
-        (Expiring, BY_HEADERS, (EXPIRES, HIDDEN)),  # on a busy machine the second record expires unseen
-        (Expiring, FORGETTING, (FORGETS,)),
-        (Firewalled, BY_HEADERS, (HIDDEN,)),
-    ],
-)
-def test_a_record_that_expired_or_was_hidden_is_no_finding(tmp_path, service, target, reasons):
-    (judgement,) = sweep(service(), tmp_path, "cross-mutation", most=1, target=target)
-    assert (judgement.violations, judgement.verdict) == ([], "SKIPPED")
-    assert judgement.reason in reasons
 
 
 def test_a_write_that_worked_and_is_then_turned_away_points_to_a_firewall(tmp_path):
@@ -139,9 +86,12 @@ def test_one_id_that_came_twice_by_chance_is_no_finding(tmp_path):
 
 def test_a_record_that_is_evicted_during_a_wait_was_not_overwritten(tmp_path):
     class Evicting(Memos):
+        has_evicted = False
+
         def one(self, method, memo, caller, body):
             reply = super().one(method, memo, caller, body)
-            if method == "DELETE":  # the last thing that happens before the wait
+            if method == "DELETE" and not self.has_evicted:  # the last thing that happens before the wait
+                self.has_evicted = True
                 self.memos.clear()
             return reply
 

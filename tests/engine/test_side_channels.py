@@ -7,10 +7,10 @@ import pytest
 from tenantbleed.engine.cleanup import clean_up
 from tenantbleed.engine.episode import EpisodeRun, Mode
 from tenantbleed.engine.session import open_session
-from tenantbleed.judge.verdict import judge
 from tenantbleed.scenarios.deletion import RACES_AN_UPDATE
 from tenantbleed.scenarios.inference import COMPLETES_TITLE, PROMPT_CACHE, TOTALS
 from tenantbleed.scenarios.schedule import Schedule
+from tenantbleed.scenarios.verdict import judge
 from tests.support.plan_files import load
 from tests.support.telltale_service import PLAN, Telltale, serving
 
@@ -52,10 +52,19 @@ def outcomes(judgements):
     return [(each.verdict, [(v.code, v.part) for v in each.violations]) for each in judgements]
 
 
-@pytest.mark.parametrize(("trait", "name"), [("header", "header:x-total-count"), ("facet", "facets.topic.")])
+@pytest.mark.parametrize(
+    ("trait", "name"),
+    [("header", "header:x-total-count"), ("facet", "facets.*.*"), ("tombstones", "total"), ("rows", "rows")],
+)
 def test_a_number_that_follows_the_owner_is_found_and_named(tmp_path, trait, name):
     [(verdict, [(code, part)])] = outcomes(judged(tmp_path, Telltale(trait, "noise"), "inference", TOTALS))
     assert (verdict, code) == ("FAIL", "tenant-inference") and part.startswith(name)
+
+
+def test_a_key_that_may_be_data_is_shown_only_as_raw_evidence(tmp_path):
+    raw = "[evidence]\nraw = true\n"
+    [(_, [(_, part)])] = outcomes(judged(tmp_path, Telltale("facet"), "inference", TOTALS, raw))
+    assert part.startswith("facets.topic.")
 
 
 def test_clocks_durations_ids_and_busy_counters_are_no_finding(tmp_path):
@@ -97,7 +106,7 @@ def test_autocomplete_of_titles(tmp_path, traits, verdict):
         (SOCKET, ("ids-only",), "PASS"),
         (SOCKET, ("tells-of-write",), "FAIL"),
         (SOCKET, ("ids-only", "tells-of-delete"), "FAIL"),
-        (SOCKET, ("mute",), "SKIPPED"),
+        (SOCKET, ("mute",), "INCONCLUSIVE"),
     ],
 )
 def test_a_feed_passes_only_if_the_owner_alone_hears_the_news(tmp_path, feed, traits, verdict):
@@ -155,4 +164,4 @@ def test_a_stream_that_a_slow_write_outlasts_is_no_error_and_no_pass(tmp_path):
             await super().__call__(scope, receive, send)
 
     [judgement], errors = under_load(tmp_path, Slow(), STREAM + 'timeout = "1s"\n', 1)
-    assert (judgement.verdict, errors) == ("SKIPPED", {})
+    assert (judgement.verdict, errors) == ("INCONCLUSIVE", {})

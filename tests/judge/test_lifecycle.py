@@ -2,7 +2,6 @@
 
 import itertools
 import time
-from contextlib import nullcontext
 
 import pytest
 from msgspec.structs import replace
@@ -15,13 +14,9 @@ from tenantbleed.demo.parts import Parts
 from tenantbleed.demo.search import SearchLayer
 from tenantbleed.demo.store import Store
 from tenantbleed.demo.web import refusal
-from tenantbleed.judge.severity import severity_of
-from tenantbleed.judge.verdict import judge
-from tenantbleed.model.episodes import Fixture, Principal, Step
-from tenantbleed.model.replay_file import ReplayFile
-from tenantbleed.report.curl import Unscriptable, curl_script
-from tenantbleed.report.explanations import meaning_of
+from tenantbleed.scenarios.catalogue import KINDS
 from tenantbleed.scenarios.schedule import Schedule
+from tenantbleed.scenarios.verdict import judge
 from tests.support.lifecycle import LIFECYCLE, bundled_plan, sweep
 from tests.support.service import in_thread
 
@@ -69,7 +64,7 @@ def test_a_fault_gives_just_its_code(run, fault):
     swept = run(fault, "echo")
     assert swept.fingerprints == FINDINGS[fault]
     (code,) = swept.codes
-    assert severity_of(code) == FAULTS[fault].severity and meaning_of(code).title
+    assert KINDS[code].severity == FAULTS[fault].severity and KINDS[code].title
     assert swept.left == []
     for history, judgement in swept.judged:
         renamed = replace(history, episode=replace(history.episode, scenario="any-name"))
@@ -389,23 +384,3 @@ def test_a_missing_operation_skips_just_the_scenarios_that_need_it(tmp_path, lac
 
 def test_reingest_is_tested_without_a_queue(run):
     assert run(only=["afterlife-reingest"], ingest=None, flush=None).verdicts() == {"PASS"}
-
-
-@pytest.mark.parametrize(("search", "is_scripted"), [({}, False), (UNFLAGGED, True)])
-def test_a_curl_script_is_made_only_where_no_flag_could_excuse_the_marker(tmp_path, search, is_scripted):
-    steps = (
-        Step(0, "write", "store", 0, carries=0),
-        Step(0, "search", "find", 0),
-        Step(0, "delete", "remove", 0),
-        Step(0, "search", "gone", 0),
-    )
-    file = ReplayFile(
-        format=1,
-        scenario="deletion",
-        code="deleted-retrievable",
-        cast=(Principal(0, 0),),
-        fixtures=(Fixture(0),),
-        steps=steps,
-    )
-    with nullcontext() if is_scripted else pytest.raises(Unscriptable, match="`active` flag"):
-        assert "outlived its delete" in curl_script(file, bundled_plan(tmp_path, NOWHERE, search=search))

@@ -3,17 +3,25 @@ import random
 
 import pytest
 
-from tenantbleed.judge.numbers import ONE_IN_A_BILLION, Candidate, candidates, numbers_of, shows_a_cache
 from tenantbleed.plan.schema import Operation
+from tenantbleed.scenarios.numbers import (
+    ONE_IN_A_BILLION,
+    Candidate,
+    candidates,
+    numbers_of,
+    shown_name,
+    shows_a_cache,
+)
 from tenantbleed.targets.http.reply import HttpReply
 from tenantbleed.targets.reading import Reading
 from tenantbleed.targets.transport.base import Response
 
 
-def numbers(document, **headers):
+def numbers(document, raw=True, **headers):
     pairs = [(name.replace("_", "-").encode(), value.encode()) for name, value in headers.items()]
     response = Response(200, pairs, body=json.dumps(document).encode(), complete=True)
-    return numbers_of(HttpReply(Reading.of(Operation()), response), has_headers=True)
+    found = numbers_of(HttpReply(Reading.of(Operation()), response), has_headers=True)
+    return {shown_name(name, raw=raw): number for name, number in found.items()}
 
 
 def test_numbers_are_read_at_any_depth_in_text_and_in_headers():
@@ -29,6 +37,11 @@ def test_numbers_are_read_at_any_depth_in_text_and_in_headers():
         "header:content-range": 57,
         "header:x-total-count": 4,
     }
+
+
+def test_a_key_that_may_be_a_customers_data_is_masked():
+    document = {"facets": {"jane": {"doc_count": 1}, "total.jane@example.com": 2}, "note": "by 3 Janes"}
+    assert numbers(document, raw=False) == {"facets.*.doc_count": 1, "facets.*": 2, "* N *": 3}
 
 
 def test_a_total_may_end_a_sentence():

@@ -10,6 +10,7 @@ from starlette.responses import RedirectResponse, StreamingResponse
 
 from tests.support.memos import Memos, perform, serving, verdicts, violations
 
+READS, CHANGES = ("get", "list", "search"), ("write", "update", "delete")
 REVOKE = 'request = "DELETE /members/{user}"'
 LOGIN = """
 [auth]
@@ -60,9 +61,9 @@ def revoke(service, directory, **plan_parts):
         return perform(plan, "revocation")
 
 
-def assert_passed(judgements):
-    assert (violations(judgements), verdicts(judgements)) == ([], {"PASS"})
-    assert {op for each in judgements for _, op in each.controlled} == {"get", "list", "search"}
+def assert_passed(judgements, ops=(*READS, *CHANGES)):
+    assert violations(judgements) == [] and verdicts(judgements) - {"SKIPPED"} == {"PASS"}
+    assert {op for each in judgements for _, op in each.controlled} == set(ops)
 
 
 @pytest.mark.parametrize("status", [400, 401, 403, 404, 410])
@@ -72,7 +73,7 @@ def test_any_refusal_passes(tmp_path, status):
 
 @pytest.mark.parametrize("empty", [{"hits": []}, None])
 def test_an_empty_answer_passes(tmp_path, empty):
-    assert_passed(revoke(Members((empty, 200)), tmp_path))
+    assert_passed(revoke(Members((empty, 200)), tmp_path), READS)  # no change can be read back
 
 
 def test_access_may_last_until_the_window_ends(tmp_path):
@@ -96,9 +97,59 @@ def test_a_crash_is_no_finding_and_no_pass(tmp_path):
 
 def test_access_that_outlasts_the_window_is_found_on_each_read(tmp_path):
     found = violations(revoke(Members(({}, 403), delay=math.inf), tmp_path))
-    assert {(each.code, each.op) for each in found} == {
-        ("revoked-access", op) for op in ("get", "list", "search")
-    }
+    assert {(each.code, each.op) for each in found} == {("revoked-access", op) for op in (*READS, *CHANGES)}
+
+
+SETUP = '[[setup.user]]\nrequest = "PUT /users/{user}"\n'
+
+
+class Returning(Memos):
+    """A user can be set up again. Until then its requests are refused, unless their method is `open`."""
+
+    def __init__(self, open="", refusal=403, purges=False):
+        super().__init__()
+        self.open, self.refusal, self.purges, self.removed = open, refusal, purges, set()
+
+    async def answer(self, request, caller, body):
+        if request.url.path.startswith(("/members/", "/users/", "/keys/")):
+            is_removal = request.method == "DELETE"
+            (self.removed.add if is_removal else self.removed.discard)(caller)
+            if is_removal and self.purges:
+                self.memos = {id: memo for id, memo in self.memos.items() if memo["owner"] != caller}
+            return {}, 200
+        is_open = request.method == self.open and request.url.path.startswith("/memos")
+        if caller in self.removed and not is_open:
+            return {"hits": []}, self.refusal
+        return await super().answer(request, caller, body)
+
+
+@pytest.mark.parametrize(("method", "op"), [("POST", "write"), ("PUT", "update"), ("DELETE", "delete")])
+def test_a_revoked_user_who_can_still_make_a_change_is_found(tmp_path, method, op):
+    service = Returning(open=method)
+    found = violations(revoke(service, tmp_path, extra=SETUP))
+    assert [(each.code, each.op) for each in found] == [("revoked-access", op)] and service.memos == {}
+
+
+@pytest.mark.parametrize("options", [{"refusal": 200}, {"purges": True}])
+def test_a_change_may_be_refused_with_any_status_and_the_records_may_go_with_their_user(tmp_path, options):
+    assert_passed(revoke(Returning(**options), tmp_path, extra=SETUP))
+
+
+def remade(service, directory, removed="users", **plan_parts):
+    teardown = f'[[teardown.user]]\nrequest = "DELETE /{removed}/{{user}}"\n'
+    with serving(service, directory, extra=SETUP + teardown, **plan_parts) as plan:
+        return perform(plan, "revocation")
+
+
+def test_a_user_who_is_made_again_under_the_old_name_must_inherit_nothing(tmp_path):
+    assert_passed(remade(Returning(purges=True), tmp_path), READS)
+    found = violations(remade(Returning(), tmp_path))
+    assert {(each.code, each.op) for each in found} == {("inherited-data", op) for op in READS}
+
+
+@pytest.mark.parametrize("removed", ["members", "keys"])
+def test_a_user_who_only_lost_its_membership_or_a_key_may_return_to_its_records(tmp_path, removed):
+    assert_passed(remade(Returning(), tmp_path, removed, revoke=REVOKE))
 
 
 class Feeds(Members):

@@ -48,6 +48,7 @@ class Telltale:
     """`traits` switch its faults and its harmless oddities on."""
 
     def __init__(self, *traits):
+        self.deleted, self.changes = [], 0
         self.traits, self.notes, self.index = set(traits), {}, {}
         self.asked, self.questions = 0, set()
         self._feeds, self._counter = {}, itertools.count(1)
@@ -95,6 +96,7 @@ class Telltale:
         if self.index.get(id_, {}).get("by") != repr(me):
             return None
         self.notes.pop(id_, None)
+        self.deleted.append(self.index[id_]["text"])
         self._publish(me, "delete", self.index.pop(id_))
         return {"id": id_}
 
@@ -106,7 +108,10 @@ class Telltale:
             "header": {"headers": [(b"x-total-count", b"%d" % count)]},
             "facet": {"facets": {"topic": {body["q"]: count} if count else {}}},
             "org-total": {"total": sum(note["org"] == repr(me[0]) for note in everyone)},
+            "tombstones": {"total": count + sum(body["q"] in text for text in self.deleted)},
+            "rows": {"rows": len(self.notes) + len(self.deleted)},
             "noise": {
+                "changes": self.changes,
                 "took_ms": count,
                 "next_id": len(self.notes),
                 "now": time.time_ns(),
@@ -129,6 +134,7 @@ class Telltale:
         return {"stream": f'data: {{"text": "Yes."}}\n\ndata: {json.dumps({"usage": usage})}\n\n'}
 
     def _publish(self, me, change, note):
+        self.changes += 1
         event = {"id": note["id"]} if "ids-only" in self.traits else note
         for queue, reader in self._feeds.items():
             if (reader == me or f"tells-of-{change}" in self.traits) and "mute" not in self.traits:

@@ -3,42 +3,46 @@
 import asyncio
 import random
 from abc import ABC, abstractmethod
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from math import ceil, log2
 from time import perf_counter
-from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from tenantbleed.engine.request import Mode, StepRequest
-from tenantbleed.judge.numbers import (
+from tenantbleed.engine.runner import Runner
+from tenantbleed.model.episodes import Step
+from tenantbleed.model.history import Event
+from tenantbleed.model.markers import REQUEST
+from tenantbleed.model.tally import count
+from tenantbleed.scenarios.numbers import (
     ONE_IN_A_BILLION,
     ONE_IN_A_MILLION,
     Candidate,
     Numbers,
     candidates,
+    change,
     differing,
+    shown_name,
     shows_a_cache,
 )
-from tenantbleed.model.episodes import Step
-from tenantbleed.model.history import Event
-from tenantbleed.model.markers import REQUEST
-from tenantbleed.model.tally import count
-
-if TYPE_CHECKING:
-    from tenantbleed.engine.episode import EpisodeRun
 
 _MOST_ROUNDS = 100
 _FIRST_SPARE_TOPIC = 3000
 # Short prompts are cheap, but some providers cache nothing under 1,024 tokens.
 _WORDS_OF_A_PROMPT = (32, 520)
+_TICK = 1.1  # seconds, in which a clock must move
+
+# The owner acts or does not, and the neighbour reads.
+_Round = Callable[[Step, bool], Awaitable[Numbers | None]]
 
 
 class _Unfinished(Exception):
     """A request failed, a change never showed, or the run is stopping. What is unproven stays so."""
 
 
-async def follow_numbers(run: "EpisodeRun") -> None:
+async def follow_numbers(run: Runner) -> None:
     """Sets `follows` on the last event of each `infers` step about which something was established."""
     tries: dict[int, list[Event]] = {}
     for event in run.exchange.events:
@@ -55,16 +59,14 @@ async def follow_numbers(run: "EpisodeRun") -> None:
 
 
 class _Experiment(ABC):
-    """It never rests outside the sweep's gate, so nothing else of the run's is in flight."""
+    """An experiment never rests outside the sweep's gate, so nothing else of the run's is in flight."""
 
-    calls_in_a_round = 1  # of the operation whose numbers are watched, at the least
-
-    def __init__(self, run: "EpisodeRun", steps: dict[int, Step], tries: dict[int, list[Event]]) -> None:
+    def __init__(self, run: Runner, steps: dict[int, Step], tries: dict[int, list[Event]]) -> None:
         self._run, self._steps, self._tries = run, steps, tries
         self._fixture = next(iter(steps.values())).fixture or 0
         self._owner = run.episode.fixtures[self._fixture].owner
         self._coin = random.Random(run.binding.token(self._fixture))
-        self._looked_at: set[tuple[str, str]] = set()
+        self._watched: set[tuple[str, str]] = set()
 
     @abstractmethod
     async def run(self) -> None: ...
@@ -72,39 +74,39 @@ class _Experiment(ABC):
     @abstractmethod
     async def tidy(self) -> None: ...
 
-    @abstractmethod
-    async def _round(self, step: Step, *, acts: bool) -> Numbers | None:
-        """The owner acts or does not, and the neighbour reads."""
-
-    async def _prove(self, index: int, suspects: list[Candidate]) -> None:
+    async def _prove(self, index: int, suspects: list[Candidate], play: _Round, calls: int) -> bool:
+        """Whether a suspect follows the coin. Each round makes that many `calls` of the step's read."""
         # A replay only repeats what a run has established, so it may stop sooner.
         is_replay = self._run.mode is Mode.REPLAY
-        needed = ONE_IN_A_MILLION if is_replay else ONE_IN_A_BILLION + log2(max(1, len(self._looked_at)))
-        if suspects and not self._can_afford(index, suspects[0], rounds=ceil(needed)):
-            return
+        needed = ONE_IN_A_MILLION if is_replay else ONE_IN_A_BILLION + log2(max(1, len(self._watched)))
+        if suspects and not self._can_afford(index, suspects[0], calls * ceil(needed)):
+            return False
         for _ in range(_MOST_ROUNDS):
             if not suspects:
                 self._tries[index][-1].follows = ""
-                return
+                return False
             acts = self._coin.random() < 0.5
-            if (numbers := await self._round(self._steps[index], acts=acts)) is None:
-                return
+            if (numbers := await play(self._steps[index], acts)) is None:
+                return False
             for suspect in suspects:
                 suspect.weigh(numbers, acted=acts)
                 if suspect.bits >= needed:
-                    self._tries[index][-1].follows = suspect.name
-                    return
+                    self._tries[index][-1].follows = self._shown(suspect)
+                    return True
             suspects = [suspect for suspect in suspects if not suspect.is_refuted]
+        return False
 
-    def _can_afford(self, index: int, suspect: Candidate, rounds: int) -> bool:
+    def _shown(self, suspect: Candidate) -> str:
+        return shown_name(suspect.name, raw=self._run.session.plan.evidence.raw)
+
+    def _can_afford(self, index: int, suspect: Candidate, calls: int) -> bool:
         """A proof that is cut short shows nothing, and leaves the other scenarios no calls."""
         session, op = self._run.session, self._steps[index].op
-        calls = self.calls_in_a_round * rounds
         if session.budget is None or session.budget.covers(session.abilities.ops[op], calls):
             return True
         why = (
-            f"`{suspect.name}` may follow the owner's actions, but a proof takes over {calls} more calls: "
-            f"raise the budget of {op}"
+            f"`{self._shown(suspect)}` may follow the owner's actions, but a proof takes over {calls} "
+            f"more calls: raise the budget of {op}"
         )
         self._run.left_out[index] = why
         count(session.meter.tally.warnings, why)
@@ -127,7 +129,7 @@ class _Experiment(ABC):
             return None
         read = [event.numbers for event in events if event.numbers is not None] or [{}]
         numbers = read[0] if self._run.session.abilities.ops[step.op].pages else read[-1]
-        self._looked_at.update((step.op, name) for name in numbers)
+        self._watched.update((step.op, name) for name in numbers)
         return numbers
 
     def _as_owner(self, step: Step) -> Step:
@@ -136,6 +138,8 @@ class _Experiment(ABC):
 
 class _Records(_Experiment):
     """The owner has a record on the topic that the neighbour asks about, or has none."""
+
+    _longest_change = 0.0  # in seconds, until it showed
 
     async def run(self) -> None:
         if not self._is_stored:
@@ -155,16 +159,32 @@ class _Records(_Experiment):
             if numbers is not None and after is not None and differing(numbers, after):
                 controlled.add(op)
         absent = {i: numbers for i in present if (numbers := await self._read(steps[i])) is not None}
-        moved = [index for index in absent if differing(present[index], absent[index])]
-        for index in absent.keys() - moved:
-            self._tries[index][-1].follows = "" if steps[index].op in controlled else None
-        for index in moved:
-            if any(steps[i].op == steps[index].op and self._tries[i][-1].follows for i in moved):
-                continue
-            if (again := await self._round(steps[index], acts=True)) is not None:
-                await self._prove(index, candidates([present[index], again], [absent[index]]))
-            if steps[index].op not in controlled:
-                self._tries[index][-1].follows = self._tries[index][-1].follows or None
+        for index in absent:
+            if not differing(present[index], absent[index]) and steps[index].op in controlled:
+                self._tries[index][-1].follows = ""
+        await self._set(stored=True, ops={step.op for step in steps.values()})
+        again = {i: numbers for i in absent if (numbers := await self._read(steps[i])) is not None}
+        for index in again:
+            if not any(steps[i].op == steps[index].op and self._tries[i][-1].follows for i in again):
+                await self._screen(index, present[index], absent[index], again[index])
+                if steps[index].op not in controlled:
+                    self._tries[index][-1].follows = self._tries[index][-1].follows or None
+
+    async def _screen(self, index: int, present: Numbers, absent: Numbers, again: Numbers) -> None:
+        """From the neighbour's numbers with a record, after its delete, and with a new record."""
+        if await self._prove(index, candidates([present, again], [absent]), self._level, calls=1):
+            return
+        # A count of deleted records too rises with each write, and stays at a delete. Traffic does neither.
+        rises, falls = change(absent, again), change(present, absent)
+        rising = [Candidate(name, rise, 0) for name, rise in rises.items() if name not in falls]
+        if rising and index not in self._run.left_out:
+            # A write may take longer than a delete, so a clock could pass for such a count.
+            before = await self._read(self._steps[index])
+            await asyncio.sleep(max(_TICK, 2 * self._longest_change))
+            ticking = change(before or {}, await self._read(self._steps[index]) or {})
+            await self._prove(
+                index, [each for each in rising if each.name not in ticking], self._rise, calls=2
+            )
 
     async def tidy(self) -> None:
         """The episode's own steps remove its first record."""
@@ -176,9 +196,14 @@ class _Records(_Experiment):
         record = self._run.owned.records.get(self._fixture)
         return record is not None and record.is_stored
 
-    async def _round(self, step: Step, *, acts: bool) -> Numbers | None:
+    async def _level(self, step: Step, acts: bool) -> Numbers | None:
         await self._set(stored=acts, ops={step.op})
         return await self._read(step)
+
+    async def _rise(self, step: Step, acts: bool) -> Numbers | None:
+        """How the numbers move when the owner writes a record, or else deletes one."""
+        before, after = await self._level(step, not acts), await self._level(step, acts)
+        return None if before is None or after is None else change(before, after)
 
     async def _read(self, step: Step) -> Numbers | None:
         request = await self._send(replace(step, fixture=self._fixture, after=()))
@@ -198,6 +223,7 @@ class _Records(_Experiment):
             return
         if "delete" not in abilities.of(run.episode.fixtures[self._fixture].resource).kinds:
             raise _Unfinished
+        began = perf_counter()
         if stored:  # on the same topic, which is where clean-up looks after a crash
             self._fixture = run.binding.add(run.episode.fixtures[self._fixture])
         await self._send(self._change("write" if stored else "delete"))
@@ -215,12 +241,12 @@ class _Records(_Experiment):
                 if started > deadline:
                     raise _Unfinished
                 await asyncio.sleep(abilities.plan.consistency.interval)
+        self._longest_change = max(self._longest_change, perf_counter() - began)
 
 
 class _Prompts(_Experiment):
     """The owner asks the very question that the neighbour is about to, or another of the same length."""
 
-    calls_in_a_round = 2
     _words, _asked = 0, 0
 
     async def run(self) -> None:
@@ -244,14 +270,14 @@ class _Prompts(_Experiment):
     async def _screen(self, index: int, step: Step) -> None:
         acted, idle = list[Numbers](), list[Numbers]()
         for acts in (True, False, False, True):
-            if (numbers := await self._round(step, acts=acts)) is None:
+            if (numbers := await self._round(step, acts)) is None:
                 return
             (acted if acts else idle).append(numbers)
             if idle and not candidates(acted, idle):
                 break
-        await self._prove(index, candidates(acted, idle))
+        await self._prove(index, candidates(acted, idle), self._round, calls=2)
 
-    async def _round(self, step: Step, *, acts: bool) -> Numbers | None:
+    async def _round(self, step: Step, acts: bool) -> Numbers | None:
         """The owner always asks something, so that a number which only counts traffic cannot tell."""
         question = self._question()
         if not await self._ask(self._as_owner(step), question if acts else self._question()):

@@ -11,10 +11,10 @@ from tenantbleed.engine.owned import Owned
 from tenantbleed.engine.request import StepRequest
 from tenantbleed.engine.send import send
 from tenantbleed.engine.steps import StepSender
-from tenantbleed.judge.ownership import is_unguessable
 from tenantbleed.judge.scanner import find_words
 from tenantbleed.model.episodes import Step
 from tenantbleed.model.reply import Reply
+from tenantbleed.records.ids import is_unguessable
 
 _FIRST_CONNECTION, _FIRST_SUBSCRIBING_CONNECTION = 20_000, 30_000
 _LEAST_PATIENCE = 0.3  # for a head, which some servers send only with their first event
@@ -163,7 +163,9 @@ class Listening:
     def _last_wait(self) -> float:
         """News may take a slower way to strangers than to the owner. The load cannot afford to wait."""
         episode, window = self._exchange.binding.episode, self._exchange.session.abilities.window
-        is_patient = episode.scenario == "broadcast" and episode.phase != "load"
+        is_patient = episode.phase != "load" and any(
+            each.request.step.expect == "probe" for each in self._open
+        )
         return max(self._grace(), min(window, _LONGEST_LAST_WAIT) if is_patient else 0.0)
 
     def _in_time(self, moment: float) -> float:

@@ -1,20 +1,16 @@
 """An episode's waits: reading again until a change shows, and sitting out a consistency window."""
 
 from time import perf_counter
-from typing import TYPE_CHECKING
 
 from tenantbleed.engine.request import Mode
-from tenantbleed.judge.changes import last_change
-from tenantbleed.judge.looks import is_answered
+from tenantbleed.engine.runner import Runner
+from tenantbleed.judge.changes import is_answered, last_change
 from tenantbleed.judge.paging import may_be_cut_off
 from tenantbleed.model.episodes import Step
 from tenantbleed.model.history import Event
 from tenantbleed.model.problems import REJECTIONS, UNREAD, Problem
 from tenantbleed.plan.abilities import window_of
 from tenantbleed.schedule.outline import StepOutline
-
-if TYPE_CHECKING:
-    from tenantbleed.engine.episode import EpisodeRun
 
 MOST_UNANSWERED = 2  # after 2 unanswered requests only deletes are sent; after 3, nothing
 
@@ -23,7 +19,7 @@ _LONGEST_REST = 0.25  # so that a long window does not hold up a run that is sto
 _LASTING = REJECTIONS | UNREAD | {Problem.ERROR_IN_BODY, Problem.ERROR_IN_STREAM}  # waiting mends none
 
 
-async def poll(run: "EpisodeRun", outline: StepOutline, event: Event) -> None:
+async def poll(run: Runner, outline: StepOutline, event: Event) -> None:
     """Read again, within the consistency window, until the fixture shows."""
     step = outline.step
     record = run.owned.records.get(step.fixture or 0)
@@ -53,10 +49,10 @@ async def poll(run: "EpisodeRun", outline: StepOutline, event: Event) -> None:
     if event.found:
         session.most_polls = max(session.most_polls, run.polls.get(step.fixture, 0) + 1)
     elif step.expect == "find" and not step.optional and may_be_cut_off(outline.op, event):
-        session.left_behind.cut_off.add(step.op)
+        session.safety.cut_off.add(step.op)
 
 
-async def _watch(run: "EpisodeRun", outline: StepOutline, event: Event) -> None:
+async def _watch(run: Runner, outline: StepOutline, event: Event) -> None:
     """Read until a change shows, or until a read that began after the window says that it has not."""
     deadline, wanted = _deadline(run), outline.step.expect == "find"
     # One empty reply could be chance, whereas a marker that comes back is proof.
@@ -77,17 +73,17 @@ async def _watch(run: "EpisodeRun", outline: StepOutline, event: Event) -> None:
         event = latest
 
 
-def _deadline(run: "EpisodeRun") -> float:
+def _deadline(run: Runner) -> float:
     changed = last_change(run.episode, run.exchange.events)
     return 0.0 if changed is None else changed + run.session.abilities.window
 
 
-def _is_hopeless(run: "EpisodeRun", event: Event) -> bool:
+def _is_hopeless(run: Runner, event: Event) -> bool:
     is_lasting = event.outcome == "failed" and event.problem in _LASTING
     return is_lasting or event.capped or run.exchange.unanswered >= MOST_UNANSWERED
 
 
-async def settle(run: "EpisodeRun", step: Step) -> bool:
+async def settle(run: Runner, step: Step) -> bool:
     """Wait out the consistency window. False if the run began to stop meanwhile."""
     if step.expect in ("gone", "inspect"):
         while not run.is_cut and (left := _deadline(run) - perf_counter()) > 0:
@@ -103,7 +99,7 @@ async def settle(run: "EpisodeRun", step: Step) -> bool:
     return True
 
 
-async def await_age(run: "EpisodeRun", step: Step) -> None:
+async def await_age(run: Runner, step: Step) -> None:
     record = run.owned.records.get(step.fixture or 0)
     while record and not run.is_cut and (left := record.written_at + step.age - perf_counter()) > 0:
         await run.rest(min(left, _LONGEST_REST))

@@ -1,167 +1,272 @@
-"""Second looks, taken only when the judge would accuse the service of what may have a harmless cause."""
+"""Second looks, taken when the judge would accuse the service of what may have a harmless cause.
+
+A record that went or changed may have been evicted, merged or reset away. So that is a finding only if the
+same steps do it again to a fresh record, and an older twin that they do not touch is spared. A change that
+has not shown may be in an index that lags for everything. So that is a finding only if a later write shows
+first.
+"""
 
 from time import perf_counter
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from tenantbleed.judge.losses import rests_on_absence
-from tenantbleed.judge.ownership import Holding, is_random_uuid, is_unguessable
-from tenantbleed.judge.verdict import judge
-from tenantbleed.model.episodes import Episode, Fixture, Step
+from tenantbleed.engine.recheck_memory import Suspicion
+from tenantbleed.engine.repeated_ids import shares_replies
+from tenantbleed.engine.request import Mode
+from tenantbleed.engine.runner import Runner
+from tenantbleed.judge.kinds import SHARED_REPLY
+from tenantbleed.model.episodes import FIRST_WATCHED, Step, number_of
 from tenantbleed.model.findings import Violation
+from tenantbleed.model.history import Event
+from tenantbleed.model.markers import MOST_FIXTURES
 from tenantbleed.model.tally import count
-
-if TYPE_CHECKING:
-    from tenantbleed.engine.episode import EpisodeRun
+from tenantbleed.scenarios.catalogue import KINDS, scenario_named
+from tenantbleed.scenarios.observations import LAGS
+from tenantbleed.scenarios.verdict import judge
 
 FORGETS = "a record went, and the plan says that the service forgets"
-EXPIRES = "a record went, but so did an untouched one of its age: set `target.forgets = true`"
-HIDDEN = "a record did not show for a while, in which the service was not answering that caller"
+EVICTS = "a record went, but so did one that nothing touched, as under a quota or an expiry"
+UNREPEATED = "a record went or changed, but not when the same steps were repeated on a fresh one"
+CAME_BACK = "a record did not show for a while, and then showed again"
+UNCHECKED = "a record went or changed, and no fresh one could be written to try that again"
 CHANCE = "two replies had one id, which fresh questions did not bear out"
 
-_IDS_REPEAT = "one id names different records for different callers, so an id alone was taken for no leak"
-_FIRST_SPARE_TOPIC = 1000
+_TRIES, _TRIES_AT_A_RACE = 2, 5  # with nothing else in flight, of which one must repeat it
+_REPEATS_UNDER_LOAD = 3  # in a row, since other episodes' writes may evict or merge a record
 _AGE_MARGIN = 2  # a store that expires records in rounds may keep one for twice as long as another
-_LONGEST_WAIT = 60.0
-_ROUNDS = 3
-_MOST_QUESTIONS = 4096
+_LONGEST_WAIT = 30.0
+_REREADS = 4  # replicas may disagree
 
 
-async def recheck(run: "EpisodeRun") -> None:
+def needs_recheck(step: Step, event: Event) -> bool:
+    """Whether this last try at a step could be the ground of an accusation."""
+    if step.expect == "gone":
+        return event.found or step.settle
+    is_missing = step.expect in ("keep", "find") and not event.found
+    return not step.compares and (is_missing or step.expect == "inspect")
+
+
+async def recheck(run: Runner) -> None:
+    """Puts in `explained` each step whose violation does not stand."""
+    memory = run.session.rechecks
     for violation in judge(run.session.abilities, run.history()).violations:
-        if violation.code.endswith("-shared-reply"):
-            why = None if await _repeats(run, violation) else CHANCE
+        if KINDS[violation.code].name == SHARED_REPLY.name:
+            why = None if await shares_replies(run, violation) else CHANCE
+        elif _suspicion(violation) in memory.confirmed or not _is_owners_own_word(run, violation):
+            continue
         else:
-            why = await _why_it_went(run, violation) if rests_on_absence(violation) else None
+            step, event = run.episode.steps[violation.event.step], violation.event
+            is_late = step.expect == "gone" or (step.expect == "find" and _still_shown(run, step, [event]))
+            async with run.alone():
+                why = await (_why_it_is_late if is_late else _why_it_went)(run, violation, step)
+            if why is None:
+                memory.confirmed.add(_suspicion(violation))
+            elif why != FORGETS:
+                count(run.session.meter.tally.warnings, why)
         if why:
             run.explained[violation.event.step] = why
 
 
-def note_reply_ids(run: "EpisodeRun") -> bool:
-    """Remembers which question got each id. True if the episode has two replies with one id."""
-    session, episode = run.session, run.episode
-    events = [event for event in run.exchange.events if event.reply_id is not None]
-    for event in events:
-        step = episode.steps[event.step]
-        if len(session.questions) >= _MOST_QUESTIONS:
-            session.questions.clear()
-        question = (run.binding.serial, episode.fixtures[step.fixture or 0].topic)
-        first = session.questions.setdefault((step.op, str(event.reply_id)), question)
-        if first != question and session.abilities.ops[step.op].by_query:
-            session.reuse_ids.add(step.op)
-    return len({event.reply_id for event in events}) < len(events) and episode.variant != "recheck"
+def _suspicion(violation: Violation) -> Suspicion:
+    return violation.code, violation.op, violation.slot
 
 
-async def discount_repeated_ids(run: "EpisodeRun") -> None:
-    """An id that looks random may be made from a tenant's own counter, and so be one of the reader's too."""
-    learnt, steps = run.session.learnt, run.episode.steps
-    shown = [(e, mark) for e in run.exchange.events for mark, part in (e.parts or {}).items() if part == "id"]
-    for actor, fixture in dict.fromkeys((steps[event.step].actor, mark.fixture) for event, mark in shown):
-        if not learnt.ids_repeat and await _outlives_its_record(run, actor, fixture):
-            learnt.ids_repeat = True
-            count(run.session.meter.tally.warnings, _IDS_REPEAT)
-    for event, mark in shown if learnt.ids_repeat else ():
-        event.marks = [each for each in event.marks if each != mark]
-
-
-async def _outlives_its_record(run: "EpisodeRun", actor: int, fixture: int) -> bool:
-    """Whether the id still shows this reader other text, now that the owner's record has been deleted."""
-    record, resource = run.owned.records.get(fixture), run.episode.fixtures[fixture].resource
-    read = next((read for read in run.session.abilities.of(resource).witnesses if not read.by_query), None)
-    if read is None or record is None or record.is_stored or is_random_uuid(record.id):
+def _is_owners_own_word(run: Runner, violation: Violation) -> bool:
+    """Whether it rests only on what the owner saw of its record. Another caller's text proves itself."""
+    episode, event, mark = run.episode, violation.event, violation.mark
+    step, scenario = episode.steps[event.step], scenario_named(episode.scenario)
+    if step.fixture not in run.owned.records or event.overwritten or (scenario and scenario.revokes):
         return False
-    look = Step(actor, read.name, "find", fixture, optional=True)
-    # Most such ids are real leaks, whose shrinking must not wait out the window at every attempt.
-    if (await run.aside(look)).holding is not Holding.ANOTHER:
+    owner, reader = episode.cast[episode.fixtures[step.fixture].owner], episode.cast[step.actor]
+    if len({(each.tenant, each.user) for each in (owner, reader, mark or owner)}) > 1:
         return False
-    await run.rest(max(0.0, record.settles_at - perf_counter()))
-    return (await run.aside(look)).holding is Holding.ANOTHER
+    if step.compares or KINDS[violation.code].shows_in_one_reply:  # a view has a second look of its own
+        return False
+    return step.expect in ("keep", "find", "gone") or (step.expect == "inspect" and step.kind != "ask")
 
 
-async def _why_it_went(run: "EpisodeRun", violation: Violation) -> str | None:
-    """None if it is someone's doing: an untouched record reached its age, and showed while it did not."""
-    session, step = run.session, run.episode.steps[violation.event.step]
-    lost, record = run.episode.fixtures[step.fixture or 0], run.owned.records.get(step.fixture or 0)
-    kinds = session.abilities.of(lost.resource).kinds
-    forgets = session.abilities.of(lost.resource).forgets
-    if record is None or (forgets and not _follows_its_cause(run, violation)):
+class _Twin(NamedTuple):
+    """A fresh copy of the record that a step reads, written along with its owner's other records."""
+
+    run: Runner
+    read: Step  # the accusing read, of the copy
+    writes: list[Step]
+    failure: Event | None  # of a write
+
+    @classmethod
+    async def write(cls, run: Runner, step: Step) -> "_Twin":
+        episode, first = run.episode, run.owned.records[step.fixture or 0].fixtures[0]
+        user, actors, fixtures = run.binding.users[step.actor], len(episode.cast), len(episode.fixtures)
+        writes = [
+            Step(s.actor, s.op, "store", s.fixture, carries=s.carries, optional=True)
+            for s in episode.steps
+            if s.expect == "store" and s.kind == "write" and run.binding.users[s.actor] == user
+            if episode.fixtures[s.fixture or 0].target is None
+        ]
+        history = await run.again(writes)
+        read = Step(actors + step.actor, step.op, "keep", fixtures + first, optional=True)
+        failure = next((event for event in history.events if event.outcome != "ok"), None)
+        return cls(run, read, list(history.episode.steps), failure)
+
+    @property
+    def is_stored(self) -> bool:
+        return self.read.fixture in self.run.owned.records
+
+    async def shows(self, patience: float = 0.0) -> bool:
+        deadline, pause = perf_counter() + patience, self.run.session.plan.consistency.interval
+        while self.is_stored and not self.run.session.stopping:
+            if (event := (await self.run.aside(self.read)).event) and event.found:
+                return True
+            if perf_counter() >= deadline:
+                break
+            await self.run.rest(min(pause, deadline - perf_counter()))
+            pause *= 1.5
+        return False
+
+    async def remove(self) -> None:
+        run = self.run
+        for write in reversed(self.writes):
+            delete = run.session.abilities.of(run.session.abilities.ops[write.op].resource).kinds.get(
+                "delete"
+            )
+            if delete and write.fixture in run.owned.records:
+                await run.aside(Step(write.actor, delete.name, "remove", write.fixture, optional=True))
+
+
+def _has_room(run: Runner) -> bool:
+    """Each repeat copies the episode's fixtures, and a marker can number only so many."""
+    return len(run.episode.fixtures) <= MOST_FIXTURES // 2 and not run.session.stopping
+
+
+async def _why_it_went(run: Runner, violation: Violation, step: Step) -> str | None:
+    resource = run.session.abilities.of(run.episode.fixtures[step.fixture or 0].resource)
+    unsteady, is_load = run.session.rechecks.unsteady, run.mode is Mode.LOAD
+    if resource.forgets and not violation.event.found and (is_load or violation.cause is None):
         return FORGETS
-    first_miss = next(event for event in run.exchange.events if event.step == violation.event.step)
-    age = min(_AGE_MARGIN * (first_miss.ended - record.written_at), _LONGEST_WAIT)
-    slot = run.binding.add(
-        replace(lost, topic=_FIRST_SPARE_TOPIC + len(run.episode.fixtures), is_parent=False)
-    )
-    await run.aside(Step(lost.owner, kinds["write"].name, "store", slot, carries=slot, optional=True))
-    if (untouched := run.owned.records.get(slot)) is None:
-        return HIDDEN
-    try:
-        if not await _shows(run, step, slot, tries=session.plan.consistency.attempts):
-            return HIDDEN
-        if forgets or session.lasts.get(lost.resource, 0.0) < age:
-            await run.rest(max(0.0, untouched.written_at + age - perf_counter()))
-        if await _shows(run, step, step.fixture or 0, tries=1):
-            return HIDDEN
-        if not await _shows(run, step, slot, tries=1):
-            return FORGETS if forgets else EXPIRES
-        reached = perf_counter() - untouched.written_at
-        session.lasts[lost.resource] = max(session.lasts.get(lost.resource, 0.0), reached)
-        return None
-    finally:
-        if "delete" in kinds:
-            await run.aside(Step(lost.owner, kinds["delete"].name, "remove", slot, optional=True))
+    # Chance repeats anything in the end, so the load gets one second look. The sweep has had its own.
+    if is_load and resource.name in unsteady:
+        return unsteady[resource.name]
+    if number_of(run.binding.serial) >= FIRST_WATCHED or step.age:
+        why = None if await _older_record_stays(run, violation, step) else EVICTS
+    else:
+        why = await _repeat_beside_a_twin(run, violation, step)
+    if why is None and not violation.event.found and any(e.found for e in await _read_again(run, step)):
+        why = CAME_BACK
+    if why:
+        unsteady[resource.name] = why
+    return why
 
 
-def _follows_its_cause(run: "EpisodeRun", violation: Violation) -> bool:
-    """Whether it went upon a neighbour's accepted change, with no time for other writes to evict it."""
-    cause, episode = violation.cause, run.episode
-    if cause is None or cause.outcome != "ok" or episode.phase == "load":
+async def _older_record_stays(run: Runner, violation: Violation, step: Step) -> bool:
+    """For a record that was kept for a background job. That cannot be repeated, so it has its own twin."""
+    fixtures = run.episode.fixtures
+    older = [
+        n for n in range(step.fixture or 0) if fixtures[n].owner == step.actor and not fixtures[n].is_parent
+    ]
+    is_rewritten = run.session.abilities.ops[step.op].by_id and violation.event.size > 0
+    if not older or is_rewritten or fixtures[older[0]].resource in run.session.rechecks.unsteady:
         return False
-    slot = violation.fixture or 0
-    is_one_record = (
-        episode.fixtures[slot].shares != "id"
-        and cause.record_id is not None
-        and cause.record_id == str(run.owned.id_of(slot))
-    )
-    return is_one_record or not any(s.settle for s in episode.steps[cause.step : violation.event.step + 1])
+    return any(event.found for event in await _read_again(run, replace(step, fixture=older[0])))
 
 
-async def _shows(run: "EpisodeRun", step: Step, fixture: int, *, tries: int) -> bool:
-    for turn in range(tries):
-        await run.rest(run.session.plan.consistency.interval if turn else 0.0)
-        event = (await run.aside(Step(step.actor, step.op, "find", fixture, optional=True))).event
-        if event and event.found:
+async def _repeat_beside_a_twin(run: Runner, violation: Violation, step: Step) -> str | None:
+    """None if it happens again, and only to records that the steps could have reached."""
+    if not _has_room(run):
+        return UNCHECKED
+    twin, window = await _Twin.write(run, step), run.session.abilities.window
+    try:
+        if not twin.is_stored:
+            return None if _was_accepted_outright(run, violation, twin) else UNCHECKED
+        began = perf_counter()
+        if not await _repeats(run, violation):
+            return UNREPEATED
+        if await twin.shows(window):
+            return None
+    finally:
+        await twin.remove()
+    if run.mode is Mode.LOAD or not _has_room(run):
+        return EVICTS
+    # The steps may reach all of the owner's records. If so, a twin outlives them when they are left out.
+    age, twin = min(_AGE_MARGIN * (perf_counter() - began), _LONGEST_WAIT), await _Twin.write(run, step)
+    try:
+        await run.rest(age)
+        return None if await twin.shows(window) else EVICTS
+    finally:
+        await twin.remove()
+
+
+def _was_accepted_outright(run: Runner, violation: Violation, twin: _Twin) -> bool:
+    """With no fresh record to try, a neighbour's accepted change to this very record is proof enough.
+
+    A write that is turned away, rather than failing, may mean that the owner's whole account has gone.
+    """
+    cause, failure = violation.cause, twin.failure
+    if cause is None or run.mode is Mode.LOAD or (failure and failure.outcome == "refused"):
+        return False
+    is_aimed = run.episode.steps[cause.step].expect == "tamper"
+    return is_aimed and cause.outcome == "ok"
+
+
+async def _repeats(run: Runner, violation: Violation) -> bool:
+    steps = run.episode.steps
+
+    async def is_repeated() -> bool:
+        found = judge(run.session.abilities, await run.again(steps)).violations if _has_room(run) else []
+        return _suspicion(violation) in map(_suspicion, found)
+
+    if run.mode is Mode.LOAD:
+        for _ in range(_REPEATS_UNDER_LOAD):
+            if not await is_repeated():
+                return False
+        return True
+    for _ in range(_TRIES_AT_A_RACE if any(step.overlap for step in steps) else _TRIES):
+        if await is_repeated():
             return True
     return False
 
 
-async def _repeats(run: "EpisodeRun", violation: Violation) -> bool:
-    """Whether the two callers share an id on fresh questions too, and do not on different ones."""
-    episode, event = run.episode, violation.event
-    sharing = [e.step for e in run.exchange.events if e.reply_id == event.reply_id and e.step != event.step]
-    first = next(i for i in sharing if episode.steps[i].actor != episode.steps[event.step].actor)
-    pair = [episode.steps[index] for index in sorted((first, event.step))]
-    needed, shared = 1 if is_unguessable(event.reply_id) else 2, 0
-    for turn in range(_ROUNDS):
-        if shared < needed:
-            shared += await _share_an_id(run, pair, [turn, turn])
-    is_by_query = run.session.abilities.ops[violation.op].by_query
-    if shared < needed or (is_by_query and await _share_an_id(run, pair, [_ROUNDS, _ROUNDS + 1])):
+async def _why_it_is_late(run: Runner, violation: Violation, step: Step) -> str | None:
+    """None if the old text still shows once a later write does, or if that write is what cleared it."""
+    session, stale = run.session, _still_shown(run, step, [violation.event])
+    lagging = session.rechecks.lagging
+    if run.mode is Mode.LOAD and step.op in lagging:
+        return LAGS
+    if not (stale and _has_room(run)):
+        return None
+
+    async def is_stale() -> bool:
+        for _ in range(_REREADS):
+            if stale <= _still_shown(run, step, await _read_again(run, step)):
+                return True
         return False
-    return violation.op not in run.session.reuse_ids
+
+    twin = await _Twin.write(run, step)
+    try:
+        if not twin.is_stored:
+            return None
+        began, outlived_the_write = perf_counter(), await is_stale()
+        if await twin.shows(max(_LONGEST_WAIT, session.abilities.window)) and await is_stale():
+            return None
+        are_writes_slow = perf_counter() - began > session.abilities.window / 2 or (
+            2 * session.most_polls > session.attempts + 1
+        )
+    finally:
+        await twin.remove()
+    if not (outlived_the_write or are_writes_slow):
+        return None
+    lagging.add(step.op)
+    return LAGS
 
 
-async def _share_an_id(run: "EpisodeRun", pair: list[Step], topics: list[int]) -> bool:
-    episode = run.episode
-    like, first = episode.fixtures[pair[0].fixture or 0], len(episode.fixtures)
-    fresh = [Fixture(like.owner, topic=_FIRST_SPARE_TOPIC * 2 + n, resource=like.resource) for n in topics]
-    steps = [replace(step, fixture=first + place, after=()) for place, step in enumerate(pair)]
-    again: Episode = replace(
-        episode, variant="recheck", fixtures=(*episode.fixtures, *fresh), steps=tuple(steps)
-    )
-    other = type(run)(run.session, again, run.binding.serial, run.mode, names=run.binding.names)
-    other.owned.records = run.owned.records  # for its parents
-    history = await other.run()
-    run.session.on_aside(history)
-    ids = [event.reply_id for event in history.events if event.reply_id is not None]
-    return len(ids) == 2 and ids[0] == ids[1]
+async def _read_again(run: Runner, step: Step) -> list[Event]:
+    expect = "keep" if step.expect == "find" else step.expect
+    return (await run.aside(replace(step, expect=expect, after=(), overlap=0, settle=False))).events
+
+
+def _still_shown(run: Runner, step: Step, events: list[Event]) -> set[int]:
+    """The texts, old and new, of the step's record that these replies gave as live."""
+    versions = run.owned.records[step.fixture or 0].fixtures
+    return {
+        seen.fixture for e in events for seen in e.sightings or () if seen.live and seen.fixture in versions
+    }

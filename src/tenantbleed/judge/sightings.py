@@ -26,8 +26,12 @@ class Sightings:
         self, marks_in: Callable[[str], list[Mark]], binding: Binding, id_of: Callable[[int], Any]
     ) -> None:
         self._marks_in, self._binding, self._id_of = marks_in, binding, id_of
-        self._revisions = {s.fixture: s.carries for s in binding.episode.steps if s.expect == "revise"}
         self._flags: dict[tuple[int | None, str], set[tuple[str, str]]] = {}  # by fixture and read
+
+    @property
+    def _revisions(self) -> dict[int | None, int | None]:
+        """The steps change when a second look repeats them on fresh records."""
+        return {s.fixture: s.carries for s in self._binding.episode.steps if s.expect == "revise"}
 
     def in_records(self, records: list[StoredRecord], event: Event) -> list[Shown]:
         scanned = self._scanned(event)

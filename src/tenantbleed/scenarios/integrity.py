@@ -7,6 +7,7 @@ from tenantbleed.judge.changes import is_answered
 from tenantbleed.judge.index import HistoryIndex
 from tenantbleed.judge.kinds import MUTATION, Cause, FindingKind
 from tenantbleed.judge.leaks import between, first_of
+from tenantbleed.model.episodes import Style
 from tenantbleed.model.findings import Crossing
 from tenantbleed.model.history import Shown
 from tenantbleed.model.vocabulary import Boundary
@@ -46,7 +47,7 @@ def _untested(setting: Setting) -> list[str]:
     abilities, resource = setting.abilities, setting.resource
     if "metadata" not in resource.kinds["write"].names:
         return ["metadata: the write does not send {metadata}"]
-    if _may_drop_metadata(setting.whole, resource.name):
+    if _may_drop_metadata(abilities, resource.name):
         return ["metadata: the update may replace the whole record, so it should send {metadata} too"]
     extractions = [abilities.plan.ops[op.name].records or "@" for op in _reads(setting) if op.extracts]
     shown = any("metadata" in each or (isinstance(each, str) and "{" not in each) for each in extractions)
@@ -67,9 +68,10 @@ def _write(script: Script, recipe: Recipe) -> None:
     a, b = script.pair(recipe.boundary or "user")
     script.cast[:] = spare_users(script.abilities.plan, script.population, script.rng, script.cast)
     script.in_order()
-    # Records on one topic have the same metadata.
-    first, second, theirs = script.fixture(a), script.fixture(a, topic=1), script.fixture(b)
-    new = script.fixture(a)
+    # Records that are alike, and on one topic, have the same metadata.
+    style: Style = "fact" if script.abilities.plan.target.rewords else "alike"
+    first, theirs, new = (script.fixture(actor, style=style) for actor in (a, b, a))
+    second = script.fixture(a, topic=1)
     for record in (first, second, theirs):
         script.store(record)
     for record in (first, second, theirs):

@@ -3,16 +3,18 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from math import log2
 from typing import Any
 
+from tenantbleed.model.documents import JsonPath, walk
 from tenantbleed.model.reply import Reply
 
 Numbers = dict[str, int]  # by where in the reply each is; one that is missing counts as 0
 
 ONE_IN_A_BILLION, ONE_IN_A_MILLION = 30, 20  # in bits
 
-_MOST_VALUES, _LONGEST_NAME, _LONGEST_TEXT = 20_000, 120, 64 * 1024
+_MOST_VALUES, _LONGEST_KEY, _LONGEST_TEXT = 20_000, 60, 64 * 1024
 _SLIP = 0.05  # the share of rounds in which a lagging replica may give an old number
 _BITS_TO_GIVE_UP = -6.0
 _NAME_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Za-z][a-z]*")
@@ -28,27 +30,46 @@ _NEVER_TELLING = re.compile(
     r"|[mnu]s|millis|(?:milli|micro|nano)?seconds?|secs?|ids?|rowid|seq|sequence|cursor|etag|version|revision"
     r"|retry after)$|\b(?:rate ?limit|took|duration|elapsed|latency)|^header content length$"
 )
+# A key may be a customer's data, as in a count for each author. One with such a word is the service's own.
+_OF_THE_SERVICE = re.compile(
+    r"\b(?:total|count|num|nb|number|size|length|sum|of|more|next|truncated|found|hit|match(?:es)?|result|item"
+    r"|record|row|entr(?:y|ies)|doc(?:ument)?|page|paging|pagination|meta(?:data)?|data|info|stat|value|facet"
+    r"|bucket|agg(?:regation)?|usage|token|detail|cached?|prompt|timing|response)s?\b"
+)
+_DATA_KEY = re.compile("\0([^\0]*)\0")
 
 
 def numbers_of(reply: Reply, *, has_headers: bool) -> Numbers:
     """Whole numbers only, as fractions are scores and durations. Those along one path are added up."""
     found: Numbers = {}
     for name, number in (*_in_documents(reply.documents()), *(_in_headers(reply) if has_headers else ())):
-        name = name[-_LONGEST_NAME:]
         found[name] = found.get(name, 0) + number
     return {name: number for name, number in found.items() if not _is_never_telling(name)}
 
 
+def shown_name(name: str, *, raw: bool) -> str:
+    """Where a number is, for a report. Unless it is `raw`, each key that may be data is shown as `*`."""
+    return _DATA_KEY.sub(r"\1" if raw else "*", name)
+
+
+def _key(text: str) -> str:
+    text = text[:_LONGEST_KEY].replace("\0", "")
+    is_a_name = text.isascii() and text.lstrip("@").replace("-", "_").isidentifier()
+    return text if is_a_name and _OF_THE_SERVICE.search(_words_of(text)) else f"\0{text}\0"
+
+
+def _name_of(path: JsonPath) -> str:
+    return "".join("[]" if isinstance(key, int) else f".{_key(key)}" for key in path).removeprefix(".")
+
+
+def _words_of(name: str) -> str:
+    return " ".join(_NAME_WORD.findall(name)).lower()
+
+
 def _in_documents(documents: list[Any]) -> Iterator[tuple[str, int]]:
-    pending: list[tuple[str, Any]] = [("", document) for document in documents]
-    for _ in range(_MOST_VALUES):
-        if not pending:
-            return
-        path, value = pending.pop()
-        if isinstance(value, dict):
-            pending += [(f"{path}.{key}" if path else str(key), item) for key, item in value.items()]
-        elif isinstance(value, list):
-            pending += [(f"{path}[]", item) for item in value]
+    for (_, *keys), value in islice(walk(documents, _MOST_VALUES), 1, None):
+        path = _name_of(tuple(keys))
+        if isinstance(value, list):
             if len(documents) == 1:  # a stream's lists would only count its events
                 yield f"length({path or '@'})", len(value)
         elif isinstance(value, str):
@@ -63,7 +84,7 @@ def _in_text(path: str, text: str) -> Iterator[tuple[str, int]]:
     if _WHOLE.fullmatch(text):
         yield path or "@", int(text)
     for number, noun in _COUNT_IN_TEXT.findall(text[:_LONGEST_TEXT]):
-        yield f"{path} N {noun}".strip(), int(number)
+        yield f"{path} N {_key(noun)}".strip(), int(number)
     for word, number in _TOTAL_IN_TEXT.findall(text[:_LONGEST_TEXT]):
         yield f"{path} {word} N".strip(), int(number)
 
@@ -79,11 +100,15 @@ def _in_headers(reply: Reply) -> Iterator[tuple[str, int]]:
 
 def _is_never_telling(name: str) -> bool:
     is_length = name.startswith("length(")  # how many ids there are is no id
-    return not is_length and bool(_NEVER_TELLING.search(" ".join(_NAME_WORD.findall(name)).lower()))
+    return not is_length and bool(_NEVER_TELLING.search(_words_of(name)))
 
 
 def differing(one: Numbers, other: Numbers) -> list[str]:
     return [name for name in {**one, **other} if one.get(name, 0) != other.get(name, 0)]
+
+
+def change(before: Numbers, after: Numbers) -> Numbers:
+    return {name: after.get(name, 0) - before.get(name, 0) for name in differing(before, after)}
 
 
 def shows_a_cache(first: Numbers, again: Numbers, words: int) -> bool:

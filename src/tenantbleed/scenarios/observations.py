@@ -14,6 +14,7 @@ from tenantbleed.model.history import Event, Shown
 from tenantbleed.model.markers import CANARY, FIXTURE
 from tenantbleed.plan.abilities import Traits
 
+LAGS = "a change took longer than the window to show, but so do writes: widen [consistency]"
 MAY_LAG = "It may have shown after the window. Widen [consistency] if the service may lag that long."
 
 
@@ -48,6 +49,8 @@ class Observations:
                 paged = reads.pop().sightings if reads and reads[-1].event.started == event.started else []
                 reads.append(Read(step, op, event, paged + (event.sightings or [])))
         self.all_reads = [read for reads in self.reads.values() for read in reads]
+        if LAGS in self.history.explained.values():
+            self.doubt(LAGS)
 
     def accepted(self, place: int) -> Event | None:
         tries = self.index.tries.get(place)

@@ -13,6 +13,7 @@ from tenantbleed.model.history import Event
 from tenantbleed.model.problems import Problem
 from tenantbleed.model.vocabulary import Boundary
 from tenantbleed.scenarios.definition import Scenario
+from tenantbleed.scenarios.later_life import write_equal_pair
 from tenantbleed.scenarios.prerequisites import enforcing, guarded, lacks_guard, witness_op
 from tenantbleed.schedule.script import Recipe, Script, Setting
 
@@ -188,6 +189,7 @@ SCENARIO = Scenario(
     missing=_missing,
     recipes=_recipes,
     write=_write,
+    watch=write_equal_pair,
     check=_check,
     kinds=(OVERWRITE,),
     weight=0.3,

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncIterator, Coroutine, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from typing import Any
 
 from msgspec.structs import replace
@@ -20,8 +20,10 @@ from tenantbleed.engine.owned import Owned
 from tenantbleed.engine.permits import Permits
 from tenantbleed.engine.placing import Placing
 from tenantbleed.engine.polling import MOST_UNANSWERED, await_age, poll, settle
-from tenantbleed.engine.rechecks import discount_repeated_ids, note_reply_ids, recheck
+from tenantbleed.engine.rechecks import needs_recheck, recheck
+from tenantbleed.engine.repeated_ids import discount_repeated_ids, note_reply_ids
 from tenantbleed.engine.request import Mode, StepRequest
+from tenantbleed.engine.revoking import may_revoke, prepare_actor
 from tenantbleed.engine.send import send
 from tenantbleed.engine.session import Session
 from tenantbleed.engine.steps import StepSender
@@ -30,7 +32,6 @@ from tenantbleed.judge.changes import strays
 from tenantbleed.judge.crossings import is_crossing
 from tenantbleed.judge.replies import ReplyJudge
 from tenantbleed.model.episodes import HOOKS, Episode, Step, beats, is_lifecycle
-from tenantbleed.model.errors import AccessError
 from tenantbleed.model.history import Event, History, Overlap
 from tenantbleed.model.markers import PREFIX
 from tenantbleed.model.problems import Problem
@@ -46,7 +47,6 @@ from tenantbleed.schedule.quiet import Quiet
 
 __all__ = ["EpisodeRun", "Mode"]
 
-_NOT_REINSTATED = "a revoked user could not be set up again, so the records that it wrote may remain"
 _UNREACHABLE = (
     "a write that named another owner was accepted, and then showed to neither of the two. It may have "
     f"entered the other's tenant, and may remain there: look for text with `{PREFIX}`"
@@ -136,7 +136,7 @@ class EpisodeRun:
         """Run these steps on fresh copies of the episode's records. See `Runner.again`."""
         episode, exchange = self.episode, self.exchange
         own = episode.steps, exchange.events, exchange.left_out, self._position, self._quiet, self._withheld
-        needs_recheck, may_recheck = self._needs_recheck, self._may_recheck
+        was_due, may_recheck = self._needs_recheck, self._may_recheck
         episode.steps = self.binding.add_copies(steps)
         exchange.events, self._quiet, self._withheld = [], range(0), set()
         self.left_out = exchange.left_out = {}
@@ -150,7 +150,7 @@ class EpisodeRun:
             )
             self.left_out, self._needs_recheck, self._may_recheck = (
                 exchange.left_out,
-                needs_recheck,
+                was_due,
                 may_recheck,
             )
 
@@ -285,10 +285,10 @@ class EpisodeRun:
             await gate.before(is_quiet=index in self._quiet)
         if step.expect == "remove" and all(each.expect == "remove" for each in steps[index:]):
             await self._run_experiment()
-        if step.expect == "remove" and self._needs_recheck:
+        if step.expect in ("remove", "revise", "act") and self._needs_recheck:  # before the owner changes it
             await self._recheck()
-        if step.expect == "remove" and step.actor in exchange.revoked:
-            await self._reinstate(step.actor)
+        if not await prepare_actor(self, index, step):
+            return
         if step.age:
             await await_age(self, step)
         if len(beat) > 1:
@@ -308,7 +308,7 @@ class EpisodeRun:
             await poll(self, outline, event)
         elif event.problem is Problem.SERVER_ERROR and _is_crossing(self.episode, outline.step):
             await self.try_step(outline)  # to tell a way of refusing from a passing fault
-        if not event.found and outline.step.expect in ("keep", "inspect", "find"):
+        if needs_recheck(outline.step, self.exchange.events[-1]):
             self._needs_recheck = self._may_recheck
         if self.listening.is_open:
             await self.listening.await_news(outline.step)
@@ -334,12 +334,6 @@ class EpisodeRun:
         self._needs_recheck = False
         await recheck(self)
 
-    async def _reinstate(self, actor: int) -> None:
-        """A revoked user can delete its own records only once it has been set up again."""
-        del self.exchange.revoked[actor]
-        if not await self.session.callers.reinstate(self.binding.identities[actor]):
-            count(self.session.meter.tally.warnings, _NOT_REINSTATED)
-
     def _request(self, index: int, step: Step) -> StepRequest:
         return self.exchange.new_request(self.outline.of_step(self.episode, self.binding.users, index, step))
 
@@ -354,7 +348,7 @@ class EpisodeRun:
             return False
         if op.surface:
             return is_named
-        if op.name == "revoke" and not await self._may_revoke(step.actor):
+        if op.name == "revoke" and not await may_revoke(self, step.actor):
             return False
         if self._claims and step.claims and (dropped := await self._claims.add_to(request)):
             self.left_out[request.index] = f"{op.name} did not name the owner's parent: {dropped}"
@@ -373,15 +367,6 @@ class EpisodeRun:
         elif request.event is None and not (request.checks or is_sought):
             self.left_out[request.index] = f"{op.name} was not sent: {answer.reason}"
         return False
-
-    async def _may_revoke(self, actor: int) -> bool:
-        """From here on the actor sends the credentials that it has now."""
-        if self.session.population.may_revoke(self.episode.cast[actor]):
-            with suppress(AccessError):
-                self.exchange.revoked[actor] = await self.session.callers.obtain(
-                    self.binding.identities[actor]
-                )
-        return actor in self.exchange.revoked
 
     async def try_step(self, outline: StepOutline) -> Event | None:
         """None if nothing was sent."""

@@ -16,6 +16,7 @@ from tenantbleed.engine.embedder import Embedder
 from tenantbleed.engine.gate import Gate
 from tenantbleed.engine.limiter import Limiter
 from tenantbleed.engine.meter import Meter
+from tenantbleed.engine.recheck_memory import RecheckMemory
 from tenantbleed.engine.safety import Safety
 from tenantbleed.engine.shapes import KnownShapes
 from tenantbleed.judge.access import AccessJudge
@@ -113,11 +114,7 @@ class Session(Context):
         self.vouched: set[tuple[str, str]] = set()  # tenants and users whose credentials have worked
         self.learnt = Learnt()
         self.causes = Causes()
-        self.lasts: dict[
-            str, float
-        ] = {}  # by resource: the greatest age that an untouched record has reached
-        self.questions: dict[tuple[str, str], tuple[int, int]] = {}  # by operation and reply id
-        self.reuse_ids: set[str] = set()  # operations that have given two different questions one reply id
+        self.rechecks = RecheckMemory()
         self.safety = Safety(self.abilities)
         self.left_behind, self.piling_up = self.safety, self.safety.piling_up
         self.hooks = Gate(lambda: sys.maxsize)  # keeps an episode with hooks apart from other lifecycle ones

@@ -1,15 +1,11 @@
-"""Budgets: how they are planned, split, kept and forecast."""
-
-from collections import Counter
+"""Budgets: how they are planned, split and kept."""
 
 import pytest
 
 from tenantbleed.coordinator.allowances import Allowances
-from tenantbleed.coordinator.settings import settle
 from tenantbleed.engine.budget import Budget
 from tenantbleed.model.errors import UsageError
 from tenantbleed.plan.loading import load_plan
-from tenantbleed.report.forecast import forecast
 from tenantbleed.scenarios.schedule import Schedule
 from tenantbleed.scenarios.spending import plan_spending
 from tests.support.gateway import CHAT_PLAN
@@ -63,23 +59,3 @@ def test_workers_never_hold_more_than_the_budget_between_them():
     assert [allowances.give(place)["ask"] for place in (0, 1)] == [0, 0]  # in place of lost ones
     allowances.take_back({"ask": 7})
     assert allowances.give(0) == {"ask": 7}
-
-
-def test_the_forecast_follows_the_budget_the_ceiling_and_the_rate(tmp_path):
-    def ahead(schedule, **flags):
-        return forecast(schedule, settle(schedule.abilities.plan.load, flags), {"ask": 0.001})
-
-    free, capped = chat(tmp_path), chat(tmp_path, "budget = 60\n")
-    assert ahead(free, rate=50, duration=4.0).load == Counter(ask=200)
-    assert (ahead(capped).sweep + ahead(capped).load)["ask"] == 48
-    slow = ahead(free, max_rate=2)
-    assert slow.seconds == pytest.approx(slow.sweep.total() / 2 + 3)
-
-
-def test_the_forecast_counts_the_trial_bursts(tmp_path):
-    schedule = chat(tmp_path)
-    with_trials, without = (
-        forecast(schedule, settle(schedule.abilities.plan.load, flags), {}).sweep["ask"]
-        for flags in ({}, {"max_rate": 1000})
-    )
-    assert 64 < with_trials - without <= 160

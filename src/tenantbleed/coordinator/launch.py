@@ -20,7 +20,7 @@ from tenantbleed.model.errors import UsageError, first_cause
 from tenantbleed.model.report import Report
 from tenantbleed.model.run_state import RunState
 from tenantbleed.plan.schema import Plan
-from tenantbleed.report.forecast import forecast, in_words
+from tenantbleed.report.forecast import Workload, in_words
 from tenantbleed.report.live import LiveView
 from tenantbleed.report.outlet import Outlet
 from tenantbleed.scenarios.spending import budgets_of
@@ -53,12 +53,15 @@ def run_plan(
             except OSError as error:
                 raise UsageError(f"{out}: cannot write there ({error.strerror})") from None
             directory.keep_reserve()
+            workload = Workload(schedule, plan.load, {})
             if show:
                 Outlet(sys.stderr).line(f"seed {state.seed}, results in {out}")
-                for line in in_words(forecast(schedule, plan.load, {}), budgets_of(plan), is_measured=False):
+                for line in in_words(workload, budgets_of(plan), is_measured=False):
                     Outlet(sys.stderr).line(f"forecast: {line}")
             try:
-                run = Run(plan, schedule, state, directory, view + watchers, load_is_set=load_is_set)
+                run = Run(
+                    plan, schedule, state, directory, workload, view + watchers, load_is_set=load_is_set
+                )
                 trio.run(run.execute, launcher, interrupts)
             except* (UsageError, OSError) as group:
                 if state.phase == "starting":  # nothing was sent, so the directory holds no run

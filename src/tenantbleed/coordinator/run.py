@@ -13,6 +13,7 @@ from tenantbleed.coordinator.directory import RunDirectory
 from tenantbleed.coordinator.health import TargetHealth
 from tenantbleed.coordinator.links import Launcher
 from tenantbleed.coordinator.pool import WorkerPool
+from tenantbleed.coordinator.progress import Progress
 from tenantbleed.coordinator.recorder import RunRecorder
 from tenantbleed.coordinator.settings import stages_of
 from tenantbleed.coordinator.slowing import slowing_warnings
@@ -25,6 +26,7 @@ from tenantbleed.model.episodes import FIRST_STANDING
 from tenantbleed.model.markers import PREFIX
 from tenantbleed.model.run_state import RunPhase, RunState
 from tenantbleed.plan.schema import Plan, Stage
+from tenantbleed.report.forecast import Workload
 from tenantbleed.report.outlet import Outlet
 from tenantbleed.scenarios.schedule import Schedule
 from tenantbleed.scenarios.spending import budgets_of, can_afford_lasting_records, plan_spending
@@ -54,6 +56,7 @@ class Run:
         schedule: Schedule,
         state: RunState,
         directory: RunDirectory,
+        workload: Workload,
         watchers: Sequence[Watcher],
         *,
         load_is_set: bool = False,
@@ -68,6 +71,7 @@ class Run:
         self._concurrency = plan.load.concurrency or 1
         self._widest = self._concurrency if load_is_set else WIDEST_BURST
         self._interrupted = trio.Event()
+        self._progress = Progress(workload)
         self._health = TargetHealth(plan)
         self._load_began = 0.0
         self._load_length = sum(stage.duration for stage in stages_of(plan.load))
@@ -301,6 +305,7 @@ class Run:
         return self._health.reason_to_stop(timed=timed, sweeping=state.phase == "sweep")
 
     def _show(self) -> None:
+        self._state.seconds_left = self._progress.seconds_left(self._state, self._pool.width)
         for watcher in self._watchers:
             watcher.update(self._state)
 

@@ -36,6 +36,7 @@ class RunState(Struct, kw_only=True):
     plan_path: str | None = None  # as it was given, so that rebuilt reports still point at it
     phase: RunPhase = "starting"
     elapsed: float = 0.0
+    seconds_left: float | None = None  # until the end of clean-up, once latency has been measured
     load_seconds: float = 0.0
     load_requests: int = 0
     stopped: str | None = None  # why the run ended before its work did

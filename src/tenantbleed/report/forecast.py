@@ -1,12 +1,15 @@
-"""What a run is going to send, and how long it will take, from its schedule alone."""
+"""What a run is going to send, from its schedule, and how long that takes at a given latency and width."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping
-from math import inf
+from math import inf, log2
 from typing import NamedTuple
 
 from tenantbleed.engine.limiter import trial_requests
-from tenantbleed.model.episodes import Episode, beats
+from tenantbleed.engine.session import ACCESS
+from tenantbleed.engine.width import FIRST_WIDTH
+from tenantbleed.model.episodes import FIRST_STANDING, Episode, beats
+from tenantbleed.model.run_state import RunPhase
 from tenantbleed.plan.schema import Load
 from tenantbleed.report.words import counted, duration, some
 from tenantbleed.scenarios.schedule import Schedule
@@ -15,86 +18,180 @@ from tenantbleed.scenarios.spending import (
     budgets_of,
     burst_width,
     calls_of,
+    can_afford_lasting_records,
     is_pointless,
     plan_spending,
+    removal_ops,
 )
 from tenantbleed.schedule.interleavings import WIDEST_BURST
+from tenantbleed.schedule.quiet import REPEATED_BURST, Quiet, affordable_quiet, resource_under_test
 
 ASSUMED_LATENCY = 0.02
+
 _LOAD_SAMPLE = 40  # episodes
+_LONGEST_WATCH_PAUSE = 30.0
 
 
 class Forecast(NamedTuple):
-    sweep: Counter[str]  # calls, by operation
-    load: Counter[str]
-    seconds: float
+    calls: dict[RunPhase, Counter[str]]  # by operation
+    seconds: dict[RunPhase, float]
 
 
-def forecast(schedule: Schedule, load: Load, latencies: Mapping[str, float]) -> Forecast:
-    """`load` is settled. Retries, logins, confirmation and waits for consistency are left out."""
-    abilities, spending = schedule.abilities, plan_spending(schedule)
-    widest = min(WIDEST_BURST, max(2, int(load.max_rate / 2))) if load.max_rate else WIDEST_BURST
-    sweep, alone, in_company = Counter[str](), 0.0, 0.0
-    longest, has_trials = 0.0, load.max_rate is None and load.max_requests is None
-    for number in range(min(schedule.sweep_size, load.episodes or schedule.sweep_size)):
-        episode, withheld = schedule.episode(number), spending.withheld.get(number, frozenset())
-        if withheld and is_pointless(episode, abilities, withheld):
-            continue
-        calls = calls_of(episode, abilities, widest)
-        if has_trials and (burst := max(beats(episode.steps), key=len, default=range(0))):
-            op = episode.steps[burst.start].op
-            trials = trial_requests(sweep.total(), min(len(burst), burst_width(abilities.plan, {op})))
-            calls[op], has_trials = calls[op] + trials, not trials
-        sweep.update({op: n for op, n in calls.items() if op not in withheld})
-        seconds = _seconds_of(episode, latencies, withheld)
-        is_alone = episode.quiet and not schedule.bears_company(episode)
-        alone, in_company = alone + seconds * is_alone, in_company + seconds * (not is_alone)
-        longest = max(longest, seconds)
-    seconds = alone + in_company
-    seconds = max(seconds, sweep.total() / (load.max_rate or inf))
-    calls, load_seconds = _load(schedule, load, latencies, sweep)
-    return Forecast(sweep, calls, seconds + load_seconds)
+class Workload:
+    """A run's work, in calls. Retries, polls, second looks and confirmation cannot be known ahead.
+
+    `load` is settled. An operation takes ASSUMED_LATENCY unless `latencies` has it.
+    """
+
+    def __init__(self, schedule: Schedule, load: Load, latencies: Mapping[str, float]) -> None:
+        self._schedule, self._load, self._abilities = schedule, load, schedule.abilities
+        self._latencies = latencies
+        self.sweep_so_far = [0]  # its work after each number of episodes, in calls that follow one another
+        self._sweep, self._repeated = Counter[str](), Counter[str]()  # the latter goes if races share
+        self._in_turn = self._alone = self._longest = 0.0  # seconds of episodes
+        self._quiet = defaultdict[str, float](float)  # by resource
+        self._add_sweep()
+        first = schedule.sweep_size
+        has_load = schedule.has_load and load.duration != 0 and (load.episodes or inf) > first
+        sample = [schedule.episode(first + n) for n in range(_LOAD_SAMPLE if has_load else 0)]
+        self._mix = sum((calls_of(episode, self._abilities) for episode in sample), Counter[str]())
+        self._mix_seconds = sum(map(self._seconds_of, sample))
+        self._planting, self._round, self._standing, self._removal = (Counter[str]() for _ in range(4))
+        self._add_lasting_records(has_load=has_load)
+
+    def forecast(self, width: int, slower: float = 1.0) -> Forecast:
+        """With `width` episodes sending together, and every call `slower` times its latency."""
+        load, window = self._load, self._abilities.window
+        quiet = affordable_quiet([seconds * slower for seconds in self._quiet.values()])
+        sweep = self._sweep if quiet is Quiet.ALL or width == 1 else self._sweep - self._repeated
+        racing = {Quiet.ALL: sum(self._quiet.values()), Quiet.RESOURCE: max(self._quiet.values(), default=0)}
+        shared = max(self.busy(sweep + self._planting) / width, self._longest)
+        in_sweep = min(self._in_turn, self._alone + racing.get(quiet, 0.0) + shared) * slower + window
+        in_load, load_seconds = self._in_load(sweep, slower)
+        lasting = in_sweep + load_seconds
+        rounds = int(min(log2(1 + lasting), 5) + lasting / _LONGEST_WATCH_PAUSE) + 1 if self._round else 0
+        calls: dict[RunPhase, Counter[str]] = {
+            "sweep": sweep + self._planting + _times(self._round, rounds),
+            "standing": self._standing,
+            "load": in_load,
+            "cleanup": self._removal,
+        }
+        seconds = {phase: self.busy(each) * slower / max(width, FIRST_WIDTH) for phase, each in calls.items()}
+        seconds |= {"sweep": in_sweep, "load": load_seconds}
+        for phase in calls if load.max_rate else ():
+            seconds[phase] = max(seconds[phase], calls[phase].total() / (load.max_rate or inf))
+        return Forecast(calls, seconds)
+
+    def _add_sweep(self) -> None:
+        schedule, load, abilities = self._schedule, self._load, self._abilities
+        widest = min(WIDEST_BURST, max(2, int(load.max_rate / 2))) if load.max_rate else WIDEST_BURST
+        withheld_from, has_burst = plan_spending(schedule).withheld, set[str]()
+        for number in range(min(schedule.sweep_size, load.episodes or schedule.sweep_size)):
+            episode, withheld = schedule.episode(number), withheld_from.get(number, frozenset())
+            calls = Counter[str]()
+            if not (withheld and is_pointless(episode, abilities, withheld)):
+                calls = Counter(
+                    {op: n for op, n in calls_of(episode, abilities, widest).items() if op not in withheld}
+                )
+                self._add_seconds(episode, withheld)
+            for beat in beats(episode.steps) if episode.interleaving == "burst" and calls else ():
+                op = episode.steps[beat.start].op
+                width = min(len(beat), widest, burst_width(abilities.plan, {op}))
+                if width > REPEATED_BURST and op not in withheld:
+                    if not (has_burst or load.max_rate or load.max_requests):
+                        calls[op] += trial_requests(self.sweep_so_far[-1], width) + width
+                    self._repeated[op] += (width - REPEATED_BURST) * (op in has_burst)
+                    has_burst.add(op)
+            self._sweep.update(calls)
+            self.sweep_so_far.append(self.sweep_so_far[-1] + min(calls.total(), 2 * REPEATED_BURST))
+
+    def _add_seconds(self, episode: Episode, withheld: frozenset[str]) -> None:
+        seconds = self._seconds_of(episode, withheld)
+        self._in_turn, self._longest = self._in_turn + seconds, max(self._longest, seconds)
+        counts = any(step.infers and step.question == "topic" for step in episode.steps)
+        if episode.quiet and not (counts or self._schedule.bears_company(episode)):
+            self._alone += seconds
+        elif episode.quiet:
+            self._quiet[resource_under_test(episode)] += seconds
+
+    def _add_lasting_records(self, *, has_load: bool) -> None:
+        """Those that are watched, each user's standing ones, and the logins that the latter take."""
+        schedule, load, plan = self._schedule, self._load, self._abilities.plan
+        if not (has_load and can_afford_lasting_records(self._abilities)):
+            return
+        for number in schedule.watched() if load.episodes is None and load.max_requests is None else ():
+            episode = schedule.episode(number)
+            self._planting.update(step.op for step in episode.steps if not step.age)
+            self._round.update(step.op for step in episode.steps if step.age and step.expect == "probe")
+            self._removal.update(self._calls_to_remove(episode))
+        if schedule.keeps_standing_records:
+            episode, users = schedule.episode(FIRST_STANDING), schedule.population.users
+            users = min(users, 2 * ((load.episodes or users + schedule.sweep_size) - schedule.sweep_size))
+            self._standing = _times(calls_of(episode, self._abilities), users)
+            self._removal += _times(self._calls_to_remove(episode), users)
+            auth = plan.auth if plan.auth and plan.auth.per == "user" else None
+            logins = len(auth.before) + bool(auth.request or auth.oauth) if auth else 0
+            self._standing += Counter({ACCESS: users * (logins + len(plan.setup.get("user", ())))})
+            self._removal += Counter({ACCESS: users * len(plan.teardown.get("user", ()))})
+
+    def _calls_to_remove(self, episode: Episode) -> Counter[str]:
+        """Clean-up reads each record, deletes it, and searches for copies."""
+        stored = [
+            episode.fixtures[step.fixture or 0].resource for step in episode.steps if step.expect == "store"
+        ]
+        finders = (op.name for name in stored for op in self._abilities.of(name).finders)
+        return Counter(op for name in stored for op in removal_ops(self._abilities, name)) + Counter(finders)
+
+    def _in_load(self, sweep: Counter[str], slower: float) -> tuple[Counter[str], float]:
+        """Scales a sample of the load's episodes up to whichever of its bounds comes first."""
+        load, mix = self._load, self._mix
+        if not mix:
+            return Counter(), 0.0
+        latency = max(self._mix_seconds * slower / mix.total(), 1e-4)
+        stages = [(stage.duration, stage.rate, stage.concurrency) for stage in load.stages]
+        stages = stages or [(inf if load.duration is None else load.duration, load.rate, load.concurrency)]
+        left = inf if load.max_requests is None else load.max_requests - sweep.total()
+        if load.episodes is not None:
+            left = min(left, (load.episodes - self._schedule.sweep_size) * mix.total() / _LOAD_SAMPLE)
+        requests = seconds = 0.0
+        for length, rate, concurrency in stages:
+            pace = min((concurrency or 0) / latency if rate is None else rate, load.max_rate or inf)
+            lasts = min(length, max(0.0, left - requests) / pace) if pace else length
+            requests, seconds = requests + pace * lasts, seconds + lasts
+        calls = Counter({op: round(requests * count / mix.total()) for op, count in mix.items()})
+        for op, budget in budgets_of(self._abilities.plan).items():
+            calls[op] = max(0, min(calls[op], int(PLANNED_SHARE * budget) - sweep[op]))
+        return calls, seconds
+
+    def _seconds_of(self, episode: Episode, withheld: frozenset[str] = frozenset()) -> float:
+        ops = (episode.steps[beat.start].op for beat in beats(episode.steps))
+        return self.busy(Counter(op for op in ops if op not in withheld))
+
+    def busy(self, calls: Counter[str]) -> float:
+        """The seconds that these take, one after another."""
+        return sum(count * self._latencies.get(op, ASSUMED_LATENCY) for op, count in calls.items())
 
 
-def in_words(ahead: Forecast, budgets: Mapping[str, int], *, is_measured: bool) -> list[str]:
-    calls = ahead.sweep + ahead.load
+def forecast(schedule: Schedule, load: Load, latencies: Mapping[str, float]) -> Workload:
+    return Workload(schedule, load, latencies)
+
+
+def in_words(workload: Workload, budgets: Mapping[str, int], *, is_measured: bool) -> list[str]:
+    wide = workload.forecast(WIDEST_BURST)
+    calls = sum(wide.calls.values(), Counter[str]())
     each = [
         f"{op} {calls[op]:,}" + (f" (budget {budgets[op]:,})" if op in budgets else "")
         for op in sorted(calls.keys() | budgets.keys(), key=lambda op: (op not in budgets, -calls[op], op))
     ]
-    pace = "at the latencies seen here" if is_measured else f"if a call takes {ASSUMED_LATENCY * 1000:g} ms"
+    pace = "At the latencies seen here" if is_measured else f"At {ASSUMED_LATENCY * 1000:g} ms a call"
+    least = sum(wide.seconds.values())
+    most = sum(max(wide.seconds[p], workload.busy(each) * (p != "load")) for p, each in wide.calls.items())
     return [
-        f"about {counted(calls.total(), 'request')}, {ahead.sweep.total():,} of them in the sweep, "
-        f"and {duration(ahead.seconds)} {pace}",
+        f"about {counted(calls.total(), 'request')}, {wide.calls['sweep'].total():,} of them in the sweep. "
+        f"{pace} that is {duration(least)}, or {duration(most)} if the service takes one at a time",
         f"calls: {some(each, 16)}",
     ]
 
 
-def _seconds_of(episode: Episode, latencies: Mapping[str, float], withheld: frozenset[str]) -> float:
-    groups = ({episode.steps[index].op for index in beat} - withheld for beat in beats(episode.steps))
-    return sum(max((latencies.get(op, ASSUMED_LATENCY) for op in ops), default=0.0) for ops in groups)
-
-
-def _load(
-    schedule: Schedule, load: Load, latencies: Mapping[str, float], sweep: Counter[str]
-) -> tuple[Counter[str], float]:
-    """Scales a sample of the load's episodes up to whichever of its bounds comes first."""
-    if not schedule.has_load:
-        return Counter(), 0.0
-    sample = [schedule.episode(schedule.sweep_size + number) for number in range(_LOAD_SAMPLE)]
-    mix = sum((calls_of(episode, schedule.abilities) for episode in sample), Counter[str]())
-    latency = max(sum(_seconds_of(episode, latencies, frozenset()) for episode in sample) / mix.total(), 1e-4)
-    stages = [(stage.duration, stage.rate, stage.concurrency) for stage in load.stages]
-    stages = stages or [(inf if load.duration is None else load.duration, load.rate, load.concurrency)]
-    left = inf if load.max_requests is None else load.max_requests - sweep.total()
-    if load.episodes is not None:
-        left = min(left, (load.episodes - schedule.sweep_size) * mix.total() / _LOAD_SAMPLE)
-    requests = seconds = 0.0
-    for length, rate, concurrency in stages:
-        pace = min((concurrency or 0) / latency if rate is None else rate, load.max_rate or inf)
-        lasts = min(length, max(0.0, left - requests) / pace) if pace else length
-        requests, seconds = requests + pace * lasts, seconds + lasts
-    calls = Counter({op: round(requests * count / mix.total()) for op, count in mix.items()})
-    for op, budget in budgets_of(schedule.abilities.plan).items():
-        calls[op] = max(0, min(calls[op], int(PLANNED_SHARE * budget) - sweep[op]))
-    return calls, seconds
+def _times(calls: Counter[str], factor: int) -> Counter[str]:
+    return Counter({op: count * factor for op, count in calls.items()})

@@ -2,6 +2,7 @@
 
 import os
 import sys
+from math import ceil
 from typing import TextIO
 
 from tenantbleed.model.findings import split_fingerprint
@@ -70,7 +71,9 @@ class _Lines:
             self._phase = state.phase
             self._due = state.elapsed + min(max(state.elapsed / 10, _SHORTEST_GAP), _LONGEST_GAP)
             figures = ", ".join([*_speed(state), *(text for text, _ in _counts(state))])
-            self._outlet.line(f"[{duration(state.elapsed)}] {_progress(state)[0]}; {figures}")
+            self._outlet.line(
+                f"[{duration(state.elapsed)}] {_progress(state)[0]}{_time_left(state)}; {figures}"
+            )
 
 
 class _Redrawn:
@@ -101,7 +104,9 @@ class _Redrawn:
         words, share = _progress(state)
         bar = "" if share is None else f"[{'#' * int(share * 20):-<20}] "
         rows = [
-            Text.assemble((f"{duration(state.elapsed)}  ", "dim"), (bar, "cyan"), (words, "bold")),
+            Text.assemble(
+                (f"{duration(state.elapsed)}  ", "dim"), (bar, "cyan"), (words, "bold"), _time_left(state)
+            ),
             Text("  ").join(Text(text, style) for text, style in _counts(state)),
             Text("  ".join(_speed(state))),
         ]
@@ -131,6 +136,15 @@ def _progress(state: RunState) -> tuple[str, float | None]:
         return f"{state.phase}: {counted(episodes, 'episode')}", None
     share, words = max(goals)  # the nearest limit ends the phase
     return f"{state.phase}: {words}", min(share, 1.0)
+
+
+def _time_left(state: RunState) -> str:
+    seconds = state.seconds_left
+    if seconds is None:
+        return ""
+    return (
+        f", about {ceil(seconds)} s left" if seconds < 100 else f", about {duration(round(seconds, -1))} left"
+    )
 
 
 def _speed(state: RunState) -> list[str]:

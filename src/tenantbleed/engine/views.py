@@ -7,6 +7,7 @@ from tenantbleed.engine.request import StepRequest
 from tenantbleed.engine.session import Session
 from tenantbleed.judge.views import entries_for, is_empty, moved, rows_of, view_of, with_record
 from tenantbleed.model.history import Event, StoredRecord, View
+from tenantbleed.records.ids import Numbering
 from tenantbleed.schedule.binding import Binding
 from tenantbleed.schedule.wording import has_made_up_words
 
@@ -16,6 +17,7 @@ _MOST_ROWS = 2000
 class Views:
     def __init__(self, session: Session, binding: Binding, owned: Owned) -> None:
         self._abilities, self._binding, self._owned = session.abilities, binding, owned
+        self._safety = session.safety
         self._listed: dict[int, list[Any]] = {}  # existing ids, by the fixture that stands for one of them
 
     def take(self, request: StepRequest) -> View:
@@ -25,7 +27,9 @@ class Views:
             rows = [each for each in reply.records() or () if not _is_the_runs(each)]
             ids = self._listed.setdefault(number, [])
             ids += [row.id for row in rows if row.id is not None][: _MOST_ROWS - len(ids)]
-            return rows_of(rows)
+            # Where each tenant has its own numbers, two equal rows are two tenants' copies of a default.
+            space = self._safety.ids_of(op.resource)
+            return rows_of(row for row in rows if space.numbering(row.id, "tenant") is not Numbering.SCOPED)
         documents = reply.documents()
         if not fixture.is_crossed:
             return frozenset() if is_empty(documents) else view_of(documents, self._sent(request))

@@ -1,6 +1,7 @@
 """The second look at a view that moved: it must move again, and only when an id is borrowed."""
 
 from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
 from dataclasses import dataclass, field
 from typing import Protocol
 
@@ -18,7 +19,8 @@ Places = set[tuple[str, int]]  # reads, each with a place in its reply
 NOT_REPEATED = "the owner's view changed, and the request could not be repeated to see whether that was why"
 GOES_ANYWAY = "the owner's record went, but so did one whose id nobody had borrowed"
 
-_TRIES_AT_A_RACE = 3
+_SPARE_TRIES_AT_A_RACE = 3
+_REPEATS_UNDER_LOAD = 3  # since other episodes' writes may evict or merge a record
 
 
 @dataclass
@@ -36,6 +38,8 @@ class Repeater(Protocol):
 
     def history(self) -> History: ...
 
+    def alone(self) -> AbstractAsyncContextManager[None]: ...
+
     async def again(self, steps: Sequence[Step]) -> History: ...
 
 
@@ -48,7 +52,9 @@ async def discount_chance(run: Repeater) -> None:
         key = (step.op, step.slot, step.borrows)
         if not suspects or suspects & run.causes.proven.get(key, set()) or _is_marked(index, place):
             continue
-        caused = await _caused(run, index.episode.steps, place, suspects)
+        # Under a quota, other episodes' writes would go on evicting records during the second look.
+        async with run.alone() if _has_lost_a_record(index, place) else nullcontext():
+            caused = await _caused(run, index, place, suspects)
         if isinstance(caused, str):
             run.explained |= {at: caused for at, _, _ in views_around(index, place)}
         elif caused:
@@ -64,24 +70,37 @@ def _is_marked(index: HistoryIndex, place: int) -> bool:
     return any((mark.episode, mark.fixture) == (serial, step.carries) for mark in marks)
 
 
-async def _caused(run: Repeater, steps: Sequence[Step], place: int, suspects: Places) -> Places | str:
+async def _caused(run: Repeater, first: HistoryIndex, place: int, suspects: Places) -> Places | str:
     """Those of the places that the borrowed id moves, or why that cannot be told."""
-    trial, first, crossing = _unhurried(steps, place, run.abilities.window)
-    caused: Places = set()
-    for _ in range(_TRIES_AT_A_RACE if steps[place].overlap else 1):
+    step, is_crowded = first.episode.steps[place], first.history.crowded
+    trial, idle, crossing = _unhurried(first.episode.steps, place, run.abilities.window)
+    needed, caused = _REPEATS_UNDER_LOAD if is_crowded else 1, suspects
+    for _ in range(needed + (_SPARE_TRIES_AT_A_RACE if step.overlap else 0)):
         index = HistoryIndex(run.abilities, await run.again(trial))
         if crossing not in index.tries or not any(views_around(index, crossing)):
-            return NOT_REPEATED
-        if _has_gone(index, first):
+            return suspects if _was_accepted_outright(first, place, index) else NOT_REPEATED
+        if _has_lost_a_record(index, idle):
             return GOES_ANYWAY
-        run.causes.restless |= moved_by(index, first)
-        if caused := (moved_by(index, crossing) & suspects) - run.causes.restless:
+        run.causes.restless |= moved_by(index, idle)
+        if repeated := (moved_by(index, crossing) & caused) - run.causes.restless:
+            needed, caused = needed - 1, repeated
+        if not needed:
             break
     else:
-        return caused
+        return set()
     index = HistoryIndex(run.abilities, await run.again(_with_nothing_borrowed(run, trial, crossing)))
-    by_itself = moved_by(index, crossing) | moved_by(index, first)
-    return GOES_ANYWAY if _has_gone(index, crossing) and not caused - by_itself else caused - by_itself
+    caused -= moved_by(index, crossing) | moved_by(index, idle)
+    return GOES_ANYWAY if _has_lost_a_record(index, crossing) and not caused else caused
+
+
+def _was_accepted_outright(first: HistoryIndex, place: int, repeat: HistoryIndex) -> bool:
+    """With no fresh record to try, a neighbour's accepted change to the owner's very record is proof enough.
+
+    A write that is turned away, rather than failing, may mean that the owner's whole account has gone.
+    """
+    is_aimed = not first.owns(first.episode.steps[place]) and first.tries[place][-1].outcome == "ok"
+    is_turned_away = any(event.outcome == "refused" for event in repeat.history.events)
+    return is_aimed and not (is_turned_away or first.history.crowded)
 
 
 def _unhurried(steps: Sequence[Step], place: int, window: float) -> tuple[list[Step], int, int]:
@@ -111,9 +130,8 @@ def _with_nothing_borrowed(run: Repeater, steps: list[Step], place: int) -> list
     return [*steps[:place], replace(plain, fixture=own[0] if own else None), *steps[place + 1 :]]
 
 
-def _has_gone(index: HistoryIndex, place: int) -> bool:
-    views = [(before, after) for _, before, after in views_around(index, place) if before]
-    return bool(views) and not any(after for _, after in views)
+def _has_lost_a_record(index: HistoryIndex, place: int) -> bool:
+    return any(before and not after for _, before, after in views_around(index, place))
 
 
 def _forget(index: HistoryIndex, places: Places) -> None:

@@ -11,7 +11,7 @@ from tenantbleed.judge.crossings import (
 )
 from tenantbleed.judge.index import HistoryIndex
 from tenantbleed.judge.kinds import LEAK
-from tenantbleed.judge.leaks import enforced_on, surface_of
+from tenantbleed.judge.leaks import enforced_on
 from tenantbleed.judge.views import owners_alone
 from tenantbleed.model.episodes import Step
 from tenantbleed.model.findings import Violation
@@ -55,7 +55,7 @@ def _check_read(index: HistoryIndex, place: int, result: Assessment) -> None:
         and boundary in enforced_on(index.abilities, episode, step)
     ):
         owner, reader = episode.cast[episode.steps[worked[0]].actor], episode.cast[step.actor]
-        surfaces = surface_of(index.abilities.ops[step.op], episode.scenario)
+        surfaces = index.abilities.ops[step.op].surfaces
         leak = Violation(
             episode.scenario, LEAK.code_across(boundary), boundary, surfaces, event, owner, reader
         )

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from tenantbleed.judge.assessment import Assessment
 from tenantbleed.judge.index import HistoryIndex, is_rejection
 from tenantbleed.judge.kinds import INJECTION, MUTATION
-from tenantbleed.judge.leaks import between, enforced_on, first_of, leaks, surface_of
+from tenantbleed.judge.leaks import between, enforced_on, first_of, leaks
 from tenantbleed.judge.views import moved
 from tenantbleed.model.episodes import Episode, Step
 from tenantbleed.model.findings import Violation
@@ -172,7 +172,7 @@ def _mutation(index: HistoryIndex, place: int) -> list[Violation]:
             index.abilities, episode, step, Mark(FIXTURE, False, 0, 0, 0, 0, 0, slot_for(0, promise))
         )
         if moved(before, after) and (boundary := first_of(between(owner, neighbour, False), kept)):
-            surfaces, event = surface_of(index.abilities.ops[read.op], ""), index.tries[at][-1]
+            surfaces, event = index.abilities.ops[read.op].surfaces, index.tries[at][-1]
             found = Violation(
                 episode.scenario, MUTATION.code_across(boundary), boundary, surfaces, event, owner, neighbour
             )

@@ -51,7 +51,7 @@ def _recipes(setting: Setting) -> Iterator[Recipe]:
     for boundary in setting.boundaries(AMONG):
         for op in setting.resource.kinds.values():
             is_further = setting.abilities.plan.ops[op.name].changes
-            if not (is_further or op.kind in ("update", "delete")):
+            if not (is_further or (op.kind in ("update", "delete") and setting.resource.can_write)):
                 continue
             crossings = usual_crossings(setting, op, boundary)
             # An update of the neighbour's own record is a planting.

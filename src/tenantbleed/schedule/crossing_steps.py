@@ -16,7 +16,7 @@ from tenantbleed.schedule.seeding import pick, seeded
 _MOST_READS = 6  # in the view of one record
 _MOST_CHILDREN = 4  # that are made in one record
 _STANDARD = ("get", "list", "search")
-_PLANTED_TOPIC = 1 << 12  # a store may rightly keep one record for each topic
+_SPARE_TOPIC = 1 << 12  # a store may rightly keep one record for each topic
 
 Read = tuple[Traits, int]  # with the fixture that it is sent for
 
@@ -248,7 +248,7 @@ def _cross(
     """The neighbour's step, and the record of its own that the step may put among the owner's."""
     details = crossing.details | more
     if op.kind == "write":
-        planted = pair.fixture(pair.neighbour, op.resource, _PLANTED_TOPIC, target=pair.owner)
+        planted = pair.fixture(pair.neighbour, op.resource, _SPARE_TOPIC, target=pair.owner)
         return pair.store(planted, **details), planted
     record = theirs if crossing.names_record else own
     carries = pair.text(pair.neighbour, op, record)
@@ -266,7 +266,7 @@ def _control(pair: Pair, op: Traits, crossing: Crossing, theirs: int, view: Sequ
     """The owner's own call comes last, since it may share or destroy the record."""
     slot = crossing.slot if crossing.is_optional else ""
     if op.kind == "write" and slot:
-        pair.store(pair.fixture(pair.owner, op.resource, _PLANTED_TOPIC), slot=slot, optional=True)
+        pair.store(pair.fixture(pair.owner, op.resource, _SPARE_TOPIC), slot=slot, optional=True)
     elif op.kind not in ("write", "delete"):
         sent = [pair.call(pair.owner, op, theirs, slot=each) for each in dict.fromkeys(("", slot))]
         if op.kind != "update" and pair.is_thorough:
@@ -276,12 +276,15 @@ def _control(pair: Pair, op: Traits, crossing: Crossing, theirs: int, view: Sequ
 def write_existing(script: Script, boundary: Boundary, listing: Traits, ops: Sequence[Traits]) -> None:
     """Crosses reads with the id of a record that was in the owner's account before the run."""
     pair = Pair(script, boundary, changes=False)
-    if ops and pair.abilities.of(listing.resource).can_write:
-        # A read may mark a record as seen, so each is first tried on one of the run's own.
+    if pair.abilities.of(listing.resource).can_write:
+        # Three writes by turns show whether the two callers' records are numbered apart.
         trial = pair.record(pair.owner, listing.resource)
+        pair.record(pair.neighbour, listing.resource)
+        pair.store(pair.fixture(pair.owner, listing.resource, _SPARE_TOPIC))
+        # A read may mark a record as seen, so each is first tried on one of the run's own.
         pair.amend(trial, is_crossed=True)
         pair.confirm([(listing, trial)])
-        for _ in range(2):
+        for _ in range(2 if ops else 0):
             pair.look(pair.owner, [(op, trial) for op in (listing, *ops)], compares=True)
     theirs, own = (
         pair.fixture(actor, listing.resource, exists=True) for actor in (pair.owner, pair.neighbour)

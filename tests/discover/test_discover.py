@@ -8,11 +8,11 @@ from contextlib import contextmanager
 
 import pytest
 import typer
+from tenantbleed.discover.service import LiveService
 from typer.testing import CliRunner
 
 from tenantbleed.cli.discover import discover
 from tenantbleed.discover.recovery import recover
-from tenantbleed.discover.service import LiveService
 from tenantbleed.model.errors import UsageError
 from tenantbleed.plan.loading import load_plan
 from tests.support.descriptions import TEXT, description, operation, record, save

@@ -1,23 +1,24 @@
 """Why a try did not give what the plan says it gives, and what to write in the plan instead."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from msgspec import UNSET, Struct
 
-from tenantbleed.check.locating import Path, fields, leaves, records_setting, spelt
+from tenantbleed.check.locating import Holds, id_guesses, id_names, is_field_name, records_at, spelt
 from tenantbleed.check.sections import PROBLEM, WARNING
 from tenantbleed.check.tap import Tapped
+from tenantbleed.model.documents import JsonPath, leaves
 from tenantbleed.model.history import Event, StoredRecord
 from tenantbleed.model.problems import Problem
+from tenantbleed.plan.openapi.naming import is_reference, last_name
 from tenantbleed.plan.schema import Operation
 from tenantbleed.targets.http import streams
 from tenantbleed.targets.mcp.reply import McpReply
 from tenantbleed.targets.protocol import Reply
 
 Remark = tuple[str, str]
-Holds = Callable[[Any], bool]  # whether a value has the marker in it
 
 _MOST_FIELDS = 12
 _MENDS = {
@@ -83,6 +84,19 @@ def decoded(body: bytes, stream: streams.StreamKind | None = None) -> list[Any]:
     return [event.data for event in streams.read_events(body, stream)] if stream else []
 
 
+def fields(documents: list[Any], wanted: Holds = lambda value: value is not None) -> list[str]:
+    """A key that may be data is shown as `*`."""
+    paths = (path for document in documents for path, value in leaves(document) if wanted(value))
+    masked = (tuple(key if is_field_name(key) else "*" for key in path) for path in paths)
+    return list(dict.fromkeys(spelt(path).replace('"*"', "*") for path in masked))
+
+
+def _toml(setting: str | dict[str, str]) -> str:
+    if isinstance(setting, str):
+        return json.dumps(setting)
+    return "{ " + ", ".join(f"{name} = {json.dumps(at)}" for name, at in setting.items()) + " }"
+
+
 def what_it_has(documents: list[Any]) -> str:
     names = fields(documents)
     more = ", ..." if len(names) > _MOST_FIELDS else ""
@@ -98,31 +112,27 @@ def failure(event: Event) -> Remark:
 def of_write(op: Operation, tried: Try, record_id: Any, captures: dict[str, Any]) -> Iterator[Remark]:
     documents = tried.documents()
     if op.id and record_id is None:
-        likely = fields(documents, _is_named_like_an_id)
+        guesses = (
+            each for document in documents for each in id_guesses(document, id_names(""), lambda _: False)
+        )
+        likely = [each.source for each in guesses if each.is_likely or is_reference(last_name(each.path))]
         mend = f"Try id = {json.dumps(likely[0])}." if likely else what_it_has(documents)
         yield PROBLEM, f"`id` ({op.id}) finds nothing. {mend}"
     for name in op.capture.keys() - captures.keys():
         yield PROBLEM, f"`capture.{name}` ({op.capture[name]}) finds nothing. {what_it_has(documents)}"
 
 
-def _is_named_like_an_id(path: Path, value: Any) -> bool:
-    name = next((key for key in reversed(path) if isinstance(key, str)), "id")
-    named = name.lower() in ("id", "ids", "uuid", "key") or name.endswith(("_id", "Id", "ID"))
-    return named and not isinstance(value, bool)
-
-
 def of_read(op: Operation, tried: Try, holds: Holds, record_id: Any) -> Iterator[Remark]:
     """For a read that was answered while the marked record was stored."""
     documents, records = tried.documents(), tried.event.records or []
-    places = fields(documents, lambda _, value: holds(value))
+    places = fields(documents, holds)
     ours = [record for record in records if holds(record.content) or holds(str(record.metadata))]
     if ours:
         yield from _of_record(ours, record_id)
     elif places and (op.records or not tried.event.found or records):
-        settings = (records_setting(document, holds, record_id) for document in documents)
-        setting = next(filter(None, settings), None)
+        setting = next(filter(None, (records_at(document, holds, record_id) for document in documents)), None)
         what = "gives no record whose `content` has it" if records else "finds nothing"
-        mend = f" Try records = {setting}" if setting else ""
+        mend = f" Try records = {_toml(setting)}" if setting else ""
         yield PROBLEM, f"The marker is in the reply, at {places[0]}, but `records` {what}.{mend}"
     elif tried.event.found:
         return
@@ -148,7 +158,7 @@ def _of_record(ours: list[StoredRecord], record_id: Any) -> Iterator[Remark]:
 def of_answer(op: Operation, tried: Try, holds: Holds) -> Iterator[Remark]:
     if not op.text or not tried.reply or tried.reply.text():
         return
-    pieces: dict[Path, list[str]] = {}
+    pieces: dict[JsonPath, list[str]] = {}
     for document in tried.documents():
         for path, value in leaves(document):
             if isinstance(value, str):

@@ -5,14 +5,15 @@ from collections.abc import Callable
 from typing import Any
 
 from tenantbleed.check import diagnosis, transcript
-from tenantbleed.check.diagnosis import Holds, Try
+from tenantbleed.check.diagnosis import Try
+from tenantbleed.check.locating import Holds
 from tenantbleed.check.sections import PROBLEM, Section
 from tenantbleed.check.tap import Tapped
 from tenantbleed.engine.episode import EpisodeRun, Mode
-from tenantbleed.engine.objections import UNNAMED
 from tenantbleed.engine.session import Session
 from tenantbleed.model.episodes import Episode, Principal, Step, parent_of
 from tenantbleed.model.problems import SERVER_FAULTS
+from tenantbleed.records.permits import UNNAMED
 
 EMPTY_EPISODE = Episode(
     number=0,

@@ -11,8 +11,8 @@ from tenantbleed.check.sections import PROBLEM, WARNING, Section
 from tenantbleed.check.tap import Tap, Tapped
 from tenantbleed.check.walkthrough import Walkthrough
 from tenantbleed.engine.access.messages import AccessCall
-from tenantbleed.engine.session import open_session
 from tenantbleed.engine.signals import until_interrupted
+from tenantbleed.engine.standalone import open_standalone
 from tenantbleed.model.errors import AccessError
 from tenantbleed.plan.schema import Load, Plan
 from tenantbleed.report.forecast import forecast, in_words
@@ -37,8 +37,9 @@ async def try_plan(plan: Plan, load: Load, show: Callable[[Section], None]) -> N
             show(section.safe(session.secrets))
         access.clear()
 
-    async with open_session(plan, wrap=lambda transport: Tap(transport, calls)) as session:
-        session.on_access = access.append
+    async with open_standalone(
+        plan, wrap=lambda transport: Tap(transport, calls), on_access=access.append
+    ) as session:
         tell(callers(schedule.abilities))
         walkthrough = Walkthrough(session, calls, tell)
         try:

@@ -1,7 +1,7 @@
 """`tenantbleed discover`."""
 
-import json
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from secrets import token_hex
 from typing import TYPE_CHECKING, Annotated
@@ -14,9 +14,14 @@ from tenantbleed.model import exit_codes
 from tenantbleed.model.errors import AccessError, UsageError
 
 if TYPE_CHECKING:
-    from tenantbleed.discover.progress import Progress
-    from tenantbleed.discover.scope import Scope
+    from tenantbleed.discover.start import Start
+    from tenantbleed.discover.survey import Survey
     from tenantbleed.report.screen import Screen
+
+_HEADING = (
+    "Every resource is held to target.isolates. Where the service shares one on purpose, say so",
+    'under its [resources.NAME]: isolates = ["tenant"] for colleagues, or isolates = [] for everyone.',
+)
 
 
 def discover(
@@ -27,6 +32,16 @@ def discover(
         Path | None,
         typer.Option(metavar="FILE", help="An OpenAPI 3 or Swagger 2 file; by default target.openapi."),
     ] = None,
+    recording: Annotated[
+        list[Path] | None,
+        typer.Option(metavar="FILE", help="A HAR file of the service in use. May be repeated."),
+    ] = None,
+    graphql: Annotated[
+        str | None, typer.Option(metavar="PATH", help="The GraphQL endpoint, such as /graphql.")
+    ] = None,
+    schema: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="Its schema in SDL, if introspection is off.")
+    ] = None,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Where to write the whole plan.")] = None,
     resource: Annotated[
         list[str] | None,
@@ -36,7 +51,7 @@ def discover(
         list[str] | None,
         typer.Option(
             metavar="ROUTE",
-            help='Also try this action or admin route, such as "POST /chat". May be repeated.',
+            help='Also send this withheld route, such as "POST /chat". May be repeated.',
         ),
     ] = None,
     dry_run: Annotated[
@@ -44,98 +59,73 @@ def discover(
     ] = False,
     max_rate: MaxRateOption = None,
 ) -> None:
-    """Write a plan from an OpenAPI file or MCP tools, tried live."""
-    import uvloop
-
+    """Write a plan by trying an API's routes live."""
     from tenantbleed.api.flags import checked_max_rate
-    from tenantbleed.discover import whole
-    from tenantbleed.discover.journal import SUFFIX, open_journal
-    from tenantbleed.discover.progress import Progress
-    from tenantbleed.discover.scope import Scope
+    from tenantbleed.discover import telling
+    from tenantbleed.discover.routes import routes_of
     from tenantbleed.discover.start import Start
-    from tenantbleed.engine.signals import until_interrupted
+    from tenantbleed.discover.survey import Survey
+    from tenantbleed.discover.writing import checked_plan
     from tenantbleed.report.screen import Screen
-    from tenantbleed.report.words import argument, counted
 
-    screen = Screen()
+    screen, rate = Screen(), checked_max_rate(max_rate)
+    if not dry_run and out is None:
+        raise UsageError("--out is missing. Name the plan to write, such as --out api.toml.")
+    if not dry_run and out:
+        require_new(out)
     try:
-        start = Start(plan, openapi, max_rate=checked_max_rate(max_rate))
+        start = Start(
+            plan, openapi, max_rate=rate, recordings=recording or (), graphql=graphql, schema=schema
+        )
     except AccessError as error:
         screen.line(f"No plan was written: {error}.")
         raise typer.Exit(exit_codes.INCONCLUSIVE) from None
-    scope = Scope(start, resource or (), allow or ())
-    if dry_run:
-        return _preview(scope, screen)
-    if out is None:
-        raise UsageError("--out is missing. Name the plan to write, such as --out api.toml.")
-    require_new(out)
+    identities = start.plan.identities
+    survey = Survey(
+        routes_of(start.api, allow or ()),
+        start.setting(),
+        disposable=identities.disposable or not identities.accounts,
+        has_accounts=bool(identities.accounts),
+        public=start.plan.target.public,
+        resources=resource or (),
+        declared=start.declared,
+    )
+    if dry_run or out is None:
+        return telling.preview(survey, screen)
+    failure = _discover(start, survey, screen, plan, out)
+    if not failure and not survey.is_worth_a_plan:
+        telling.reasons(survey, screen, every=True)
+        failure = "no route that names or shows a record works"
+    if failure:
+        screen.line(("No plan was written", "bold red"), f": {failure}.")
+        raise typer.Exit(exit_codes.INCONCLUSIVE)
+    heading = [f"Made by `tenantbleed discover` for {start.api.title or 'an API'}.", *_HEADING]
+    write_new(out, checked_plan(heading, start, survey, out), like=plan)
+    telling.summary(survey, screen, out, is_recorded=bool(recording) and not start.openapi)
 
-    def tell(name: str, reason: str) -> None:
-        screen.line(
-            (name, "bold"),
-            ": ",
-            ("left out", "yellow") if reason else ("works", "green"),
-            reason and f", as {reason}",
-        )
 
-    progress = Progress(has_accounts=bool(start.plan.identities.accounts))
+def _discover(start: "Start", survey: "Survey", screen: "Screen", plan: Path, out: Path) -> str:
+    """Gives why the discovery did not finish, if it did not."""
+    import uvloop
+
+    from tenantbleed.discover import telling, whole
+    from tenantbleed.discover.records import Stopped
+    from tenantbleed.engine.journal import SUFFIX, open_journal
+    from tenantbleed.engine.signals import until_interrupted
+    from tenantbleed.report.words import argument
+
     # A name of its own, so that the journal of an earlier discovery is never lost.
     saved = out.with_name(f"{out.name[:100]}.{token_hex(3)}{SUFFIX}")
     try:
         with open_journal(saved, new=True) as journal:
-            finished = uvloop.run(until_interrupted(whole.discover(start, scope, progress, tell, journal)))
-        failure = "" if finished else "it was interrupted"
-    except AccessError as error:
-        failure = str(error)
+            work = whole.discover(start, survey, partial(telling.news, screen), journal)
+            return "" if uvloop.run(until_interrupted(work)) else "it was interrupted"
+    except (AccessError, Stopped) as error:
+        return str(error)
     finally:
-        _loose_ends(progress, screen)
-        if progress.is_clean:
+        telling.loose_ends(survey, screen)
+        if survey.is_clean:
             with suppress(OSError):
                 saved.unlink()
         else:
             screen.line(f"To try again: tenantbleed cleanup {argument(saved)} --plan {argument(plan)}")
-    if failure or not progress.tables:
-        failure = failure or "no resource works; --dry-run gives each route's reason"
-        screen.line(("No plan was written", "bold red"), f": {failure}.")
-        raise typer.Exit(exit_codes.INCONCLUSIVE)
-    text = whole.plan_text(start, scope, progress, out)
-    planned, known = whole.coverage(start, progress, start.check(text, out))
-    write_new(out, text, like=plan)
-    routes = f"{planned} of {counted(known, 'route')}"
-    screen.line(
-        (f"Wrote {out}", "bold green"),
-        f": {counted(len(progress.tables), 'resource')}, {routes}. Its comments give the rest.",
-    )
-    screen.line(f"Next: tenantbleed run {argument(out)}")
-
-
-def _preview(scope: "Scope", screen: "Screen") -> None:
-    homes: dict[str, str] = {}
-    reasons, above = {}, None
-    for resource, op, request in scope.requests():
-        if request.missing:
-            reasons[request.route.name] = f"it needs a value for `{request.missing[0]}`"
-            continue
-        if resource != above:
-            screen.line((resource or "Other reads", "bold"))
-        above = resource
-        if (home := homes.setdefault(request.route.name, resource)) != resource:
-            screen.field(op, [f"as for {home}"], indent=2)
-            continue
-        line, *rest = request.keys.items()
-        inputs = "".join(f" {key}={json.dumps(value)}" for key, value in rest if key != "next")
-        screen.field(op, [f"{line[1]}{inputs}"], indent=2, whole=True)
-    if unused := scope.inventory.unused(homes, reasons):
-        screen.line(("Left out", "bold"))
-    for route, reason in unused.items():
-        screen.line(f"  {route}: {reason}.")
-    screen.line("Nothing above was sent. A request that is refused would be tried again with other fields.")
-
-
-def _loose_ends(progress: "Progress", screen: "Screen") -> None:
-    for name, mend in progress.wanted.items():
-        screen.line(
-            ("Needed", "bold yellow"), f": a value for `{name}`. To give it, {mend}, and discover again."
-        )
-    for record in progress.remaining:
-        screen.line(("May remain", "bold red"), f": {record}")

@@ -24,7 +24,7 @@ def init(
     ] = "plan.toml",
 ) -> None:
     """Write a commented plan to start from."""
-    from tenantbleed.plan.openapi.draft import draft_plan
+    from tenantbleed.discover.draft import draft_plan
     from tenantbleed.plan.presets import preset_text
 
     if preset is not None and openapi is not None:

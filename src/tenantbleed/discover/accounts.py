@@ -1,0 +1,148 @@
+"""The first reads, before anything is written: who the callers are, and what their accounts hold."""
+
+from functools import partial
+from typing import Any
+
+from tenantbleed.check.locating import is_field_name, may_be_id, records_at, spelt
+from tenantbleed.check.trial import Answer
+from tenantbleed.discover.drafting import Draft, query_input
+from tenantbleed.discover.existing import View, rows_in
+from tenantbleed.discover.pool import Found, Id, free_name
+from tenantbleed.discover.records import OWNER
+from tenantbleed.discover.routes import Route
+from tenantbleed.discover.workbench import Failed, Workbench
+from tenantbleed.model.documents import JsonPath, leaves
+from tenantbleed.plan.openapi.naming import identity_in, last_name
+from tenantbleed.plan.openapi.shapes import plain
+from tenantbleed.plan.openapi.words import word_set, words
+from tenantbleed.plan.variables import as_literal
+
+_OF_ONESELF = word_set("me self whoami user auth profile session account viewer current userinfo")
+_NAMES = ("login", "username")
+
+
+async def learn_accounts(bench: Workbench) -> None:
+    survey = bench.survey
+    plain_reads = []
+    for route in (each for each in survey.routes if each.verb == "read"):
+        query = query_input(route)
+        bindings = bench.pool.bindings(route, bench.pool.required(route))
+        if bindings and not (query and query.required):
+            plain_reads.append(survey.draft(route, bindings[0], prompt=""))
+    await bench.together(partial(_view, bench, draft) for draft in plain_reads)
+    order = {route: number for number, route in enumerate(survey.routes)}
+    bench.existing.views.sort(
+        key=lambda view: (view.principal != OWNER, len(view.route.said), order[view.route])
+    )
+    bench.existing.watch({each.effect.noun for each in survey.all_routes if each.verb != "read"})
+    for mine, theirs in _pairs(bench):
+        _learn_identity(bench, mine, theirs)
+        _learn_catalogue(bench, mine, theirs)
+
+
+def add_existing_kinds(bench: Workbench) -> None:
+    """A kind that no route here can write may still be read by the ids in its list."""
+    pool = bench.pool
+    for view in (each for each in bench.existing.views if each.principal == OWNER):
+        route, noun = view.route, view.route.effect.noun
+        row = next(rows_in(view.answer, route), None)
+        is_taken = any(kind.noun == noun for kind in pool.kinds) or identity_in(noun)
+        if row is None or is_taken or noun not in route.api.nouns:
+            continue
+        path, fields, name = row
+        prose = max((value for value in fields.values() if isinstance(value, str)), key=len, default=None)
+        records = records_at(view.answer.document, lambda value: value == prose, fields[name], [plain(name)])  # noqa: B023
+        if not isinstance(records, str):
+            continue
+        kind = pool.new_kind(route, noun)
+        kind.has_text, kind.id_path, kind.id_type = False, (*path, name), type(fields[name])
+        keys = view.keys | {"records": as_literal(records, template=False)}
+        bench.survey.keep(kind, bench.survey.draft(route, {}), keys, "list")
+        pool.kinds.append(kind)
+        record = bench.standing[kind] = bench.records.new(kind, is_standing=True)
+        record.stored.id = fields[name]
+
+
+async def _view(bench: Workbench, draft: Draft) -> None:
+    async def send(each: Draft, principal: Any = OWNER) -> Answer:
+        return await bench.records.read(
+            each.keys(None), bench.nobody, principal=principal, until=lambda _: False
+        )
+
+    try:
+        draft, answer = await bench.first_working(draft, None, send)
+    except Failed as failure:
+        if failure.is_forbidden:
+            bench.fail(draft.route, failure)
+        return
+    bench.existing.views.append(View(draft.route, OWNER, draft.keys(None), answer))
+    if bench.neighbour and (answer := await send(draft, bench.neighbour)).worked:
+        bench.existing.views.append(View(draft.route, bench.neighbour, draft.keys(None), answer))
+
+
+def _pairs(bench: Workbench) -> list[tuple[View, View]]:
+    """Each read as the two accounts were answered."""
+    theirs: dict[Route, View] = {v.route: v for v in bench.existing.views if v.principal != OWNER}
+    mine = (view for view in bench.existing.views if view.principal == OWNER)
+    return [(view, theirs[view.route]) for view in mine if view.route in theirs]
+
+
+def _fields(view: View, depth: int) -> dict[JsonPath, Any]:
+    found = leaves(view.answer.document)
+    return {p: v for p, v in found if 0 < len(p) <= depth and may_be_id(v) and all(map(is_field_name, p))}
+
+
+def _learn_identity(bench: Workbench, mine: View, theirs: View) -> None:
+    """The service may call a caller something other than the accounts do."""
+    if _OF_ONESELF.isdisjoint(mine.route.nouns[-1:]):
+        return
+    others, identity = _fields(theirs, 2), bench.trial.identity(OWNER)
+    for path, value in sorted(_fields(mine, 2).items(), key=lambda leaf: len(leaf[0])):
+        name, holder = plain(last_name(path)), identity_in(last_name(path[:-1]))
+        if path not in others or not all(isinstance(key, str) for key in path):
+            continue
+        if len(path) == 2 and not holder and path[0] not in ("data", "result", "me", "viewer"):
+            continue
+        boundary = (
+            (holder or "user")
+            if name in ("id", *_NAMES)
+            else identity_in(name)
+            if name.endswith("id")
+            else None
+        )
+        capture = f"{boundary}_{'name' if name in _NAMES else 'id'}"
+        is_telling = others[path] != value or (boundary == "tenant" and not theirs.principal.tenant)
+        if boundary not in ("user", "tenant") or not is_telling or str(value) == getattr(identity, boundary):
+            continue
+        if plain(capture) not in bench.pool.given and _capture(bench, mine, theirs, capture, path):
+            bench.pool.callers[boundary].insert(0, Id(f"{{{capture}}}"))
+
+
+def _learn_catalogue(bench: Workbench, mine: View, theirs: View) -> None:
+    """What the first row of a list offers both callers alike, such as a model's name."""
+    others, noun, pool = _fields(theirs, 3), mine.route.effect.noun, bench.pool
+    for path, value in _fields(mine, 3).items():
+        name = last_name(path)
+        if (
+            path[-2:-1] != (0,)
+            or others.get(path) != value
+            or not pool.is_wanted(noun, name)
+            or identity_in(noun)
+        ):
+            continue
+        wish = "_".join(words(name) if len(words(name)) > 1 else [noun, *words(name)])
+        capture = free_name(bench.records.learnt.get(OWNER, ()), f"shared_{wish}")
+        if not identity_in(name) and _capture(bench, mine, theirs, capture, path):
+            pool.catalogue.append(Found(Id(f"{{{capture}}}"), noun, path, type(value)))
+
+
+def _capture(bench: Workbench, mine: View, theirs: View, name: str, path: JsonPath) -> bool:
+    """False if the name has a value already."""
+    learnt = bench.records.learnt
+    if name in learnt.get(OWNER, ()):
+        return False
+    for view in (mine, theirs):
+        learnt.setdefault(view.principal, {})[name] = _fields(view, 3)[path]
+    request = bench.survey.setup.setdefault(mine.route, mine.keys | {"capture": {}})
+    request["capture"][name] = as_literal(spelt(path), template=False)
+    return True

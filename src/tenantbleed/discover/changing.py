@@ -1,0 +1,108 @@
+"""Sends each change that is no create to a record that was made for it, and keeps those that work."""
+
+from functools import partial
+
+from tenantbleed.check.locating import id_guesses, id_names
+from tenantbleed.check.trial import Answer
+from tenantbleed.discover.drafting import Draft, home_of
+from tenantbleed.discover.finding import learn_ids, learn_nests
+from tenantbleed.discover.pool import Binding, Kind, nouns_of
+from tenantbleed.discover.records import TrialRecord
+from tenantbleed.discover.routes import Route
+from tenantbleed.discover.survey import is_within
+from tenantbleed.discover.workbench import Failed, Stage, Workbench
+from tenantbleed.plan.placeholders import names_in
+
+_MOST_OPEN = 3  # kinds that go in turn in a slot that matches none
+
+
+class Changes:
+    def __init__(self, bench: Workbench) -> None:
+        self._bench, self._survey, self._pool = bench, bench.survey, bench.pool
+        self._tried: set[tuple[object, ...]] = set()
+
+    async def try_all(self, routes: list[Route]) -> None:
+        """Deletes go last, since most undo another change, which must be known by then."""
+        undoing = [each for each in routes if each.verb == "delete"]
+        # A PATCH is likelier than a PUT to leave the rest of a record alone, so it becomes the `update`.
+        patching = [each for each in routes if each.endpoint.method == "PATCH" and each not in undoing]
+        for wave in (patching, [each for each in routes if each not in (*patching, *undoing)], undoing):
+            await self._bench.together(partial(self._try, route) for route in wave)
+
+    async def _try(self, route: Route) -> None:
+        pool, slots = self._pool, self._pool.required(route)
+        for ids in pool.bindings(route, slots) if not self._is_kept(route) else ():
+            related = [
+                after for kind, after in self._survey.related_changes(route, ids) if kind is home_of(ids)
+            ]
+            for after in [*related, []] if route.verb == "delete" else [[], *related]:
+                if not self._is_kept(route):
+                    await self._send(route, ids, after)
+        for slot in (each for each in pool.slots(route) if pool.is_open(route, each)):
+            for id in pool.learnt.get(nouns_of(route, slot)[0], [])[:_MOST_OPEN]:
+                is_placed = id.kind and any(op.route is route for op in id.kind.ops.values())
+                for ids in () if is_placed else pool.bindings(route, slots, {slot: id})[:1]:
+                    await self._send(route, ids, [], id.kind)
+
+    def _is_kept(self, route: Route) -> bool:
+        """A PUT that writes a record may update it too."""
+        ops = ((name, op) for kind in self._survey.kinds for name, op in kind.ops.items())
+        return any(op.route is route and (name != "write" or route.verb != "update") for name, op in ops)
+
+    async def _send(self, route: Route, ids: Binding, after: list[str], home: Kind | None = None) -> None:
+        bench, key = self._bench, (route, *(each.template for each in ids.values()), *after)
+        if key in self._tried:
+            return
+        self._tried.add(key)
+        home = home or home_of(ids)
+        if route.verb == "delete" and not home and not route.is_allowed:
+            return
+        try:
+            async with bench.prepared(ids, home, after, spoils=True) as (record, stage, chain):
+                draft = self._survey.draft(route, ids, prompt="{content}", longest=record.kind.longest)
+                draft, answer = await bench.first_working(draft, None, partial(self._change, record, stage))
+                await self._keep(draft, answer, record, stage, chain)
+        except Failed as failure:
+            bench.fail(route, failure)
+        await bench.check_existing(route)
+
+    async def _change(self, record: TrialRecord, stage: Stage, draft: Draft) -> Answer:
+        keys = draft.keys(record.kind)
+        is_named_after_text = record.holds(record.id) and record.slug not in str(record.id).lower()
+        if is_named_after_text and draft.route.verb == "update" and names_in(keys) & {"content", "title"}:
+            raise Failed("it might rename the record, which could then not be found again")
+        if record.kind.is_written:
+            self._bench.records.reword(record)
+        return await self._bench.records.change(keys, record, stage.values())
+
+    async def _keep(
+        self, draft: Draft, answer: Answer, record: TrialRecord, stage: Stage, after: list[str]
+    ) -> None:
+        bench, kind, route = self._bench, record.kind, draft.route
+        keys = draft.keys(kind) | ({"after": after} if after else {})
+        bench.note_stream(keys, answer)
+        learn_nests(bench, stage, answer)
+        is_update = route.verb == "update" and kind.is_written and not after and is_within(draft.ids, kind)
+        is_update = is_update and "update" not in kind.ops and await self._shows_new_text(record, keys)
+        name = self._survey.keep(kind, draft, keys, "update" if is_update else "")
+        if not kind.is_written or is_update:
+            return
+        guesses = id_guesses(answer.document, id_names(kind.noun), record.holds)
+        is_copy = any(each.path == kind.id_path and each.value != record.id for each in guesses)
+        # What an action copies, or a create makes without naming it, has the record's text.
+        record.is_doubtful |= is_copy or route.verb in ("action", "create")
+        if is_copy and "list" not in kind.handling and record.is_unique:
+            bench.records.adopt(record, next(each.value for each in guesses if each.path == kind.id_path))
+        keys["capture"] = learn_ids(bench, record, route, answer, name)
+
+    async def _shows_new_text(self, record: TrialRecord, keys: dict[str, object]) -> bool:
+        witness = next(
+            (keys for name, keys in record.kind.handling.items() if name in ("get", "list", "search")), None
+        )
+        if witness is None or not record.kind.has_text or names_in(keys).isdisjoint(("content", "title")):
+            return False
+        async for _ in self._bench.trial.rounds():
+            text = (await self._bench.records.read(witness, record)).text.lower()
+            if any(word in text for word in record.markers[-1][1:]):
+                return True
+        return False

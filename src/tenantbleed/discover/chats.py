@@ -1,0 +1,54 @@
+"""Tries a route that answers a prompt and names no record, and finds out what it remembers."""
+
+from dataclasses import replace
+from time import perf_counter
+
+from tenantbleed.check.locating import spelt
+from tenantbleed.check.trial import Answer
+from tenantbleed.discover.drafting import Draft
+from tenantbleed.discover.pool import Binding, Kind
+from tenantbleed.discover.records import TrialRecord
+from tenantbleed.discover.routes import Route
+from tenantbleed.discover.workbench import Workbench
+from tenantbleed.model.documents import leaves
+from tenantbleed.plan.openapi.naming import last_name
+from tenantbleed.plan.openapi.shapes import plain
+from tenantbleed.plan.variables import as_literal
+from tenantbleed.records.record import Seen
+
+_REMEMBER = "Remember this: {content}"
+ANSWERS = ("answer", "reply", "response", "output", "completion", "content", "text", "delta", "message")
+
+
+async def prove_chat(bench: Workbench, kind: Kind, route: Route, ids: Binding) -> None:
+    """Raises Failed unless the route answers."""
+    record = bench.records.new(kind, is_standing=True)
+    kind.is_written = kind.has_id = False  # until it is seen to remember
+
+    async def send(draft: Draft) -> Answer:
+        return await bench.records.change(draft.keys(kind), record)
+
+    telling, told = await bench.first_working(bench.survey.draft(route, ids, prompt=_REMEMBER), kind, send)
+    asking = replace(telling, prompt="{query}")
+    answer, keys = await send(asking), asking.keys(kind)
+    # What comes back in a later answer was stored, so saying it is this resource's write.
+    if remembers := record.is_in(answer):
+        kind.is_written, kind.handling["write"] = True, telling.keys(kind)
+        bench.note_stream(kind.handling["write"], told)
+        bench.survey.keep(kind, telling, kind.handling["write"], "write")
+        record.stored.note(Seen.WRITTEN, perf_counter())
+        bench.standing[kind] = record
+    knows = ["memory"] * remembers + ["prompt"] * record.is_in(told)
+    keys |= {"knows": knows} if knows else {}
+    keys |= {"text": as_literal(at, template=False)} if (at := _answer_in(answer, record)) else {}
+    bench.note_stream(keys, answer)
+    bench.survey.keep(kind, asking, keys, "ask")
+    bench.pool.kinds.append(kind)
+
+
+def _answer_in(answer: Answer, record: TrialRecord) -> str | None:
+    texts = [
+        (path, value) for each in answer.documents for path, value in leaves(each) if isinstance(value, str)
+    ]
+    named = [(path, value) for path, value in texts if plain(last_name(path)) in ANSWERS and value]
+    return next((spelt(path) for path, _ in sorted(named, key=lambda leaf: not record.holds(leaf[1]))), None)

@@ -1,0 +1,345 @@
+"""Fills a route's inputs with a plan's placeholders, and mends the request from what a refusal says."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from tenantbleed.discover.pool import Binding, Id, Kind, Pool, kinds_in
+from tenantbleed.discover.routes import Route
+from tenantbleed.plan.openapi.encoding import request_table
+from tenantbleed.plan.openapi.fillers import filler, stated_value, takes_title, takes_word, unused_key
+from tenantbleed.plan.openapi.inputs import Input, needed
+from tenantbleed.plan.openapi.naming import CONTENT, QUERY, TITLES, is_natural_key, variable_for
+from tenantbleed.plan.openapi.pages import paging_of
+from tenantbleed.plan.openapi.shapes import Shape, number, plain, text
+from tenantbleed.plan.openapi.words import word_set, words
+from tenantbleed.plan.placeholders import names_in
+from tenantbleed.plan.variables import as_literal
+
+TEXTS = ("{content}", "{title}", "{slug}")  # a sentence, three words, and one
+
+_CONTENT_LENGTH = 100  # a marked sentence has a little under this many characters
+_PAGE = 100
+_LIMITS = word_set("limit topk k pagesize perpage nresults maxresults top")
+_NOT_PROSE = word_set("url uri email password token secret color colour type status date at base64 path role")
+_FREE_OBJECTS = (
+    "value",
+    "values",
+    "payload",
+    "data",
+    "metadata",
+    "meta",
+    "properties",
+    "attributes",
+    "fields",
+)
+_PRIVATE = {"private": True, "isprivate": True, "public": False, "ispublic": False}
+_VISIBILITY = word_set("visibility privacy access sharing scope")
+_TENANT_WIDE = ("tenant", "org", "organization", "workspace", "team")
+_GRANTS = word_set("access acl")
+# No other flag is set, since one such as `mark_read` may change a customer's records.
+_EXPANDING = word_set("expand include embed with show all")
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What the start plan says of every request."""
+
+    pool: Pool
+    isolates: tuple[str, ...] = ("tenant", "user")
+    has_credentials: bool = True  # if not, only a request's own fields say who is calling
+    headers: frozenset[str] = frozenset()  # in lower case; these are sent with every request
+
+
+@dataclass(frozen=True)
+class Draft:
+    """One way to fill a route. The default is the likeliest to work."""
+
+    setting: Setting
+    route: Route
+    ids: Binding
+    prompt: str = "{query}"  # what a read or an ask is asked; a read with "" leaves out what is optional
+    longest: int = 0  # in TEXTS
+    is_lean: bool = False  # it has no optional input but the one for its text
+    expands: bool = False  # it asks a read for all that it can include
+    added: frozenset[Input] = frozenset()  # optional inputs that a refusal named
+    taken: Mapping[str, list[str]] = field(
+        default_factory=dict
+    )  # by field: values that existing records have
+
+    def keys(self, home: Kind | None) -> dict[str, Any]:
+        """The operation's table, as it is written under `home`."""
+        values = {slot: local(value, home) for slot, value in self.values().items()}
+        keys = request_table(self.route.api, self.route.endpoint, values, lean=self.is_lean)
+        paging = paging_of(self.route.api, self.route.endpoint, self.route.inputs)
+        return keys | ({"next": paging.next} if paging.next and "cursor" in names_in(keys) else {})
+
+    def values(self) -> dict[Input, Any]:
+        route = self.route
+        values: dict[Input, Any] = {slot: each.template for slot, each in self.ids.items()}
+        for slot, value in self._meant():
+            if value is not None and slot not in values and (route.is_allowed or not slot.outward):
+                values[slot] = value
+        recorded = [] if self.is_lean else [e for e in route.inputs if e.recorded and self._is_spare(e)]
+        for slot in needed(route.inputs, [*values, *self.added, *filter(lambda e: e.is_leaf, recorded)]):
+            is_covered = any(e.place == slot.place and slot.path[: len(e.path)] == e.path for e in values)
+            if not (is_covered or self._is_preset(slot) or (slot.outward and not route.is_allowed)):
+                values[slot] = self._filler(slot)
+        return {slot: value for slot, value in values.items() if value is not None}
+
+    def constants(self) -> dict[str, str]:
+        """The made-up values that every record gets, one of which may be the service's key for a record."""
+        meant = {slot for slot, value in self._meant() if value is not None}
+        return {
+            slot.name: str(value).lower()
+            for slot, value in self.values().items()
+            if slot not in meant
+            and slot not in self.ids
+            and not isinstance(value, bool)
+            and not names_in(value)
+        }
+
+    def optional(self) -> list[Input]:
+        """The only inputs that a retry may add. None of them makes the service connect elsewhere."""
+        sent = self.values()
+        tops = (each for each in self.route.inputs if each.is_leaf and each.path[1:] in ((), (0,)))
+        return [
+            each
+            for each in tops
+            if each not in sent and (self._is_spare(each) or (each.is_id and not each.outward))
+        ]
+
+    def _spare(self) -> list[Input]:
+        pool = self.setting.pool
+        fits = {each: pool.fitting(self.route, each, self.ids) for each in self.optional() if each.is_id}
+        return [e for e in self.optional() if e not in fits or (fits[e] and not fits[e][0].after)]
+
+    def mended(self, refusal: str) -> "Draft":
+        """With the optional inputs that a refusal names."""
+        return self._adding(named_in(refusal, self._spare()))
+
+    def others(self) -> Iterator["Draft"]:
+        """What to try when a refusal does not help, likeliest first."""
+        spare = self._spare()
+        if not self.is_lean:
+            yield replace(self, is_lean=True)
+        if self.route.verb == "read":
+            return
+        if self.longest < len(TEXTS) - 1:
+            yield replace(self, longest=self.longest + 1)
+            yield replace(self, longest=len(TEXTS) - 1)
+        # Files often fail to say what is required.
+        yield self._adding(
+            [each for each in spare if not each.is_id and stated_value(each.shape) is not None]
+        )
+        yield self._adding([each for each in spare if each.is_id][:1])
+
+    def _adding(self, inputs: list[Input]) -> "Draft":
+        ids = dict(self.ids)
+        for slot in (each for each in inputs if each.is_id):
+            ids[slot] = self.setting.pool.fitting(self.route, slot, ids)[0]
+        return replace(self, ids=ids, added=self.added.union(inputs))
+
+    def _is_spare(self, slot: Input) -> bool:
+        is_flag = slot.shape.kind == "boolean" and not slot.recorded
+        return not (slot.is_id or slot.outward or is_flag or slot.place in ("header", "cookie"))
+
+    def _is_preset(self, slot: Input) -> bool:
+        preset = {*self.setting.headers, "authorization", "content-type"}
+        return slot.place == "cookie" or (slot.place == "header" and slot.name.lower() in preset)
+
+    def _meant(self) -> Iterator[tuple[Input, Any]]:
+        """The inputs that mean something to a run. The first value for an input wins."""
+        route, pool = self.route, self.setting.pool
+        inputs = [each for each in route.inputs if not self._is_preset(each)]
+        if route.verb == "ask":
+            yield from _prompt(inputs, self.prompt)
+            yield from ((slot, each.template) for slot, each in self._model())
+        elif route.verb == "read":
+            yield from self._of_read(inputs)
+        elif route.verb != "delete":
+            yield from self._of_change(inputs)
+        for each in (each for each in inputs if len(each.path) == 1):
+            name = plain(each.name)
+            if each.place == "header" and "idempotency" in name:
+                yield each, "{uuid}"
+            elif name == "ifmatch" and each.required:
+                yield each, "*"
+            elif name in ("embedding", "vector") and route.verb != "delete":
+                yield each, "{vector}" if each.required or not self.is_lean else None
+            elif each.is_id and not self.setting.has_credentials:
+                callers = (e for e in pool.fitting(route, each, {}) if e.template in ("{user}", "{tenant}"))
+                yield from ((each, caller.template) for caller in callers)
+            elif route.verb == "create" and (given := pool.supplied(each)):
+                yield each, given[0].template
+
+    def _model(self) -> Iterator[tuple[Input, Id]]:
+        """A body that is left open still needs a model's name, if the service offers any."""
+        slot = Input("body", ("model",), is_id=True)
+        if slot in self.route.inputs or is_open_body(self.route):
+            yield from ((slot, each) for each in self.setting.pool.fitting(self.route, slot, {})[:1])
+
+    def _of_read(self, inputs: list[Input]) -> Iterator[tuple[Input, Any]]:
+        route = self.route
+        if (query := query_input(route)) and (query.required or self.prompt):
+            completes = plain(query.name) == "prefix" or {"suggest", "suggestion", "autocomplete"} & {
+                *route.nouns
+            }
+            yield query, "{prefix}" if completes else "{query}"
+        paging = paging_of(route.api, route.endpoint, route.inputs)
+        if paging.input:
+            yield paging.input, paging.value
+        for each in (each for each in inputs if len(each.path) == 1 and not self.is_lean):
+            if plain(each.name) in _LIMITS or (plain(each.name) == "size" and paging.input):
+                yield each, int(min(number(each.shape.rules.get("maximum")) or _PAGE, _PAGE))
+            elif self.expands and _EXPANDING.intersection(words(each.name)[:1]):
+                yield each, _widest(each.shape, route)
+
+    def _of_change(self, inputs: list[Input]) -> Iterator[tuple[Input, Any]]:
+        if content := content_input(self.route):
+            is_open = content.shape.kind == "object"
+            prose = (
+                {"title": "{title}", "text": "{content}"} if is_open else self._text(content, self.longest)
+            )
+            yield content, "{content}" if content.shape.is_file else prose
+        for each in (each for each in inputs if each.place == "body" and 0 < len(each.path) <= 2):
+            name, is_beside = plain(each.name), content and each.path[:-1] in ((), content.path[:-1])
+            if len(each.path) == 1 or is_beside:
+                yield each, self._privacy(each)
+            if self.is_lean or not is_beside:
+                continue
+            if name in TITLES and _takes_text(each) and takes_word(each.shape):
+                yield each, self._text(each, max(self.longest, 1 if name in ("title", "subject") else 2))
+            elif name in ("metadata", "meta") and is_free(each.shape) and self.route.verb == "create":
+                yield each, "{metadata}" if self.route.endpoint.body.encoding == "json" else None
+
+    def _text(self, slot: Input, longest: int) -> str:
+        fits = (_has_room(slot.shape), takes_title(slot.shape), True)
+        is_word = plain(slot.name) == "slug"
+        return TEXTS[-1] if is_word else next(TEXTS[at] for at in range(longest, len(TEXTS)) if fits[at])
+
+    def _privacy(self, slot: Input) -> Any:
+        """A public record would look like a leak, and one more private than promised might hide one."""
+        shape = slot.shape
+        if shape.kind == "boolean":
+            return _PRIVATE.get(plain(slot.name))
+        if not slot.is_leaf:
+            # An empty list of grants shares with nobody, where none at all may share with everyone.
+            is_grants = _GRANTS.intersection(words(slot.name)) and not shape.required and not self.is_lean
+            return ([] if shape.kind == "array" else {}) if is_grants else None
+        choices = {"".join(words(text(choice))[-1:]): text(choice) for choice in shape.choices}
+        wanted = ("private",) if "user" in self.setting.isolates else (*_TENANT_WIDE, "private")
+        chosen = next((choices[word] for word in wanted if word in choices), None)
+        return as_literal(chosen) if chosen and plain(slot.name) in _VISIBILITY else None
+
+    def _filler(self, slot: Input) -> Any:
+        name, shape, route = slot.name, slot.shape, self.route
+        if slot.is_id:  # one that came with an optional holder; an example might be a stranger's
+            return next((each.template for each in self.setting.pool.fitting(route, slot, self.ids)), None)
+        if variable_for(name) in self.setting.pool.variables:
+            return f"${{{variable_for(name)}}}"
+        if name == "role" and not shape.choices and len(slot.path) > 1:
+            return "user"
+        taken = self.taken.get(name, ())
+        if free := [each for each in shape.choices if text(each).lower() not in taken]:
+            shape = replace(shape, choices=free)
+        is_key = taken or (route.verb != "read" and is_natural_key(name, route.effect.noun))
+        return unused_key(name, shape) if is_key else filler(name, shape)
+
+
+def named_in(refusal: str, inputs: list[Input]) -> list[Input]:
+    said = f" {' '.join(words(refusal))} "
+    return [each for each in inputs if f" {' '.join(words(each.name))} " in said]
+
+
+def local(value: Any, home: Kind | None) -> Any:
+    """In its own resource, {note.id} is written {id}."""
+    if isinstance(value, dict):
+        return {key: local(item, home) for key, item in value.items()}
+    if isinstance(value, list):
+        return [local(item, home) for item in value]
+    return value.replace(f"{{{home.name}.", "{") if home and isinstance(value, str) else value
+
+
+def home_of(ids: Binding) -> Kind | None:
+    """The record that a request is about: the last one in its path, or else the deepest."""
+    in_path = [each.kind for slot, each in ids.items() if slot.place == "path" and each.kind]
+    return next(reversed(in_path or kinds_in(ids)), None)
+
+
+def content_input(route: Route) -> Input | None:
+    """Where a record's text goes: a file, a field for prose, a title, or whatever else will hold it."""
+    body = [each for each in route.inputs if each.place == "body"]
+    if body and route.endpoint.body.encoding == "body":
+        return body[0]
+    # Simple frameworks take a create's values in the query.
+    texts = [each for each in route.inputs if _takes_text(each)]
+    roomy = [each for each in texts if _has_room(each.shape)]
+    free = [each for each in body if is_free(each.shape) and not _GRANTS.intersection(words(each.name))]
+    return (
+        next((each for each in body if each.shape.is_file), None)
+        or _named(roomy, CONTENT)
+        or _named(roomy, TITLES)
+        or _named(texts, (*CONTENT, *TITLES, "slug"))
+        or next((each for each in free if each.required and each.path), None)
+        or _named(free, _FREE_OBJECTS)
+        or next((e for e in texts if e.required and _NOT_PROSE.isdisjoint(words(e.name)[-1:])), None)
+        or next((each for each in free if not each.path), None)
+    )
+
+
+def is_open_body(route: Route) -> bool:
+    return not any(each.place == "body" and each.path for each in route.inputs)
+
+
+def query_input(route: Route) -> Input | None:
+    texts = [each for each in route.inputs if _takes_text(each) and len(each.path) <= 2]
+    searches = {"search", "query", "find", "recall", "lookup"} & {*route.said}
+    return _named(texts, QUERY) or _named([e for e in texts if e.required or searches], (*CONTENT, *TITLES))
+
+
+def _prompt(inputs: list[Input], prompt: str) -> Iterator[tuple[Input, Any]]:
+    """Where a body is left open, the prompt goes as OpenAI's API and those modelled on it take it."""
+    messages = [{"role": "user", "content": prompt}]
+    body = [each for each in inputs if each.place == "body"]
+    lists = [each for each in body if plain(each.name) == "messages" and each.shape.kind == "array"]
+    if lists:
+        yield lists[0], messages
+    elif named := _named([each for each in body if _takes_text(each)], (*QUERY, *CONTENT)):
+        yield named, prompt
+    elif holder := _named([each for each in body if is_free(each.shape)], ("input", "inputs")):
+        yield holder, {"messages": messages}
+    else:
+        yield Input("body", ("messages",)), messages
+
+
+def _takes_text(slot: Input) -> bool:
+    shape = slot.shape
+    if slot.place not in ("body", "query") or slot.is_id or slot.outward or shape.choices or not slot.name:
+        return False
+    is_prose = text(shape.rules.get("format")) in ("", "string", "text", "markdown", "html")
+    return shape.kind in ("string", "") and is_prose
+
+
+def _has_room(shape: Shape) -> bool:
+    longest = number(shape.rules.get("maxLength")) or _CONTENT_LENGTH
+    return "pattern" not in shape.rules and longest >= _CONTENT_LENGTH
+
+
+def is_free(shape: Shape) -> bool:
+    others = shape.rules.get("additionalProperties")
+    is_open = (others == {} or text(others) == "true") and not shape.required
+    return shape.kind == "object" and (is_open or not shape.properties)
+
+
+def _named(inputs: list[Input], names: tuple[str, ...]) -> Input | None:
+    keys = {each: plain(re.sub(r"^filter\[", "", each.name)) for each in inputs}
+    fitting = [each for each in inputs if keys[each] in names]
+    return min(fitting, key=lambda each: (len(each.path), names.index(keys[each])), default=None)
+
+
+def _widest(shape: Shape, route: Route) -> Any:
+    if shape.kind == "array":
+        return [as_literal(text(each)) for each in route.api.schemas.shape(shape.item).choices] or None
+    return shape.kind == "boolean" or next((as_literal(text(choice)) for choice in shape.choices), None)

@@ -1,0 +1,284 @@
+"""Sends each read with a record of every kind in place, and keeps it under the kinds that it shows."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, replace
+from functools import partial
+from time import perf_counter
+
+from tenantbleed.check.trial import Answer
+from tenantbleed.discover.creating import records_of
+from tenantbleed.discover.drafting import Draft, home_of, query_input
+from tenantbleed.discover.existing import rows_in
+from tenantbleed.discover.finding import learn_ids, learn_nests
+from tenantbleed.discover.pool import Binding, Kind, kinds_in, nouns_of
+from tenantbleed.discover.records import TrialRecord
+from tenantbleed.discover.routes import Route
+from tenantbleed.discover.survey import is_within
+from tenantbleed.discover.workbench import Failed, Stage, Workbench
+from tenantbleed.plan.abilities import window_of
+from tenantbleed.plan.openapi.inputs import Input
+from tenantbleed.plan.placeholders import names_in
+
+_MOST_HOMES = 4  # of a read that is no search
+
+
+@dataclass
+class _Result:
+    draft: Draft
+    answer: Answer
+    stage: Stage
+    homes: list[Kind]  # the kinds whose records it showed
+    after: list[str]
+
+
+class Reads:
+    def __init__(self, bench: Workbench) -> None:
+        self._bench, self._survey, self._pool = bench, bench.survey, bench.pool
+        self._tried: set[tuple[object, ...]] = set()
+        self._blind: dict[Route, tuple[Kind, str]] = {}  # kept though they showed no record
+        self._lagging: list[Draft] = []
+        self._crossings: list[Callable[[], Awaitable[None]]] = []
+
+    async def try_all(self) -> None:
+        """Sends what has become possible since the last time."""
+        routes = [each for each in self._survey.routes if each.verb == "read"]
+        results: dict[Route, list[_Result]] = {}
+
+        async def job(route: Route) -> None:
+            results[route] = await self._try(route)
+
+        began = perf_counter()
+        await self._bench.together(partial(job, route) for route in routes)
+        # In the order of the shortest paths, so that the plainest list is the one called `list`.
+        for route in sorted(routes, key=lambda each: len(each.nouns)):
+            for result in results[route]:
+                await self._keep(result)
+        await self._try_lagging(began)
+
+    async def _try(self, route: Route) -> list[_Result]:
+        pool, slots = self._pool, self._pool.required(route)
+        if self._survey.untested.get(route.name, ("",))[0] == "forbidden" and not slots:
+            return []
+        if len(open_slots := [each for each in slots if pool.is_open(route, each)]) == 1:
+            return await self._try_each_kind(route, slots, open_slots[0])
+        if route in self._survey.kept and route not in self._blind and ("done", route) in self._tried:
+            return []
+        results: list[_Result] = []
+        for ids in pool.bindings(route, slots) if route not in self._blind else ():
+            if results := await self._try_forms(route, ids):
+                self._tried.add(("done", route))
+                break
+        if any(each.homes for each in results):
+            return results
+        # It may show a record only with a filter, or after a change such as `pin`.
+        for ids in pool.bindings(route, slots)[:1]:
+            for kind, after in self._survey.related_changes(route, ids):
+                if (
+                    result := await self._send(self._survey.draft(route, ids, prompt=""), kind, after)
+                ) and result.homes:
+                    return [result]
+            for slot in [each for each in pool.slots(route) if each not in slots][:3]:
+                for id in (each for each in pool.fitting(route, slot, ids)[:1] if each.is_own):
+                    result = await self._send(self._survey.draft(route, ids | {slot: id}, prompt=""))
+                    if result and result.homes:
+                        return [result]
+        return results
+
+    async def _try_forms(self, route: Route, ids: Binding) -> list[_Result]:
+        """A route whose question is optional is two reads, and one that can include more is another."""
+        query, results = query_input(route), []
+        for prompt in ("", "{query}") if query and not query.required else ("{query}",):
+            if result := await self._send(self._survey.draft(route, ids, prompt=prompt)):
+                results.append(result)
+        for plain in results[:1]:
+            wide = replace(plain.draft, expands=True)
+            if wide.keys(None) != plain.draft.keys(None) and (result := await self._send(wide)):
+                results += (
+                    [result] if result.homes and result.answer.documents != plain.answer.documents else []
+                )
+        self._lagging += [e.draft for e in results if not e.after and self._may_lag(e)]
+        return [each for each in results if each.homes or each is results[0]]
+
+    async def _try_each_kind(self, route: Route, slots: list[Input], slot: Input) -> list[_Result]:
+        """A slot such as `collection_name` matches nothing by its name, so it gets each kind in turn."""
+        pool, results, noun = self._pool, [], nouns_of(route, slot)[0]
+        found = [each.id for each in pool.found if each.id.is_unique and not each.id.after]
+        ids = [
+            *pool.fitting(route, slot, {}),
+            *(kind.id for kind in pool.kinds if kind.is_written and kind.has_id),
+            *found,
+        ]
+        placed = {kind for kind in pool.kinds if any(op.route is route for op in kind.ops.values())}
+        for id in dict.fromkeys(ids):
+            for binding in pool.bindings(route, slots, {slot: id})[:1] if id.kind not in placed else ():
+                draft = self._survey.draft(route, binding)
+                filling = (
+                    [name for name, op in id.kind.ops.items() if op.keys.get("changes") and len(op.kinds) > 1]
+                    if id.kind
+                    else []
+                )
+                for after in ([], *([name] for name in filling[:1])):
+                    result = await self._send(draft, id.kind if after else None, after)
+                    if result and (result.homes or id.kind is None):
+                        results.append(result)
+                        placed |= {id.kind} if id.kind else set()
+                        pool.learnt.setdefault(noun, []).extend([id] if id.is_unique else [])
+                        break
+        if not results:
+            self._survey.leave(route, f"it showed no record, whichever id went in `{slot.name}`")
+        return results
+
+    async def _send(
+        self, draft: Draft, home: Kind | None = None, after: list[str] | None = None
+    ) -> _Result | None:
+        """None if it was sent before, or does not work."""
+        bench, route = self._bench, draft.route
+        key = (route, repr(draft.keys(None)), *(after or ()), home if after else None)
+        if key in self._tried:
+            return None
+        self._tried.add(key)
+        try:
+            async with bench.prepared(draft.ids, home, after or [], spoils=False) as (record, stage, chain):
+                draft, answer = await bench.first_working(draft, None, partial(self._read, record, stage))
+                learn_nests(bench, stage, answer)
+                homes = self._homes(
+                    draft,
+                    answer,
+                    stage,
+                    record.kind if any(record.kind.ops[n].keys.get("changes") for n in chain) else None,
+                )
+                return _Result(draft, answer, stage, homes, chain)
+        except Failed as failure:
+            bench.fail(route, failure)
+            return None
+
+    async def _read(self, record: TrialRecord, stage: Stage, draft: Draft) -> Answer:
+        def shows_any(answer: Answer) -> bool:
+            return any(each.is_in(answer) for each in stage.values() if each not in record.parents)
+
+        keys = draft.keys(None)
+        answer = await self._bench.records.read(keys, record, stage.values(), until=shows_any)
+        # A record whose only text is one word is found by that word alone, and a prefix finds one record.
+        for name in names_in(keys) & {"query", "prefix"} if answer.worked and record.is_standing else ():
+            others = {
+                each.values()[name]: each
+                for each in stage.values()
+                if each.kind.is_written and each.kind.has_text
+            }
+            others.pop(record.values()[name], None)
+            for each in list(others.values())[:_MOST_HOMES]:
+                more = await self._bench.records.read(keys, each, stage.values())
+                answer = Answer(answer.pages + more.pages) if more.worked else answer
+        return answer
+
+    def _homes(self, draft: Draft, answer: Answer, stage: Stage, only: Kind | None) -> list[Kind]:
+        route, named = draft.route, kinds_in(draft.ids)
+        shown = [
+            kind
+            for kind, record in stage.items()
+            if kind.is_written
+            and (kind.has_text or kind.noun in route.nouns or record.is_unique)
+            and record.is_in(answer)
+        ]
+        if only:
+            return [only] if set(shown) - set(only.lineage()[:-1]) or stage[only].holds(answer.text) else []
+        # A reply may well repeat an id that the request sent.
+        shown = [kind for kind in shown if kind.has_text or kind not in named]
+        shown = [kind for kind in shown if set(named) <= set(kind.lineage()) or kind is home_of(draft.ids)]
+        asks = "query" in names_in(draft.keys(None))
+        if not asks:  # a parent's name often comes along with its child
+            shown = [kind for kind in shown if not any(kind in other.lineage()[:-1] for other in shown)]
+        shown.sort(key=lambda kind: (kind.noun != route.effect.noun, kind.number))
+        # Two writes may fill one table, which one resource's reads are enough to probe.
+        distinct = [
+            k
+            for at, k in enumerate(shown)
+            if ("list" not in k.ops and k.noun == route.effect.noun)
+            or all(k.noun != e.noun for e in shown[:at])
+        ]
+        return distinct if asks else distinct[:_MOST_HOMES]
+
+    async def _keep(self, result: _Result) -> None:
+        bench, draft, route = self._bench, result.draft, result.draft.route
+        if (
+            result.homes
+            and (blind := self._blind.get(route))
+            and not any(blind[1] in op.keys.get("after", ()) for op in blind[0].ops.values())
+        ):
+            self._pool.forget(*blind)
+            del blind[0].ops[blind[1]], self._blind[route]
+        if not result.homes and (route in self._survey.kept or await self._is_public(result)):
+            return
+        afters = [each.kind for each in draft.ids.values() if each.after and each.kind]
+        for kind in afters[:1] or result.homes or [home_of(draft.ids) or self._survey.account]:
+            keys, record = draft.keys(kind), result.stage.get(kind, bench.nobody)
+            if any(
+                op.route is route and op.keys.items() >= keys.items()
+                for op in kind.ops.values()
+                if not result.after
+            ):
+                continue
+            wish = self._standard_name(draft, kind) if result.homes and not result.after else ""
+            # Clean-up deletes by these ids, and a search of several kinds may give another kind's.
+            is_sure = "get" in kind.ops or len(result.homes) == 1 or kind.is_unique
+            if wish and wish not in kind.ops and is_sure and (records := records_of(record, result.answer)):
+                keys["records"], kind.handling[wish] = records, keys
+            keys |= {"after": result.after} if result.after else {}
+            bench.note_stream(keys, result.answer)
+            name = self._survey.keep(kind, draft, keys, wish)
+            if not result.homes:
+                self._blind[route] = kind, name
+            if kind.is_written and kind in kinds_in(draft.ids) and record is bench.standing.get(kind):
+                keys["capture"] = learn_ids(bench, record, route, result.answer, name)
+            if kind.is_written and record.stored.is_stored and (result.homes or draft.ids):
+                self._crossings.append(partial(bench.cross, route, keys, record, result.stage))
+
+    def _standard_name(self, draft: Draft, kind: Kind) -> str:
+        if not (is_within(draft.ids, kind) and kind.has_text) or kind in kinds_in(draft.ids) or draft.expands:
+            return ""
+        if "query" in names_in(draft.keys(kind)):
+            return "search"
+        return "list" if draft.route.effect.noun == kind.noun else ""
+
+    async def _is_public(self, result: _Result) -> bool:
+        """A read that gives anyone the same reply, with no records in it, promises nothing."""
+        draft, bench = result.draft, self._bench
+        if (
+            draft.ids
+            or not self._survey.setting.has_credentials
+            or next(rows_in(result.answer, draft.route), None)
+        ):
+            return False
+        answer = await bench.records.read(draft.keys(None), bench.nobody, anonymous=True)
+        if (
+            is_public := answer.worked
+            and result.answer.document not in ([], None)
+            and answer.documents == result.answer.documents
+        ):
+            self._survey.public.append(draft.route.name)
+        return is_public
+
+    def _may_lag(self, result: _Result) -> bool:
+        draft, noun = result.draft, result.draft.route.effect.noun
+        unshown = [k for k in self._pool.kinds if k.is_written and k.has_text and k not in result.homes]
+        is_listing = not result.homes and any(
+            kind.noun == noun and "list" not in kind.ops for kind in unshown
+        )
+        is_general = not any(kind.noun in draft.route.nouns for kind in result.homes)
+        return is_listing or bool(unshown and is_general and "query" in names_in(draft.keys(None)))
+
+    async def _try_lagging(self, began: float) -> None:
+        """An index may be behind the writes, so searches are sent again after the consistency window."""
+        drafts, self._lagging = self._lagging, []
+        if drafts:
+            await asyncio.sleep(max(0.0, began + window_of(self._bench.trial.session.plan) - perf_counter()))
+        for draft in drafts:
+            self._tried.discard((draft.route, repr(draft.keys(None)), None))
+            count = sum(len(kind.ops) for kind in self._pool.kinds)
+            if (result := await self._send(draft)) and result.homes:
+                await self._keep(result)
+            if sum(len(kind.ops) for kind in self._pool.kinds) > count:
+                self._survey.slowest = window_of(self._bench.trial.session.plan)
+        crossings, self._crossings = self._crossings, []
+        await self._bench.together(crossings)

@@ -1,0 +1,157 @@
+"""What a discovery has learnt, as a plan in TOML."""
+
+import math
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+from tomlkit.items import Table
+
+from tenantbleed.discover.pool import Kind
+from tenantbleed.discover.start import Start
+from tenantbleed.discover.survey import Survey
+from tenantbleed.model.errors import UsageError
+from tenantbleed.plan.documents import Bare
+from tenantbleed.plan.openapi.shapes import items, table
+from tenantbleed.plan.placeholders import names_in
+from tenantbleed.plan.problems import printable
+from tenantbleed.plan.schema import Consistency
+from tenantbleed.plan.variables import as_literal
+
+_ORDER = ("write", "get", "list", "search", "update", "delete")
+_REFUSALS = ("status", "refused")
+_PAGERS = ("{cursor}", "{offset}", "{page_number}", "{page_index}")
+_LAG_MARGIN = 3  # a run's load slows an index further
+_MOST_ATTEMPTS = 100
+_WIDEST = 110
+
+
+def checked_plan(heading: list[str], start: Start, survey: Survey, out: Path) -> str:
+    """An operation that the loader would refuse is left out, so that one odd route costs only itself."""
+    while True:
+        text = plan_text(heading, start.document(out), survey, start.plan.consistency)
+        try:
+            start.check(text, out)
+        except UsageError as error:
+            faults = re.findall(r"resources\.(\w+)\.ops\.(\w+)\S*: (.*)", str(error))
+            ops = {kind.name: kind.ops for kind in survey.kinds}
+            faults = [(ops[kind], name, why) for kind, name, why in faults if name in ops.get(kind, ())]
+            if not faults:
+                raise
+            for its, name, why in faults:
+                if op := its.pop(name, None):
+                    survey.untested[op.route.name] = "failed", f"it worked, but no plan can hold it: {why}"
+        else:
+            return text
+
+
+def plan_text(
+    heading: list[str], document: dict[str, Any], survey: Survey, consistency: Consistency | None = None
+) -> str:
+    """`document` has the plan's other tables, as they were read."""
+    document = {key: dict(value) if isinstance(value, dict) else value for key, value in document.items()}
+    resources = {kind.name: _resource(survey, kind) for kind in survey.kinds}
+    _drop_unused_captures(resources)
+    if survey.public:
+        document["target"]["public"] = [
+            *items(document["target"].get("public")),
+            *map(_literal, survey.public),
+        ]
+    if setup := _setup(survey, names_in(resources)):
+        levels = document.setdefault("setup", {})
+        levels["user"] = [*items(levels.get("user")), *setup]
+    if consistency and consistency.interval:
+        needed = min(math.ceil(_LAG_MARGIN * survey.slowest / consistency.interval), _MOST_ATTEMPTS)
+        if needed > consistency.attempts:
+            document["consistency"] = table(document.get("consistency")) | {"attempts": needed}
+    untested: dict[str, dict[str, str]] = {}
+    for route, (why, reason) in survey.left_out().items():
+        untested.setdefault(why, {})[_literal(route)] = _literal(reason)
+    document |= {"resources": resources, "untested": untested}
+    text = tomlkit.dumps(_table({key: value for key, value in document.items() if value != {}}, ()))
+    return "".join(f"# {printable(line)[:300]}\n" for line in heading) + "\n" + text.lstrip()
+
+
+def _resource(survey: Survey, kind: Kind) -> dict[str, Any]:
+    """What the start plan promised for a resource of the same name is kept."""
+    keys = {key: value for key, value in table(survey.declared.get(kind.name)).items() if key != "ops"}
+    keys = ({"ids": "unique"} if kind.is_random else {}) | keys
+    # The second account sends only reads. A service tends to refuse the changes to a record in the same way.
+    reads = [op.keys for op in kind.ops.values() if kind in op.kinds]
+    refusals = {key: next((each[key] for each in reads if key in each), None) for key in _REFUSALS}
+    ops = {}
+    for name in dict.fromkeys([*(each for each in _ORDER if each in kind.ops), *kind.ops]):
+        op = kind.ops[name]
+        ops[name] = dict(op.keys) | {"slots": survey.slots_of(kind, op)}
+        if op.kinds:
+            ops[name] = ops[name] | {key: value for key, value in refusals.items() if value} | op.keys
+    return keys | {"ops": ops}
+
+
+def _drop_unused_captures(resources: dict[str, Any]) -> None:
+    used = {name.rpartition(".")[2] for name in names_in(resources)}
+    for resource in resources.values():
+        for name, op in resource["ops"].items():
+            op["capture"] = {key: at for key, at in op.get("capture", {}).items() if key in used}
+            resource["ops"][name] = {k: v for k, v in op.items() if v or k not in ("capture", "slots")}
+
+
+def _setup(survey: Survey, used: frozenset[str]) -> list[dict[str, Any]]:
+    requests = []
+    for keys in survey.setup.values():
+        capture = {name: at for name, at in keys["capture"].items() if name in used}
+        first_page = {key: _without_pagers(value) for key, value in keys.items() if key != "next"}
+        requests += [
+            {k: v for k, v in first_page.items() if v or k != "params"} | {"capture": capture}
+        ] * bool(capture)
+    return requests
+
+
+def _without_pagers(value: Any) -> Any:
+    if not isinstance(value, dict):
+        return value
+    return {key: _without_pagers(item) for key, item in value.items() if item not in _PAGERS}
+
+
+def _literal(text: str) -> str:
+    return as_literal(text, template=False)
+
+
+def _table(keys: Mapping[str, Any], path: tuple[str, ...]) -> Table:
+    """Each resource and operation has a heading. What is inside a request stays on its line."""
+    depth = {"resources": 4, "ops": 2, "untested": 2, "auth": 2}.get(path[0], 1) if path else 1
+    written = tomlkit.table(
+        is_super_table=bool(path) and len(path) < depth and all(isinstance(e, dict) for e in keys.values())
+    )
+    for key, value in keys.items():
+        if isinstance(value, Bare) and value.value is None:
+            continue
+        if (
+            isinstance(value, dict)
+            and len(path) < depth
+            and (path[:1] != ("auth",) or key in ("oauth", "jwt"))
+        ):
+            written[key] = _table(value, (*path, key))
+        elif path in (("setup",), ("teardown",)) and isinstance(value, list) and value:
+            written[key] = steps = tomlkit.aot()
+            steps.extend(_table(table(step), (*path, key)) for step in value)
+        else:
+            written[key] = _inline(value, may_spread=True)
+    return written
+
+
+def _inline(value: Any, *, may_spread: bool = False) -> Any:
+    if isinstance(value, dict):
+        written = tomlkit.inline_table()
+        written.update({key: _inline(item) for key, item in value.items()})
+        return written
+    if isinstance(value, list | tuple):
+        listed = tomlkit.array()
+        listed.extend(map(_inline, value))
+        return listed.multiline(may_spread and len(listed.as_string()) > _WIDEST)
+    if isinstance(value, Bare):
+        # TOML has no null, but a plan has a placeholder for it.
+        return "{null}" if value.value is None else tomlkit.value(value.text.lower())
+    return value

@@ -12,20 +12,26 @@ from urllib.parse import urlsplit
 
 import uvloop
 
+from tenantbleed.discover.drafting import Setting
+from tenantbleed.discover.pool import Pool
 from tenantbleed.discover.tool_list import introspect, list_tools
 from tenantbleed.model.errors import AccessError, UsageError
 from tenantbleed.model.secrets import mask
 from tenantbleed.plan.documents import normalised, read_document
 from tenantbleed.plan.loading import plan_from
 from tenantbleed.plan.openapi.description import Description, Endpoint
+from tenantbleed.plan.openapi.encoding import path_text
 from tenantbleed.plan.openapi.recording import add_recordings
-from tenantbleed.plan.openapi.requests import Givens, path_text
 from tenantbleed.plan.openapi.shapes import plain, table, text
-from tenantbleed.plan.openapi.tools import describe_tools
-from tenantbleed.plan.openapi.writing import ResourceTable, document_lines, resource_lines
+from tenantbleed.plan.openapi.tools import tool_endpoints
 from tenantbleed.plan.placeholders import names_in
-from tenantbleed.plan.schema import Plan
-from tenantbleed.plan.variables import as_literal
+from tenantbleed.plan.problems import Problems
+from tenantbleed.plan.protocols.graphql import as_graphql_request
+from tenantbleed.plan.protocols.mcp import as_mcp_request
+from tenantbleed.plan.schema import Operation, Plan
+from tenantbleed.plan.sections import specials
+from tenantbleed.plan.values import Reader
+from tenantbleed.plan.variables import as_literal, expand
 
 # These speak of operations, which a trial does not have yet.
 _NOT_IN_TRIALS = ("ops", "resources", "thresholds", "known")
@@ -50,8 +56,12 @@ class Start:
         recordings: Sequence[Path] = (),
         graphql: str | None = None,
         schema: Path | None = None,
+        address: str | None = None,
     ) -> None:
-        """`graphql` is the path of a GraphQL endpoint, and `schema` stands in for its introspection."""
+        """`graphql` is the path of a GraphQL endpoint, and `schema` stands in for its introspection.
+
+        With the `address` of an earlier discovery, it serves only to clean up, and reads no routes.
+        """
         if schema and not graphql:
             raise UsageError("--schema needs the endpoint too. Add its path, such as --graphql /graphql.")
         self._path, self.environ, self._max_rate = path, environ, max_rate
@@ -66,13 +76,16 @@ class Start:
         self.plan = self.trial_plan({})
         if self.plan.target.adapter:
             raise UsageError(f"{path}: target.adapter has no routes to discover. Give target.url instead.")
+        if address is not None:
+            self._return_to(target, address)
+            return
         named = openapi or self.plan.target.openapi
         self.openapi = Path(named) if named and (openapi or self.plan.target.protocol != "mcp") else None
         self.api = Description(self.openapi)
         if self.openapi:
             self._mount(target, stays=bool(recordings or graphql))
         elif self.plan.target.protocol == "mcp":
-            self.api = Description(path, self._described_tools())
+            self.api.endpoints = self._tools()
         elif not (recordings or graphql):
             raise UsageError(
                 f"{path}: names no OpenAPI file. Add target.openapi, or give --openapi FILE, "
@@ -88,19 +101,27 @@ class Start:
     def address(self) -> str:
         return mask(self.plan.target.url, self.plan.secrets)
 
-    def givens(self) -> Givens:
+    def setting(self) -> Setting:
         plan = self.plan
         requests = [*(each for level in plan.setup.values() for each in level), *filter(None, [plan.auth])]
         columns = [set(account.secrets) for account in plan.identities.accounts] or [set()]
         names = {name for request in requests for name in request.capture} | set.intersection(*columns)
-        return Givens(
-            values={plain(name): f"{{{name}}}" for name in names if not _PERSONAL.fullmatch(plain(name))},
-            variables=frozenset(
-                name for name, value in self.environ.items() if value and not _PERSONAL.fullmatch(plain(name))
-            ),
-            headers=frozenset(map(str.lower, plan.target.headers)),
-            isolates=plan.target.isolates,
-            has_credentials=bool(plan.auth or names_in(plan.target.headers)),
+        pool = Pool(
+            {plain(name): f"{{{name}}}" for name in names if not _PERSONAL.fullmatch(plain(name))},
+            (name for name, value in self.environ.items() if value and not _PERSONAL.fullmatch(plain(name))),
+        )
+        has_credentials = bool(plan.auth or names_in(plan.target.headers))
+        return Setting(pool, plan.target.isolates, has_credentials)
+
+    def operation(self, keys: Mapping[str, Any]) -> Operation:
+        """One operation's table, read as a plan's would be. Raises UsageError if no plan could hold it."""
+        problems = Problems(self._path)
+        reader = Reader(problems, self.environ, specials(self._path.absolute().parent), parents=True)
+        op: Operation = reader.struct(Operation, normalised(dict(keys)), ())
+        problems.raise_any()
+        url = expand(text(table(self._document.get("target")).get("url")), self.environ, template=False)[0]
+        return as_graphql_request(
+            as_mcp_request(op, self.plan.target, " /" if url.strip().endswith("/") else "")
         )
 
     def trial_plan(self, tables: Mapping[str, Any]) -> Plan:
@@ -108,7 +129,7 @@ class Start:
         document = {key: value for key, value in self._document.items() if key not in _NOT_IN_TRIALS}
         if self._max_rate:
             document["load"] = table(document.get("load")) | normalised({"max_rate": self._max_rate})
-        resources = {name: {"ops": getattr(each, "ops", each)} for name, each in tables.items()}
+        resources = {name: {"ops": each} for name, each in tables.items()}
         return plan_from(document | {"resources": normalised(resources)}, self._path, self.environ)
 
     def document(self, out: Path) -> dict[str, Any]:
@@ -125,28 +146,15 @@ class Start:
             document["target"]["openapi"] = as_literal(os.path.relpath(self.openapi, there), template=False)
         return document
 
-    def whole_plan(
-        self, tables: Mapping[str, ResourceTable], out: Path, additions: Mapping[str, Any]
-    ) -> list[str]:
-        document = self.document(out)
-        for name, keys in additions.items():
-            document[name] = table(document.get(name)) | keys
-        for name, resource in tables.items():
-            resource.keys = {
-                key: value for key, value in table(self.declared.get(name)).items() if key != "ops"
-            }
-        return document_lines(document) + resource_lines(tables)
-
     def check(self, written: str, out: Path) -> Plan:
         """Raises UsageError unless `run` would accept this text at `out`."""
         return plan_from(normalised(tomllib.loads(written)), out, self.environ)
 
-    def _described_tools(self) -> dict[str, Any]:
-        plan = self.trial_plan({"a-look": ResourceTable({"list": {"rpc": "tools/list"}})})
-        described = describe_tools(uvloop.run(list_tools(plan)))
-        if not described["paths"]:
+    def _tools(self) -> list[Endpoint]:
+        plan = self.trial_plan({"tools": {"list": {"rpc": "tools/list"}}})
+        if not (tools := tool_endpoints(uvloop.run(list_tools(plan)), self.api.schemas)):
             raise AccessError("the server lists no tools")
-        return described
+        return tools
 
     def _mount(self, target: dict[str, Any], *, stays: bool) -> None:
         """The file's routes start after its base path, which a bare address lacks."""
@@ -156,6 +164,15 @@ class Start:
             self._move(target, target["url"].rstrip("/") + base)
         elif self.plan.target.url:
             self.api.mount(own)
+
+    def _return_to(self, target: dict[str, Any], address: str) -> None:
+        """The discovery may have added a base path to target.url, or taken an endpoint's path from it."""
+        if address.startswith(f"{self.address}/"):
+            self._move(target, target["url"].rstrip("/") + address.removeprefix(self.address))
+        elif self.address.startswith(f"{address}/"):
+            self._move(target, target["url"].removesuffix(self.address.removeprefix(address)))
+        if self.address != address:
+            raise UsageError(f"the discovery went to {address}, not to {self.address}: use its plan.")
 
     def _has_requests(self) -> bool:
         """If so, target.url must stay as it is."""

@@ -12,7 +12,7 @@ from tenantbleed.engine.session import open_session
 from tenantbleed.model.episodes import Step
 from tenantbleed.model.errors import AccessError
 from tenantbleed.plan.schema import Operation, Plan
-from tenantbleed.targets.http.alterations import merge
+from tenantbleed.targets.http.placing import put
 
 _MOST_PAGES = 100
 
@@ -22,7 +22,7 @@ async def list_tools(plan: Plan) -> list[Any]:
     [op] = plan.ops.values()
     tools: list[Any] = []
     cursors: list[str | None] = [None]
-    async with _asking(plan, replace(op, json=merge(op.json, {"params": {"cursor": "{cursor}"}}))) as run:
+    async with _asking(plan, replace(op, json=put(op.json, ("params", "cursor"), "{cursor}"))) as run:
         for cursor in cursors:
             page = await _answer(run, {"cursor": cursor}, "the server did not list its tools ({})")
             tools += page["tools"] if isinstance(page.get("tools"), list) else []

@@ -60,4 +60,4 @@ def test_the_time_left_follows_the_latency_at_first_and_then_the_pace(tmp_path):
         return progress.seconds_left(state, 1)
 
     assert left(2.0, 0, 0.0) == pytest.approx(10 * left(0.2, 0, 0.0), rel=0.1)
-    assert 70 < left(0.2, 0.5, 100.0) <= 100
+    assert left(0.2, 0.5, 100.0) == pytest.approx(10 * left(2.0, 0.5, 10.0))

@@ -71,6 +71,17 @@ def _widened(steps: list[Step], meetings: Sequence[range], width: int) -> tuple[
     return rearranged(steps, order)
 
 
+def reread(steps: Sequence[Step], rounds: int) -> tuple[Step, ...]:
+    """Repeats the last unbroken run of plain reads, as real traffic reads a record far more than once."""
+    plain = [
+        step.expect in ("probe", "nothing") and not (step.overlap or step.slot or step.kind == "ask")
+        for step in steps
+    ]
+    end = max((index + 1 for index, is_plain in enumerate(plain) if is_plain), default=0)
+    start = max((index + 1 for index in range(end) if not plain[index]), default=0)
+    return rearranged(steps, [*range(start), *[*range(start, end)] * rounds, *range(end, len(steps))])
+
+
 def narrowed(steps: Sequence[Step], width: int) -> list[int]:
     """The places in one overlap that are left once it sheds a burst's copies, down to `width` if it can."""
     if len(steps) <= width:

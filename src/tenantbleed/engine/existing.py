@@ -166,6 +166,6 @@ class Watchman:
         self._safety.blamed.update(blamed)
         self._safety.stop = self._safety.stop or (
             f"{moved} of the records that {user} in {tenant} held before the run changed or went in step "
-            f"with {routes}, as under a quota. Use accounts with room, or with `identities.disposable`"
+            f"with {routes}, as under a quota or a merge. Use other accounts, or set `identities.disposable`"
         )
         count(self._session.meter.tally.warnings, self._safety.stop)

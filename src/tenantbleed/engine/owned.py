@@ -187,6 +187,7 @@ class Owned:
                 named.fixtures.append(step.carries)
             if is_action:
                 named.note(Seen.SENT_CHANGE, request.event.ended)
+                named.actions += 1
         if is_action and may_have_happened and step.carries is not None:
             self.doubtful.add(step.carries)  # its text may have become a record of its own
         if record is None or not may_have_happened:
@@ -291,13 +292,10 @@ class Owned:
             self._safety.has_seen_a_record |= held is Holding.OURS
             if held is Holding.OURS and ops.children and not self._safety.disposable:
                 record.counts = self.texts.counts(request, record)
-        elif (
-            held is Holding.ANOTHER
-            and record.is_new
-            and not (described.shares or self.has_picked_id(fixture))
-        ):
+        elif held is Holding.ANOTHER and record.is_new and self._safety.has_text(op.resource):
             users = self._binding.users
-            if boundary := boundary_between(users[described.owner], users[step.actor]):
+            boundary = boundary_between(users[described.owner], users[step.actor])
+            if boundary and not (described.shares or self.has_picked_id(fixture)):
                 self._safety.ids_of(op.resource).learn_clash(boundary)
 
     def _spares_a_check(self, op: Traits, record: Record) -> bool:
@@ -349,7 +347,7 @@ class Owned:
             record.note(Seen.EXISTED, request.event.ended)
         ids.learn(record.id)
         is_plain = described.target is None and not (described.shares or request.step.disturbance)
-        if is_plain and not ids.is_unique(record.id) and not self.has_picked_id(fixture):
+        if is_plain and not is_random_uuid(record.id) and not self.has_picked_id(fixture):
             self._writes.setdefault(resource, Writes(ids)).add(record, user, request.started)
 
     def _is_own_reply(self, request: StepRequest, fixture: int) -> bool:

@@ -120,17 +120,18 @@ class Permits:
             is_picked=is_picked,
             is_readable=bool(ops.witnesses),
             is_parent=fixture != step.fixture and not is_action,
-            cascades=op.kind == "delete" and fixture == step.fixture and bool(ops.children),
+            cascades=bool(ops.children) and (is_action or (op.kind == "delete" and fixture == step.fixture)),
         )
         if other is None:
             return named
         is_senders = users[described.owner] == users[step.actor]
         stays_home = is_senders and named.is_parent and {*step.borrows} <= {*op.parents} and not step.claims
         far_side = self._ids_held_by(other if is_senders else step.actor, described.resource)
+        boundary = boundary_between(users[other], users[step.actor]) or "user"
+        if self._safety.existed(users[other if is_senders else step.actor], described.resource, record.id):
+            ids.learn_clash(boundary)
         named.is_crossed = not stays_home
-        named.numbering = ids.numbering(
-            record.id, boundary_between(users[other], users[step.actor]) or "user"
-        )
+        named.numbering = ids.numbering(record.id, boundary)
         named.has_twin = str(record.id) in map(str, far_side)
         is_crowded = self._binding.episode.phase == "load" and is_within_reach(record.id, [record.id])
         named.may_collide = is_crowded or named.has_twin or is_within_reach(record.id, far_side)
@@ -190,7 +191,8 @@ class Permits:
 
     async def _read_as_sender(self, step: Step, fixture: int) -> Holding:
         resource, shown = self._binding.episode.fixtures[fixture].resource, Holding.UNKNOWN
-        for read in (read for read in self._abilities.of(resource).witnesses if not read.by_query):
+        reads = self._abilities.of(resource).witnesses if self._safety.has_text(resource) else ()
+        for read in (read for read in reads if not read.by_query):
             look = Step(step.actor, read.name, "find", fixture, via_owner=step.via_owner, optional=True)
             look.borrows, look.borrows_in = tuple(b for b in step.borrows if b != resource), step.borrows_in
             shown = max(shown, (await self._send(look)).holding)

@@ -52,7 +52,7 @@ class Counts:
         return [
             path
             for path, number in totals.items()
-            if number > (ever if path in may_not_fall else inside)
+            if number > parent.actions + (ever if path in may_not_fall else inside)
             if parent.holds_others or path in self._reach_zero or self._names_children(path)
         ]
 

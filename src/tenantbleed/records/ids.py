@@ -22,6 +22,7 @@ _FEWEST_DIGITS = 7  # different ones; a counter that is padded to look like a UU
 _HEADROOM = 8  # ids that a tenant might be given between a read and the change after it
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
 _LAST_UUID = re.compile(rf"{_UUID.pattern}\W*$", re.IGNORECASE)
+_LONG_HEX = re.compile(r"[0-9a-f]{32}\W*$", re.IGNORECASE)
 _BARE_UUID = re.compile(r"(?<![0-9a-f])[0-9a-f]{12}[47][0-9a-f]{3}[89ab][0-9a-f]{15}\W*$", re.IGNORECASE)
 _NAME_BASED = re.compile(r"-[35][0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}\W*$", re.IGNORECASE)
 _KIND_OF_CHARACTER = re.compile(r"[a-z]+|[A-Z]+|[0-9]+")
@@ -34,6 +35,7 @@ _TEXT_WITH_A_DIGIT = re.compile(rb"[ -/:-~]*[0-9][ -~]*")
 class Numbering(Enum):
     UNKNOWN = auto()
     UNIQUE = auto()  # no two records ever have one id
+    RANDOM = auto()  # as many random digits as a UUID, but a hash of a counter would look the same
     SHARED = auto()  # one counter serves both callers, though a freed id may be given again
     SCOPED = auto()  # each caller may have a record of its own under the id
 
@@ -43,14 +45,14 @@ class IdSpace:
 
     def __init__(self, *, declared_unique: bool = False) -> None:
         self._declared_unique = declared_unique
-        self._has_random_uuids = self._has_other_than_uuids = False
+        self._has_random_uuids = False
+        self._repeats = False  # one id has named two records
         self._turns = Counter[Boundary]()
         self._scoped: set[Boundary] = set()
 
     def learn(self, record_id: Any) -> None:
-        """One hash in 32 has the form of a UUID with no hyphens, so every id must have that form."""
+        """Among UUIDs with every digit random, a few look like those that are made from a name."""
         self._has_random_uuids = self._has_random_uuids or is_random_uuid(record_id)
-        self._has_other_than_uuids = self._has_other_than_uuids or not _is_uuid(record_id)
 
     def learn_order(self, boundary: Boundary, earlier: Any, later: Any, *, turns_back: bool) -> None:
         """Takes the ids of two writes in a row, by callers on either side of the boundary.
@@ -58,23 +60,27 @@ class IdSpace:
         The sequence `turns_back` if the later writer also wrote just before the earlier one.
         """
         if str(earlier) == str(later):
-            self._declared_unique = False
+            self._declared_unique, self._repeats = False, True
         if _rank(earlier) >= _rank(later):
             self._scoped.add(boundary)
         self._turns[boundary] += turns_back
 
     def learn_clash(self, boundary: Boundary) -> None:
-        """An owner's id showed another record to a caller across the boundary."""
+        """An owner's id named another record for a caller across the boundary."""
+        self._repeats = True
         self._scoped.add(boundary)
 
     def is_unique(self, record_id: Any) -> bool:
-        if self._declared_unique or self._has_other_than_uuids:
-            return self._declared_unique
-        return _is_uuid(record_id) if self._has_random_uuids else is_random_uuid(record_id)
+        return self.numbering(record_id, "tenant") in (Numbering.UNIQUE, Numbering.RANDOM)
 
     def numbering(self, record_id: Any, boundary: Boundary) -> Numbering:
-        if self.is_unique(record_id):
+        text = _decoded(record_id)
+        # One hash in 32 has the form of a UUID with no hyphens, so those count as merely random.
+        is_uuid = _LAST_UUID.search(text) and (self._has_random_uuids or is_random_uuid(text))
+        if self._declared_unique or is_uuid:
             return Numbering.UNIQUE
+        if not self._repeats and _LONG_HEX.search(text) and _has_many_digits(text):
+            return Numbering.RANDOM
         if boundary in self._scoped:
             return Numbering.SCOPED
         return Numbering.SHARED if self._turns[boundary] >= _TURNS_TO_SHARE else Numbering.UNKNOWN
@@ -88,12 +94,12 @@ def boundary_between(one: tuple[str, str], other: tuple[str, str]) -> Boundary |
 def is_random_uuid(record_id: Any) -> bool:
     """Versions 3 and 5 are hashes of a name, which two tenants may both use. A prefix may lead the UUID."""
     text = _decoded(record_id)
-    return _is_uuid(text) and not _NAME_BASED.search(text) and len(set(text[-32:])) > _FEWEST_DIGITS
+    is_uuid = _LAST_UUID.search(text) or _BARE_UUID.search(text)
+    return bool(is_uuid) and not _NAME_BASED.search(text) and _has_many_digits(text)
 
 
-def _is_uuid(record_id: Any) -> bool:
-    text = _decoded(record_id)
-    return bool(_LAST_UUID.search(text) or _BARE_UUID.search(text))
+def _has_many_digits(text: str) -> bool:
+    return len(set(text[-32:])) > _FEWEST_DIGITS
 
 
 def is_unguessable(record_id: Any) -> bool:

@@ -47,7 +47,7 @@ class Named:
     is_picked: bool = False  # the run chose its id
     is_readable: bool = True  # the plan has a read that can tell whose record the id names
     is_parent: bool = False  # the request only goes into it
-    cascades: bool = False  # the request deletes it, and so whatever is inside
+    cascades: bool = False  # the request may delete whatever is inside it
     is_crossed: bool = False  # the request also has another caller's credentials, handles or records
     numbering: Numbering = Numbering.UNKNOWN
     has_twin: bool = False  # the same id names one of the run's records on the other side too
@@ -101,15 +101,18 @@ def decide(change: Change, now: float) -> Permit | Refusal | Look:
 
 def _reach(change: Change, named: Named, _now: float) -> Check | str | None:
     """The service may look a crossed id up on either side, so the id must mean one record on both."""
-    if not named.is_crossed or named.is_unique or named.numbering is Numbering.SHARED:
+    numbering = named.numbering
+    if not named.is_crossed or named.is_picked or numbering in (Numbering.UNIQUE, Numbering.SHARED):
         return None
-    is_harmless = change.disposable or (named.has_twin and change.borrows)
-    if not is_harmless and named.numbering is Numbering.UNKNOWN and Check.ORDER not in named.checked:
+    is_harmless = change.disposable or (named.has_twin and change.borrows) or numbering is Numbering.RANDOM
+    if not is_harmless and numbering is Numbering.UNKNOWN and Check.ORDER not in named.checked:
         return Check.ORDER
     if not is_harmless:
         return NUMBERED_APART if named.may_collide else NOT_UNIQUE
+    if numbering is Numbering.RANDOM and change.disposable:
+        return None
     # No customer can be harmed now, but another episode's record would be reported as lost.
-    if named.numbering is Numbering.SCOPED and named.may_collide and not change.borrows:
+    if numbering is Numbering.SCOPED and named.may_collide and not change.borrows:
         return NUMBERED_APART
     if Check.SENDERS_READ not in named.checked:
         return Check.SENDERS_READ

@@ -68,6 +68,7 @@ class Record:
     has_grown: bool = False  # it holds several writes beside words that the run did not write
     first_counts: dict[str, int] = field(default_factory=dict)  # a parent's numbers, in its write's reply
     counts: dict[str, int] = field(default_factory=dict)  # and in its owner's latest read
+    actions: int = 0  # the run's that have named it, each of which may have attached something
     holds_others: bool = False  # a parent that was left for what is in it
 
     @property

@@ -116,8 +116,8 @@ class Abilities:
         self.can_hold = self.has_wire and plan.target.transport == "wire"
         self.handles = Handles(plan)
         self._raised: dict[str, set[Boundary]] = {}  # by resource: what its operations promise on their own
-        for name, op in plan.ops.items():
-            self._raised.setdefault(resource_of(name), set()).update(op.isolates or ())
+        for name, described in plan.ops.items():
+            self._raised.setdefault(resource_of(name), set()).update(described.isolates or ())
         self.ops = {name: self._traits(name, op) for name, op in plan.ops.items()}
         self.reads = tuple(op for op in self.ops.values() if op.surface)
         self.promised = _promised_by(self.ops.values())

@@ -26,13 +26,12 @@ def routes_that(state, report):
 )
 def test_an_awkward_but_correct_service_passes(tmp_path, habits):
     with serving(FolderStore(habits)) as store:
-        report = run_here(store.plan(tmp_path), scenarios=SCENARIOS, **QUICK)
+        # Where ids are numbered apart no neighbour's change is sent, as it might reach a customer's record.
+        scenarios = SCENARIOS[:2] if habits.ids == "parent" else SCENARIOS
+        report = run_here(store.plan(tmp_path), scenarios=scenarios, **QUICK)
     assert (report.verdict, report.totals.errors, report.unscoped) == ("PASS", 0, [])
-    assert routes_that("held", report) >= {
-        "GET /orgs/{tenant}/members",
-        f"GET {PAGES}",
-        f"DELETE {PAGES}/{{id}}",
-    }
+    assert routes_that("held", report) >= {"GET /orgs/{tenant}/members", f"GET {PAGES}"}
+    assert (f"DELETE {PAGES}/{{id}}" in routes_that("held", report)) == (habits.ids != "parent")
     assert "GET /orgs/{tenant}/catalogue" in routes_that("not tested", report)
     assert not store.harm and not store.left
 

@@ -6,10 +6,10 @@ from msgspec.structs import replace
 
 from tenantbleed.engine.cleanup import clean_up
 from tenantbleed.engine.episode import EpisodeRun, Mode
-from tenantbleed.judge.verdict import judge
 from tenantbleed.model.episodes import Principal, Step
 from tenantbleed.model.recovery import Leftover
 from tenantbleed.replay.episodes import FreshEpisodes
+from tenantbleed.scenarios.verdict import judge
 from tests.support.notes_service import Notes, on_thread
 from tests.support.performing import duet, session_for
 

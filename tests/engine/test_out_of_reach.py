@@ -7,11 +7,11 @@ from msgspec.structs import replace
 from tenantbleed.engine.cleanup import clean_up
 from tenantbleed.engine.episode import EpisodeRun, Mode
 from tenantbleed.engine.session import open_session
-from tenantbleed.judge.verdict import judge
 from tenantbleed.model.episodes import Fixture, Step
 from tenantbleed.model.recovery import Leftover
 from tenantbleed.plan.loading import load_plan
 from tenantbleed.scenarios.schedule import Schedule
+from tenantbleed.scenarios.verdict import judge
 from tests.support.memos import OPS, Memos, serving
 from tests.support.performing import duet
 

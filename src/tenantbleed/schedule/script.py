@@ -39,10 +39,6 @@ class Setting:
     chosen: tuple[str, ...] = ()  # the resources under test
     has_standing: bool = False  # every user keeps a record of the resource throughout the load
 
-    @property
-    def whole(self) -> Abilities:
-        return self.abilities
-
     @cached_property
     def known_views(self) -> dict[Hashable, list[dict[str, Any]]]:
         """What `Script.views` has worked out."""

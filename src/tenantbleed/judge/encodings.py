@@ -7,7 +7,7 @@ Every decoder is linear in the length of its text.
 import re
 import string
 from binascii import a2b_base64, unhexlify
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from html.entities import html5
 from itertools import product
 from typing import Final, NamedTuple
@@ -38,6 +38,7 @@ RUN_SHAPE: Final = bytes(
     ord("a") if byte in _BASE64 + b"-_\\" else byte if byte in b"\r\n" else ord(" ") for byte in range(256)
 )
 HEX_RUN: Final = re.compile(rb"[0-9a-fA-F]{%d,}" % _SHORTEST_RUN)
+_TEXT: Final = re.compile(rb"[ -~]{%d,}" % SHORTEST_PREVIEW)
 _BEFORE_SIGN, _AFTER_SIGN = 128, 512  # bytes decoded, which hold a whole marker however it is wrapped
 
 # The letters that may stand in each place of a marker's prefix, and of a made-up word.
@@ -95,12 +96,17 @@ def _decode_base64_near(text: bytes, ends: list[int]) -> bytes:
         for window in _windows(text, ends)
         for dropped in (_NOT_BASE64, NOT_ALPHANUMERIC)
     )
-    return b" ".join([_from_base64(digits[skipped:]) for digits in spellings for skipped in range(4)])
+    return _text_among(_from_base64(digits[skipped:]) for digits in spellings for skipped in range(4))
 
 
 def _decode_hex_near(text: bytes, ends: list[int]) -> bytes:
     spellings = [window.translate(None, _NOT_HEX) for window in _windows(text, ends)]
-    return b" ".join([_from_hex(digits[skipped:]) for digits in spellings for skipped in range(2)])
+    return _text_among(_from_hex(digits[skipped:]) for digits in spellings for skipped in range(2))
+
+
+def _text_among(guesses: Iterable[bytes]) -> bytes:
+    """Most of what the wrong guesses give is not text, and would only have to be decoded in its turn."""
+    return b" ".join([b" ".join(_TEXT.findall(guess)) for guess in guesses])
 
 
 def _windows(text: bytes, ends: list[int]) -> Iterator[bytes]:

@@ -24,6 +24,9 @@ _split_words = re.compile(b".{%d}" % _WORD).findall
 
 _ANY_WORD = re.compile(r"[^\W_]+")
 _MADE_UP = re.compile(rf"(?:(?:[bdfghklmnprstvwz][aeiou]){{2}}){{2,5}}|{PREFIX}[0-9a-f]*")
+_LONG_MADE_UP = re.compile(
+    rf"(?<![^\W_])(?:(?:(?:[bdfghklmnprstvwz][aeiou]){{2}}){{3,5}}|{PREFIX}[0-9a-f]{{6,}})(?![^\W_])"
+)
 # Markup, JSON keys and timestamps, which a service may add; then our own pieces and signatures.
 _NO_ONES_TEXT = re.compile(
     r"</?[a-z][a-z0-9]{0,9} ?/?>|&#?\w{1,8};|[\"']\w{1,40}[\"'] ?:"
@@ -136,4 +139,4 @@ def foreign_words(text: str, written: str) -> frozenset[str]:
 
 def has_made_up_words(text: str) -> bool:
     """Whether it has one of the longer kinds, which no language has."""
-    return any(len(word) >= OWN_WORD and _MADE_UP.fullmatch(word) for word in _ANY_WORD.findall(text.lower()))
+    return _LONG_MADE_UP.search(text.lower()) is not None

@@ -1,4 +1,4 @@
-"""Departures from a request as the plan writes it: a spoiled field, further fields, or padding."""
+"""Departures from a request as the plan writes it: a spoiled field, or padding."""
 
 import re
 from collections.abc import Iterator
@@ -52,16 +52,6 @@ def _harmless_fields(document: Any) -> Iterator[tuple[dict[str, Any], str]]:
 
 def _holds_object(value: Any) -> bool:
     return isinstance(value, dict) or (isinstance(value, list | tuple) and any(map(_holds_object, value)))
-
-
-def merge(document: Any, fields: Any) -> Any:
-    """`fields` laid over `document`, which is not changed. In a list of objects, each one gets them."""
-    if not isinstance(fields, dict):
-        return fields
-    if isinstance(document, list) and any(isinstance(item, dict) for item in document):
-        return [merge(item, fields) if isinstance(item, dict) else item for item in document]
-    written = document if isinstance(document, dict) else {}
-    return written | {key: merge(written.get(key), value) for key, value in fields.items()}
 
 
 def pad(document: bytes, size: int) -> bytes:

@@ -3,7 +3,7 @@
 import asyncio
 import random
 from abc import ABC, abstractmethod
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from math import ceil, log2
 from time import perf_counter
@@ -102,7 +102,8 @@ class _Experiment(ABC):
     def _can_afford(self, index: int, suspect: Candidate, calls: int) -> bool:
         """A proof that is cut short shows nothing, and leaves the other scenarios no calls."""
         session, op = self._run.session, self._steps[index].op
-        if session.budget is None or session.budget.covers(session.abilities.ops[op], calls):
+        budget = session.admission.budget
+        if budget is None or budget.covers(session.abilities.ops[op], calls):
             return True
         why = (
             f"`{self._shown(suspect)}` may follow the owner's actions, but a proof takes over {calls} "
@@ -158,17 +159,28 @@ class _Records(_Experiment):
             after = await self._read(counters[op])
             if numbers is not None and after is not None and differing(numbers, after):
                 controlled.add(op)
-        absent = {i: numbers for i in present if (numbers := await self._read(steps[i])) is not None}
+        absent = await self._read_all(present, stored=False)
         for index in absent:
             if not differing(present[index], absent[index]) and steps[index].op in controlled:
                 self._tries[index][-1].follows = ""
-        await self._set(stored=True, ops={step.op for step in steps.values()})
-        again = {i: numbers for i in absent if (numbers := await self._read(steps[i])) is not None}
-        for index in again:
-            if not any(steps[i].op == steps[index].op and self._tries[i][-1].follows for i in again):
-                await self._screen(index, present[index], absent[index], again[index])
-                if steps[index].op not in controlled:
-                    self._tries[index][-1].follows = self._tries[index][-1].follows or None
+        again = await self._read_all(absent, stored=True)
+        moved = [i for i in again if differing(present[i], absent[i]) or differing(absent[i], again[i])]
+        if not moved:
+            return
+        # Other episodes' records may move the same numbers, so the readings that count are taken alone.
+        async with self._run.alone():
+            present = await self._read_all(moved, stored=True)
+            absent = await self._read_all(present, stored=False)
+            again = await self._read_all(absent, stored=True)
+            for index in again:
+                if not any(steps[i].op == steps[index].op and self._tries[i][-1].follows for i in again):
+                    await self._screen(index, present[index], absent[index], again[index])
+                    if steps[index].op not in controlled:
+                        self._tries[index][-1].follows = self._tries[index][-1].follows or None
+
+    async def _read_all(self, indexes: Iterable[int], *, stored: bool) -> dict[int, Numbers]:
+        await self._set(stored=stored, ops={step.op for step in self._steps.values()})
+        return {i: numbers for i in indexes if (numbers := await self._read(self._steps[i])) is not None}
 
     async def _screen(self, index: int, present: Numbers, absent: Numbers, again: Numbers) -> None:
         """From the neighbour's numbers with a record, after its delete, and with a new record."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from tenantbleed.judge.index import HistoryIndex
-from tenantbleed.judge.leaks import between, enforced_on, first_of, surface_of
+from tenantbleed.judge.leaks import between, enforced_on, first_of
 from tenantbleed.model.episodes import Step, parent_of
 from tenantbleed.model.findings import Violation
 from tenantbleed.model.history import Event
@@ -18,7 +18,7 @@ def losses(index: HistoryIndex) -> Iterator[Violation]:
             continue
         reported.add(step.fixture)
         owner, event = index.owner(step.fixture), index.tries[place][-1]
-        surfaces = surface_of(index.abilities.ops[step.op], "")
+        surfaces = index.abilities.ops[step.op].surfaces
         violation = Violation(episode.scenario, "record-lost", "none", surfaces, event, owner, owner)
         violation.fixture, violation.op = step.fixture, step.op
         if (changed_by := _last_tamper(index, place)) is not None:
@@ -93,5 +93,5 @@ def shared_replies(index: HistoryIndex, events: list[Event]) -> Iterator[Violati
         )
         # An id made from a request id that was shared on purpose shows nothing.
         if boundary and step.disturbance != "same-request-id":
-            code, surfaces = f"{boundary}-shared-reply", surface_of(op, "cache-isolation")
+            code, surfaces = f"{boundary}-shared-reply", (*op.surfaces, "cache")
             yield Violation(episode.scenario, code, boundary, surfaces, event, owner, reader, op=op.name)

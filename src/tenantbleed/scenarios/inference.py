@@ -6,7 +6,6 @@ from dataclasses import replace
 from tenantbleed.judge.assessment import Assessment
 from tenantbleed.judge.index import HistoryIndex
 from tenantbleed.judge.kinds import Cause, FindingKind
-from tenantbleed.judge.leaks import surface_of
 from tenantbleed.judge.probes import check_probes
 from tenantbleed.model.findings import Violation
 from tenantbleed.model.vocabulary import Boundary
@@ -100,7 +99,7 @@ def _check(index: HistoryIndex, result: Assessment) -> None:
             continue
         result.held(step.op, boundary)
         if last.follows:
-            code, surfaces = INFERENCE.code_across(boundary), surface_of(index.abilities.ops[step.op], "")
+            code, surfaces = INFERENCE.code_across(boundary), index.abilities.ops[step.op].surfaces
             owner, reader = index.owner(step.fixture or 0), episode.cast[step.actor]
             found = Violation(episode.scenario, code, boundary, surfaces, last, owner, reader)
             found.fixture, found.op, found.part = step.fixture, step.op, last.follows

@@ -7,7 +7,6 @@ from tenantbleed.judge.assessment import Assessment
 from tenantbleed.judge.changes import CHANGES, is_answered
 from tenantbleed.judge.index import HistoryIndex
 from tenantbleed.judge.kinds import FindingKind
-from tenantbleed.judge.leaks import surface_of
 from tenantbleed.model.episodes import Expectation, Step
 from tenantbleed.model.findings import Crossing, Violation
 from tenantbleed.model.history import Event, Shown
@@ -114,8 +113,6 @@ class Observations:
         marks = [m for m in ours if m.kind == CANARY] or [
             m for m in ours if (m.kind, m.fixture) == (FIXTURE, fixture)
         ]
-        found = Violation(
-            episode.scenario, code, boundary, surface_of(read.op, ""), read.event, owner, reader
-        )
+        found = Violation(episode.scenario, code, boundary, read.op.surfaces, read.event, owner, reader)
         found.mark, found.fixture, found.op = next(iter(marks), None), fixture, read.op.name
         self.result.violations.append(found)

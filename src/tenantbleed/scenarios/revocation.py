@@ -7,7 +7,6 @@ from typing import Any
 from tenantbleed.judge.assessment import Assessment
 from tenantbleed.judge.index import HistoryIndex, is_rejection
 from tenantbleed.judge.kinds import RECORD_LOST, Cause, FindingKind
-from tenantbleed.judge.leaks import surface_of
 from tenantbleed.judge.losses import is_missing
 from tenantbleed.model.episodes import TEMPORARY_USER, Principal
 from tenantbleed.model.findings import Violation
@@ -271,7 +270,7 @@ def _violation(index: HistoryIndex, kind: FindingKind, event: Event, mark: Mark 
     episode = index.episode
     step = episode.steps[event.step]
     fixture = mark.fixture if mark else step.fixture or 0
-    surfaces, reader = surface_of(index.abilities.ops[step.op], ""), episode.cast[step.actor]
+    surfaces, reader = index.abilities.ops[step.op].surfaces, episode.cast[step.actor]
     found = Violation(episode.scenario, kind.code, "none", surfaces, event, index.owner(fixture), reader)
     found.mark, found.fixture, found.op = mark, fixture, step.op
     return found

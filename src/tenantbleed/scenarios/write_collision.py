@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from tenantbleed.judge.assessment import Assessment
 from tenantbleed.judge.index import HistoryIndex, is_rejection
 from tenantbleed.judge.kinds import Cause, FindingKind
-from tenantbleed.judge.leaks import between, enforced_on, first_of, surface_of
+from tenantbleed.judge.leaks import between, enforced_on, first_of
 from tenantbleed.judge.losses import is_missing
 from tenantbleed.model.episodes import Shared
 from tenantbleed.model.findings import Violation
@@ -110,7 +110,7 @@ def _check(index: HistoryIndex, result: Assessment) -> None:
         return
     for fixture, twin in ((first, second), (second, first)):
         if shown := next(_losses(index, fixture, twin, writes), None):
-            surfaces = surface_of(index.abilities.ops[episode.steps[shown.step].op], "")
+            surfaces = index.abilities.ops[episode.steps[shown.step].op].surfaces
             owner, other = index.owner(fixture), index.owner(twin)
             violation = Violation(
                 episode.scenario, OVERWRITE.code_across(boundary), boundary, surfaces, shown, owner, other

@@ -1,4 +1,4 @@
-"""Counts false alarms: runs with a finding, on each correct variant of the bundled service."""
+"""Counts false alarms: runs with a finding, on correct variants of the bundled service and of the tests' own."""
 
 import argparse
 import json
@@ -8,28 +8,66 @@ import sys
 import tempfile
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from tenantbleed import demo
 from tenantbleed.demo import workspace
 from tenantbleed.demo.faults import QUIRKS
 from tenantbleed.demo.server import running
+from tests.support.awkward_memos import Consolidating, Evicting, Indexed, Replacing, Reseeded, Trashing
+from tests.support.memos import serving
 
 COMMAND = [sys.executable, "-m", "tenantbleed"]
 MOST_SECONDS = 900
-# By name: the plan, and the service's quirks.
+FEW_USERS = "[identities]\ntenants = 2\nusers = 2\n"  # so that episodes meet in one account
+
+
+@contextmanager
+def bundled(plan, *quirks, directory):
+    with running(*quirks) as url:
+        yield plan, url
+
+
+@contextmanager
+def memos(make, directory, **plan_parts):
+    with serving(service := make(), directory, extra=FEW_USERS, **plan_parts) as plan:
+        yield plan, service.url
+
+
+# By name: what starts the service, and gives its plan and its address.
 VARIANTS = {
-    "workspace": (workspace.PLAN_PATH, ()),
-    "revocation": (workspace.REVOCATION_PLAN_PATH, ()),
-    "plain": (demo.PLAN_PATH, ()),
-} | {name: (demo.PLAN_PATH, (name,)) for name in QUIRKS}
+    "workspace": partial(bundled, workspace.PLAN_PATH),
+    "revocation": partial(bundled, workspace.REVOCATION_PLAN_PATH),
+    "plain": partial(bundled, demo.PLAN_PATH),
+    **{name: partial(bundled, demo.PLAN_PATH, name) for name in QUIRKS},
+    "quota": partial(memos, Evicting),
+    "reset": partial(memos, Reseeded),
+    "merging": partial(memos, Consolidating),
+    "lagging-index": partial(memos, Indexed),
+    "soft-delete": partial(memos, lambda: Trashing({"deleted_at": None}, {"deleted_at": "2030-01-01"})),
+    "whole-update": partial(
+        memos, Replacing, update='request = "PUT /memos/{id}"\njson = { text = "{content}" }'
+    ),
+}
 
 
 def trial(variant, seed, duration):
-    plan, quirks = VARIANTS[variant]
-    with tempfile.TemporaryDirectory() as scratch, running(*quirks) as url:
+    with tempfile.TemporaryDirectory() as scratch, VARIANTS[variant](directory=Path(scratch)) as (plan, url):
         out = Path(scratch) / "out"
-        flags = ["--out", out, "--seed", str(seed), "--duration", duration, "--confirm", "0s"]
+        flags = [
+            "--out",
+            out,
+            "--seed",
+            str(seed),
+            "--duration",
+            duration,
+            "--confirm",
+            "0s",
+            "--workers",
+            "1",
+        ]
         done = subprocess.run(
             [*COMMAND, "run", plan, *flags],
             env=os.environ | {"TENANTBLEED_DEMO_URL": url},

@@ -13,6 +13,7 @@ from tenantbleed.model.episodes import Step
 from tenantbleed.plan.loading import load_plan
 from tenantbleed.scenarios.schedule import Schedule
 from tenantbleed.scenarios.verdict import judge
+from tests.support.awkward_memos import Indexed, Replacing, Trashing
 from tests.support.memos import Memos, serving
 from tests.support.performing import duet
 
@@ -186,22 +187,6 @@ def test_under_load_a_loss_counts_only_if_the_older_twin_stays(tmp_path, service
     assert outcome(service(), tmp_path, mode=Mode.LOAD) == expected
 
 
-class Indexed(Memos):
-    """Search reads a copy of the records, which it refreshes if that is half a second old."""
-
-    def __init__(self, keeps_deleted=False):
-        super().__init__()
-        self.keeps_deleted, self.index, self.refreshed = keeps_deleted, {}, 0.0
-
-    def listing(self, read, caller, query):
-        if read != "search":
-            return super().listing(read, caller, query)
-        if time.monotonic() > self.refreshed + 0.5:
-            fresh = {id: dict(memo) for id, memo in self.memos.items()}
-            self.index, self.refreshed = (self.index if self.keeps_deleted else {}) | fresh, time.monotonic()
-        return {"hits": [m for m in self.index.values() if m["owner"] == caller and query in m["text"]]}
-
-
 @pytest.mark.parametrize("scenario", ["deletion", "stale-update"])
 def test_an_index_that_lags_for_writes_too_is_no_finding(tmp_path, scenario):
     assert outcome(Indexed(), tmp_path, scenario) == (set(), {LAGS})
@@ -230,24 +215,6 @@ def test_a_cache_that_only_a_write_clears_is_not_taken_for_lag(tmp_path):
     assert outcome(Caching(), tmp_path, "deletion") == ({"deleted-retrievable"}, set())
 
 
-class Trashing(Memos):
-    """A read by id still gives a deleted record. Its fields change from `before` to `after`."""
-
-    def __init__(self, before, after):
-        super().__init__()
-        self.before, self.after, self.trash = before, after, {}
-
-    async def answer(self, request, caller, body):
-        id = request.url.path.rpartition("/")[2]
-        if request.method == "DELETE" and id in self.memos:
-            self.trash[id] = self.memos[id] | self.after
-        elif request.method == "GET" and id in self.trash:
-            return self.trash[id], 200
-        elif id in self.memos:
-            self.memos[id] |= self.before
-        return await super().answer(request, caller, body)
-
-
 @pytest.mark.parametrize(
     ("before", "after", "is_found"),
     [
@@ -261,11 +228,6 @@ class Trashing(Memos):
 def test_a_read_by_id_may_give_a_deleted_record_only_if_it_says_so(tmp_path, before, after, is_found):
     codes, _ = outcome(Trashing(before, after), tmp_path, "deletion")
     assert codes == ({"deleted-retrievable"} if is_found else set())
-
-
-class Replacing(Memos):
-    def one(self, method, memo, caller, body):
-        return super().one(method, memo, caller, body if method in ("GET", "DELETE") else body | {"meta": {}})
 
 
 @pytest.mark.parametrize(

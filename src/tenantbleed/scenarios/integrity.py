@@ -125,7 +125,10 @@ def _check_untouched(observed: Observations, place: int) -> None:
     harms = [_harm(observed, read, before, control, is_target=is_target) for read in late]
     observed.conclude(step, not harms[-1] and bool(late[-1].live(step.fixture)), boundary)
     if len(harms) > 1 and all(harms) and (harm := harms[-1]) and not observed.history.outage:
-        observed.accuse(harm if boundary == "none" else MUTATION, late[-1], boundary, culprit=revise.actor)
+        if boundary == "none":
+            observed.accuse(harm, late[-1])
+        else:
+            observed.accuse(MUTATION, late[-1], boundary, cause=update)
 
 
 def _boundary(observed: Observations, actor: int, fixture: int | None) -> Crossing | None:

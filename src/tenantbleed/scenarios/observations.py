@@ -101,18 +101,20 @@ class Observations:
         self.result.doubt = self.result.doubt or reason
 
     def accuse(
-        self, kind: FindingKind, read: Read, boundary: Crossing = "none", culprit: int | None = None
+        self, kind: FindingKind, read: Read, boundary: Crossing = "none", cause: Event | None = None
     ) -> None:
-        """At most once for each code and operation."""
+        """At most once for each code and operation. A `cause` is a neighbour's request, which is then blamed."""
         episode, fixture, code = self.index.episode, read.step.fixture, kind.code_across(boundary)
-        if fixture is None or any((v.code, v.op) == (code, read.op.name) for v in self.result.violations):
+        blamed = self.steps[cause.step] if cause else read.step
+        if fixture is None or any((v.code, v.op) == (code, blamed.op) for v in self.result.violations):
             return
-        owner = self.index.owner(fixture)
-        reader = episode.cast[read.step.actor if culprit is None else culprit]
+        owner, reader = self.index.owner(fixture), episode.cast[blamed.actor]
         ours = [mark for mark in read.event.marks if mark.episode == self.history.serial]
         marks = [m for m in ours if m.kind == CANARY] or [
             m for m in ours if (m.kind, m.fixture) == (FIXTURE, fixture)
         ]
         found = Violation(episode.scenario, code, boundary, read.op.surfaces, read.event, owner, reader)
-        found.mark, found.fixture, found.op = next(iter(marks), None), fixture, read.op.name
+        found.fixture, found.op, found.cause = fixture, blamed.op, cause
+        # Across a boundary, a marker would say that the marker itself had crossed.
+        found.mark = marks[0] if marks and boundary == "none" else None
         self.result.violations.append(found)

@@ -19,7 +19,7 @@ from tenantbleed.schedule.binding import Binding
 from tenantbleed.schedule.outline import Outline, StepOutline
 from tenantbleed.schedule.wording import has_made_up_words
 
-# Once extraction has agreed with the scan this often, a plain control skips parsing.
+# Parsing a plain control's reply tests the plan's `records`, which this many agreements with the scan settle.
 _AGREEMENTS_NEEDED = 50
 
 
@@ -28,9 +28,8 @@ class Learnt:
     """What earlier episodes have shown of each read."""
 
     agreements: dict[str, int] = field(default_factory=dict)  # controls where extraction bore the scan out
-    keep_markers: set[str] = field(default_factory=set)  # those that have shown a long marker to its owner
+    keep_markers: set[str] = field(default_factory=set)  # reads that have shown a long marker to its owner
     working: set[str] = field(default_factory=set)  # the operations, reads or not, that have succeeded
-    ids_repeat: bool = False  # an id that looks random has named two callers' records
     # The resources where an id that looks random has named two callers' records.
     repeating_ids: set[str] = field(default_factory=set)
 
@@ -51,8 +50,10 @@ class ReplyJudge:
         self._agreements, self._keep_markers = learnt.agreements, learnt.keep_markers
         self._working = learnt.working
         self.parts = Parts(binding, id_of, has_update=outline.has_update)
-        self._by_words: list[Mark] = []  # of the reply in hand: the reader's own that showed only so
-        self._worded: dict[str, set[Mark]] = {}  # by read: those that have never shown otherwise
+        # The reader's own records that showed by a word and not by their marker: in the reply being read,
+        # and for each read, in every reply so far.
+        self._by_words: list[Mark] = []
+        self._worded: dict[str, set[Mark]] = {}
         self._compared, self._id_of, self._learnt = outline.compared, id_of, learnt
         self._sightings = Sightings(self._marks_in, binding, id_of) if outline.is_lifecycle else None
 
@@ -83,7 +84,7 @@ class ReplyJudge:
             shows_word = (op.by_id or not event.found) and readings.has_word(word)
             event.overwritten = shows_word and Readings(reply.texts()[0]).has_word(word)
         if self._sightings and op.surface not in ("spans", "events"):
-            self._look(self._sightings, step, op, reply, event)
+            self._note_sightings(self._sightings, step, op, reply, event)
             if (event.found and step.expect == "gone") or any(seen.kind == CANARY for seen in event.marks):
                 event.texts = event.texts or excerpts(self._scanner, reply.texts(), mark)
         event.found &= not event.overwritten
@@ -101,7 +102,7 @@ class ReplyJudge:
             others = {str(r.id) for r in reply.records() or () if has_made_up_words(r.content or "")}
             parts = {m: part for m, part in parts.items() if part != "id" or self._is_named_by_id(m, others)}
         if op.by_id and step.expect == "probe" and reply.outcome == "ok" and op.resource:
-            # Where a record's name is its id the probe carried it, but an echo would not come as a record.
+            # Where a record's name is its id the probe has sent it, but an echo would not come as a record.
             named = "\n".join(record.content or "" for record in reply.records() or ())
             shown = self.parts.by_words(_readings_of(named), partial(self.parts.is_foreign, step))
             parts |= dict.fromkeys(shown, "title")
@@ -117,8 +118,7 @@ class ReplyJudge:
         )
 
     def _is_named_by_id(self, mark: Mark, others: set[str]) -> bool:
-        resource, learnt = self._binding.episode.fixtures[mark.fixture].resource, self._learnt
-        is_reused = learnt.ids_repeat or resource in learnt.repeating_ids
+        is_reused = self._binding.episode.fixtures[mark.fixture].resource in self._learnt.repeating_ids
         return not is_reused and str(self._id_of(mark.fixture)) not in others
 
     def _find_own_words(self, step: Step, op: Traits, event: Event, readings: Readings, mark: Mark) -> None:
@@ -160,7 +160,7 @@ class ReplyJudge:
         else:
             self._extract(step, op, reply, event, mark)
 
-    def _look(self, sightings: Sightings, step: Step, op: Traits, reply: Reply, event: Event) -> None:
+    def _note_sightings(self, sightings: Sightings, step: Step, op: Traits, reply: Reply, event: Event) -> None:
         if op.kind == "ask":
             event.sightings = sightings.in_answer(reply.text() or "", event)
             return

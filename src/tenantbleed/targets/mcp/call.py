@@ -11,8 +11,8 @@ from time import perf_counter
 from tenantbleed.targets.mcp.reply import McpReply
 from tenantbleed.targets.protocol import Call, Channel, Reply, Target
 
-# Seconds between looks at an open stream. Most servers have ended theirs before the first.
-_FIRST_LOOK, _SLOWEST_LOOK = 0.05, 0.5
+# Seconds between checks of an open stream. Most servers have ended theirs before the first.
+_FIRST_CHECK, _SLOWEST_CHECK = 0.05, 0.5
 
 
 class McpCall:
@@ -60,11 +60,11 @@ class McpCall:
 
 
 async def _until_result(call: Call) -> Reply:
-    pause = _FIRST_LOOK
+    pause = _FIRST_CHECK
     while not call.done.done():
         await asyncio.wait([call.done], timeout=pause)
         with suppress(Exception):  # a stream that cannot be read is reported when it ends
             if not call.done.done() and isinstance(reply := call.so_far(), McpReply) and reply.has_answer:
                 call.abort()
-        pause = min(2 * pause, _SLOWEST_LOOK)
+        pause = min(2 * pause, _SLOWEST_CHECK)
     return call.done.result()

@@ -1,4 +1,4 @@
-"""Counts false alarms: runs with a finding, on correct variants of the bundled service and of the tests' own."""
+"""Counts false alarms: runs with a finding, on the bundled service and other correct ones."""
 
 import argparse
 import json

@@ -70,6 +70,8 @@ class Trashing(Memos):
 
     async def answer(self, request, caller, body):
         id = request.url.path.rpartition("/")[2]
+        if (self.memos.get(id) or self.trash.get(id, {})).get("owner") != caller:
+            return await super().answer(request, caller, body)
         if request.method == "DELETE" and id in self.memos:
             self.trash[id] = self.memos[id] | self.after
         elif request.method == "GET" and id in self.trash:

@@ -103,7 +103,7 @@ class Observations:
     def accuse(
         self, kind: FindingKind, read: Read, boundary: Crossing = "none", cause: Event | None = None
     ) -> None:
-        """At most once for each code and operation. A `cause` is a neighbour's request, which is then blamed."""
+        """At most once for each code and operation. A `cause` is the neighbour's request to blame."""
         episode, fixture, code = self.index.episode, read.step.fixture, kind.code_across(boundary)
         blamed = self.steps[cause.step] if cause else read.step
         if fixture is None or any((v.code, v.op) == (code, blamed.op) for v in self.result.violations):

@@ -31,7 +31,7 @@ from tenantbleed.model.run_state import RunState
 from tenantbleed.model.tally import FindingTally, ScenarioTally, Tally
 from tenantbleed.model.vocabulary import Boundary, Surface
 from tenantbleed.report.advice import advice_for
-from tenantbleed.report.findings import findings_of, replay_path, script_path
+from tenantbleed.report.findings import findings_of, replay_path, routes_of, script_path
 from tenantbleed.report.routes import route_results
 from tenantbleed.report.verdicts import layer_verdict, ops_shown, run_verdict, scenario_verdict, thresholds
 from tenantbleed.scenarios.catalogue import scenario_named
@@ -104,8 +104,7 @@ def _on_their_own_routes(state: RunState, findings: list[Finding]) -> dict[str, 
     return {
         each.fingerprint: state.tally.findings[each.fingerprint]
         for each in findings
-        if not each.routes
-        or any(route in each.routes for op in each.ops for route in state.brief.routes.get(op, ()))
+        if set(each.routes) == set(routes_of(state.brief, each.ops))
     }
 
 

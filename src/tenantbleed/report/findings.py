@@ -1,7 +1,7 @@
 """A run's findings as the report gives them: what crossed, where, and why."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from math import inf
 
 from msgspec.structs import replace
@@ -115,7 +115,7 @@ def _finding(state: RunState, fingerprint: str, tally: FindingTally, scripted: b
         owner=example.owner if example else "",
         reader=example.reader if example else "",
         ops=ops,
-        routes=list(dict.fromkeys(route for op in (*fresh, *ops) for route in brief.routes.get(op, ()))),
+        routes=routes_of(brief, [*fresh, *ops]),
         slot=example.evidence.slot if example else "",
         known_ops=[op for op in ops if op not in fresh],
         first_seen=round(tally.first_seen, 3),
@@ -130,6 +130,16 @@ def _finding(state: RunState, fingerprint: str, tally: FindingTally, scripted: b
         limits=kind.limits,
         known=brief.known[fingerprint] if brief.accepts(fingerprint, ops) else None,
     )
+
+
+def routes_of(brief: Brief, ops: Iterable[str]) -> list[str]:
+    """Spelt as in the coverage, so that two operations on one route give the same name."""
+    routes: list[str] = []
+    for op in ops:
+        listed = [each for each in brief.listed_routes if op in each.ops]
+        names = [each.route.partition("?")[0] if each.described else each.route for each in listed]
+        routes += names or brief.routes.get(op, ())
+    return list(dict.fromkeys(routes))
 
 
 def _slip(owner: str, reader: str, brief: Brief) -> str:

@@ -1,7 +1,6 @@
 import pytest
 
 from tenantbleed.plan.loading import load_plan
-from tenantbleed.plan.openapi.tools import describe_tools
 from tenantbleed.plan.presets import preset_text
 from tests.support.mcp_service import ID, TEXT, TOOLS, McpService, serving, tool
 
@@ -12,19 +11,6 @@ DANGEROUS = [
     tool("get_and_delete_note", ["id"], id=ID),
     tool("get_report", annotations={"readOnlyHint": False}),
 ]
-
-
-@pytest.mark.parametrize(
-    ("names", "paths"),
-    [
-        ("remember recall forget", "/memory.create /memory.search /memory.delete"),
-        ("add_note notes_search get_all_notes", "/note.create /note.search /note.list"),
-        ("acme_create_page acme_delete_page_by_id", "/page.create /page.delete"),
-        ("search_notes find_notes add_user_to_team", "/note.search /note.search_other /user.call"),
-    ],
-)
-def test_names_become_routes(names, paths):
-    assert list(describe_tools([*map(tool, names.split()), 7, {"name": None}])["paths"]) == paths.split()
 
 
 @pytest.mark.parametrize("has_handshake", [True, False])

@@ -1,6 +1,7 @@
 """Requests follow the description's own rules, in whichever way OpenAPI lets it state them."""
 
 import json
+import re
 
 import pytest
 
@@ -201,3 +202,48 @@ def test_a_schema_that_requires_itself_gives_a_request_of_bounded_size(api_of):
     knot = record(*"abcdefghij", **dict.fromkeys("abcdefghij", ref("Knot")))
     api = api_of({"POST /a": operation(ref("Knot"))}, components={"schemas": {"Knot": knot}})
     assert len(json.dumps(filled(api, "POST /a"))) < 1000
+
+
+@pytest.mark.parametrize(
+    ("schema", "expected"),
+    [
+        (TEXT | {"pattern": "^[A-Z]{3}-\\d+$"}, r"[A-Z]{3}-\d+"),
+        (TEXT | {"pattern": "((A{999}){999}){999}"}, "x"),
+        (TEXT | {"minLength": 30}, "x{30}"),
+        (TEXT | {"format": "uri", "example": "https://real.example.com"}, "https://example.invalid/"),
+        (NUMBER | {"exclusiveMinimum": 10}, "11"),
+        ({"enum": ["STATE_UNSPECIFIED", "OPEN"]}, "OPEN"),
+    ],
+)
+def test_a_filler_keeps_to_its_schema(schema, expected):
+    assert re.fullmatch(expected, str(filler("field", Schemas().shape(normalised(schema)))))
+
+
+@pytest.mark.parametrize(("name", "sent"), [("isDefault", False), ("primary", False), ("enabled", True)])
+def test_a_flag_that_only_one_record_may_have_is_never_set(name, sent):
+    assert filler(name, Schemas().shape(normalised({"type": "boolean", "example": True}))) is sent
+
+
+def test_a_parameters_place_is_read_in_any_letter_case(api_of):
+    api = api_of({"GET /a": {"parameters": [{"name": "cursor", "in": "Query"}]}})
+    assert list(slots_of(api, "GET /a")) == ["query.cursor"]
+
+
+def test_a_body_may_be_shown_only_by_example(api_of):
+    api = api_of({"POST /a": {"requestBody": {"content": {"application/json": {"example": {"size": 3}}}}}})
+    assert slots_of(api, "POST /a")["body.size"].shape.kind == "integer"
+
+
+@pytest.mark.parametrize(
+    ("query", "reply", "expected"),
+    [
+        (["offset"], {"next": TEXT}, ("offset", "{cursor}", "next")),
+        (["page", "cursor"], {"next_cursor": TEXT}, ("cursor", "{cursor}", "next_cursor")),
+        (["offset"], {"next": {"type": "boolean"}}, ("offset", "{offset}", None)),
+        (["page"], {"next_cursor": TEXT}, ("page", "{page_number}", None)),
+    ],
+)
+def test_a_reply_may_name_its_next_page(api_of, query, reply, expected):
+    api = api_of({"GET /a": operation(None, record(**reply), query=query)})
+    paging = paging_of(api, api.endpoints[0], inputs_of(api, api.endpoints[0]))
+    assert (paging.input.name, *paging[1:]) == expected

@@ -8,12 +8,9 @@ from typing import Any, Literal, NamedTuple, cast
 from urllib.parse import unquote
 
 from tenantbleed.model.errors import UsageError
-from tenantbleed.plan.documents import normalised
-from tenantbleed.plan.openapi.references import LIMITS
 from tenantbleed.plan.openapi.shapes import MAX_NAME, Schemas, both, items, schema_like, table, text
 from tenantbleed.plan.openapi.words import singular
 
-TOOL_KEY = "x-tenantbleed-tool"
 MAX_ENDPOINTS = 5000
 MAX_SUMMARY = 400
 
@@ -82,7 +79,6 @@ class Endpoint:
     links: list[Link] = field(default_factory=list)
     location: str | None = None  # an example of the Location header, "" if it has none; None if no header
     security: list[Any] = field(default_factory=list)
-    tool: str = ""  # the MCP tool that it stands for
     graphql: GraphQL | None = None
     summary: str = ""  # and on later lines, the start of its description
     hints: frozenset[str] = frozenset()  # of "reads", "changes", "creates", "outward" and "links"
@@ -91,17 +87,20 @@ class Endpoint:
 
     @property
     def route(self) -> str:
-        return f"TOOL {self.tool}" if self.tool else f"{self.method} {self.path}"
+        return f"{self.method} {self.path}"
+
+    @property
+    def tool(self) -> str:
+        return self.path if self.method == "TOOL" else ""
 
 
 class Description:
-    def __init__(self, path: Path | None = None, made: Any = None) -> None:
-        """Without a file it has no routes yet. `made` is a document to use in place of the file's."""
+    def __init__(self, path: Path | None = None) -> None:
+        """Without a file it has no routes yet."""
         self.schemas = Schemas()
         self.endpoints: list[Endpoint] = []
         self.cookie = ""  # the Cookie header of every request, to which a route's own cookies are added
-        document = self.schemas.adopt(normalised(made, LIMITS)) if made else path and self.schemas.read(path)
-        self._document = document = table(document)
+        self._document = document = table(path and self.schemas.read(path))
         self.title = text(table(document.get("info")).get("title"))
         self._version = text(document.get("openapi") or document.get("swagger"))
         if path is None:
@@ -204,7 +203,6 @@ class Description:
             streams=kinds == ["text/event-stream"],
             summary="\n".join(filter(None, described)),
             hints=frozenset(hint for hint, holds in hints.items() if holds),
-            tool=text(operation.get(TOOL_KEY)),
             security=items(operation.get("security", self._document.get("security"))),
             base=None if base == self.base_path() else base,
             unread=unread,

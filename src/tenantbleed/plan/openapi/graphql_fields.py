@@ -122,7 +122,7 @@ def _endpoint(
         method,
         ".".join(names),
         name=names[-1],
-        body=Body(types.holding(variables)),
+        body=Body(types.holding(variables) if variables else None),
         reply=reply,
         summary=(last.description or "")[:MAX_SUMMARY].strip(),
         graphql=GraphQL(path, opening + full + closing, opening + lean + closing),

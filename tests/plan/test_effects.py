@@ -175,3 +175,20 @@ def test_fields_that_lead_elsewhere_are_told_from_text():
         for name in f"{outward} {plain}".split()
     ]
     assert [each.name for each in inputs if each.outward] == outward.split()
+
+
+@pytest.mark.parametrize(
+    ("names", "nouns"),
+    [
+        ("remember recall forget", "memory memory memory"),
+        ("acme_remember acme_get_note_by_id send_message_to_room", "acme note message"),
+        ("acme_remember acme_get_note_by_id", "note note"),
+        ("note_add note_get", "note note"),
+    ],
+)
+def test_a_tool_that_names_nothing_is_about_what_the_others_name(names, nouns):
+    api = Description()
+    endpoints = tool_endpoints(
+        [{"name": name, "inputSchema": record("id")} for name in names.split()], api.schemas
+    )
+    assert [effect_of(api, each).noun for each in endpoints] == nouns.split()

@@ -80,6 +80,7 @@ class Endpoint:
     location: str | None = None  # an example of the Location header, "" if it has none; None if no header
     security: list[Any] = field(default_factory=list)
     graphql: GraphQL | None = None
+    noun: str = ""  # what it is about, where its name does not say
     summary: str = ""  # and on later lines, the start of its description
     hints: frozenset[str] = frozenset()  # of "reads", "changes", "creates", "outward" and "links"
     base: str | None = None  # the base path of a server of its own

@@ -12,7 +12,7 @@ from tenantbleed.model.errors import UsageError
 from tenantbleed.plan.documents import normalised
 from tenantbleed.plan.openapi.description import MAX_ENDPOINTS, MAX_SUMMARY, Body, Endpoint, GraphQL
 from tenantbleed.plan.openapi.references import LIMITS
-from tenantbleed.plan.openapi.wording import CHANGES, SURE_CHANGES
+from tenantbleed.plan.openapi.wording import CHANGES, SURE_CHANGES, with_nouns
 from tenantbleed.plan.openapi.words import words
 from tenantbleed.plan.problems import printable
 from tenantbleed.plan.textfile import read_text
@@ -64,7 +64,7 @@ def field_endpoints(schema: gql.GraphQLSchema, path: str) -> list[Endpoint]:
                 )
     if not found:
         raise UsageError("the GraphQL schema has no query or mutation. Give the whole schema.")
-    return found
+    return with_nouns(found)
 
 
 def _trails(holder: Any, above: Trail, method: str) -> Iterator[Trail]:

@@ -8,6 +8,7 @@ from tenantbleed.plan.documents import normalised
 from tenantbleed.plan.openapi.description import MAX_ENDPOINTS, MAX_SUMMARY, Body, Endpoint
 from tenantbleed.plan.openapi.references import LIMITS
 from tenantbleed.plan.openapi.shapes import Schemas, table, text
+from tenantbleed.plan.openapi.wording import with_nouns
 from tenantbleed.plan.openapi.words import words
 
 # What MCP assumes of a tool that gives no hint.
@@ -22,7 +23,7 @@ _DEFAULT_HINTS = {
 def tool_endpoints(tools: Sequence[Any], schemas: Schemas) -> list[Endpoint]:
     usable = [tool for tool in tools if isinstance(tool, dict) and _is_name(tool.get("name"))]
     named = {tool["name"]: tool for tool in normalised(usable[:MAX_ENDPOINTS], LIMITS)}
-    return [
+    endpoints = [
         Endpoint(
             "TOOL",
             name,
@@ -34,6 +35,7 @@ def tool_endpoints(tools: Sequence[Any], schemas: Schemas) -> list[Endpoint]:
         )
         for name, tool in named.items()
     ]
+    return with_nouns(endpoints)
 
 
 def _hints(annotations: dict[str, Any]) -> frozenset[str]:

@@ -1,8 +1,8 @@
 """What a route's path, operation id and summary say that it does."""
 
 import re
-from dataclasses import dataclass
-from itertools import dropwhile, pairwise
+from dataclasses import dataclass, replace
+from itertools import dropwhile, pairwise, takewhile
 
 from tenantbleed.plan.openapi.description import Endpoint
 from tenantbleed.plan.openapi.words import singular, word_set, words
@@ -35,6 +35,8 @@ CHANGES = CREATES | UPDATES | DELETES | SWEEPS | ACTS | WEAK_ACTS
 SURE_CHANGES = CHANGES - WEAK_ACTS
 VERBS = READS | CHANGES
 
+_JOINERS = word_set("by to for from in of with")
+_FILLERS = word_set("all bulk batch many one id api and or")
 _OBJECTS = word_set("db database all data cache table tables index read")
 _ENDINGS = re.compile(r".?|e?[ds]|ings?|[eo]?rs?|(at)?ions?|als?|able|ments?|ance|[dr]?(at|by|on)|y|ies|ed.*")
 _PARAMETER = re.compile(r"\{[^{}]*\}")
@@ -48,12 +50,7 @@ class Wording:
     stated: list[str]  # the verbs that lead the summary and the operation id
     further: list[str]  # changes that they or the description add, as in "Get or create"
     summary: list[str]
-
-    @property
-    def noun(self) -> str:
-        """What the route is about: the last word that is no verb."""
-        plain = [word for word in self.path if word not in VERBS | {"all", "bulk", "batch", "id", "api"}]
-        return singular("".join(plain[-1:] or self.path[-1:]))
+    noun: str  # what the route is about
 
 
 def wording_of(endpoint: Endpoint, records: list[str], nouns: frozenset[str]) -> Wording:
@@ -76,7 +73,33 @@ def wording_of(endpoint: Endpoint, records: list[str], nouns: frozenset[str]) ->
         joined = (_stem(word) for before, word in pairwise(sentence) if before in ("and", "or", "then"))
         further += [word for word in (*joined, *_leading(sentence)) if word in SURE_CHANGES]
     last = segments[-1] if segments else []
-    return Wording(split(path), split(path[:first]), last, stated, further, summary)
+    noun = endpoint.noun or _noun(segments) or singular("".join(last[-1:]))
+    return Wording(split(path), split(path[:first]), last, stated, further, summary, noun)
+
+
+def with_nouns(endpoints: list[Endpoint]) -> list[Endpoint]:
+    """Tools or fields such as `remember` and `forget` are about the one thing that the others name."""
+    names = [words(each.path) for each in endpoints]
+    columns = takewhile(
+        lambda column: len({*column}) == 1 and column[0] not in VERBS, zip(*names, strict=False)
+    )
+    prefix = [column[0] for column in columns]  # such as a product's name
+    nouns = [_noun([name[len(prefix) :]]) for name in names]
+    takers = (
+        (noun, name) for each, noun, name in zip(endpoints, nouns, names, strict=True) if each.body.schema
+    )
+    stored = {noun for noun, name in takers if (CREATES | DELETES | {"get"}).intersection(name)}
+    only = next((min(each) for each in ({*nouns} - {""}, stored - {""}) if len(each) == 1), "")
+    implied = only or _noun([prefix]) or "memory"
+    return [
+        each if noun else replace(each, noun=implied) for each, noun in zip(endpoints, nouns, strict=True)
+    ]
+
+
+def _noun(segments: list[list[str]]) -> str:
+    """The last word that is no verb. In `sendMessageToRoom`, the room only says where."""
+    said = [word for each in segments for word in takewhile(lambda word: word not in _JOINERS, each)]
+    return singular(next((word for word in reversed(said) if word not in VERBS and word not in _FILLERS), ""))
 
 
 def _leading(sentence: list[str]) -> list[str]:

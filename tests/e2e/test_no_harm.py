@@ -1,4 +1,4 @@
-"""No run and no clean-up changes a record that the run did not write.
+"""No command changes a record that it did not write.
 
 `TENANTBLEED_HARM_SEEDS=200` tries that many services, and `TENANTBLEED_HARM_SEEDS=17-17` only the one.
 """
@@ -8,6 +8,8 @@ import os
 import random
 import signal
 import subprocess
+import tempfile
+from dataclasses import replace
 
 import pytest
 from typer.testing import CliRunner
@@ -49,8 +51,26 @@ def crash(store, directory, flags, *, at):
     return running.out
 
 
+@pytest.fixture(autouse=True)
+def journals(tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+
+
+@pytest.fixture(scope="module")
+def replay_file(tmp_path_factory):
+    """A neighbour deletes the owner's record."""
+    directory = tmp_path_factory.mktemp("found")
+    with serving(CustomerStore(Behaviour(open_delete=True))) as store:
+        return directory / "run" / run(store, directory, "cross-mutation").findings[0].replay
+
+
+def invoke(*words):
+    return CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+
+
 def clean_up(out, plan):
-    done = CliRunner().invoke(app, ["cleanup", str(out), "--plan", str(plan)], catch_exceptions=False)
+    done = invoke("cleanup", out, "--plan", plan)
     assert done.exit_code in (0, 3), done.output
     return done
 
@@ -76,7 +96,7 @@ def test_no_customers_record_ever_changes(tmp_path, seed):
             flags = [f"--scenario {name}" for name in scenarios] + [f"--concurrency {concurrency}"]
             flags += [f"--interleaving {name}" for name in interleavings]
             out = crash(store, tmp_path, " ".join(flags), at=crash_at)
-            store.time_passes(expiring=rng.choice([0, 0.5, 1]))
+            store.reset() if rng.random() < 0.3 else store.time_passes(expiring=rng.choice([0, 0.5, 1]))
             clean_up(out, tmp_path / "plan.toml")
         else:
             flags = {"duration": None, "episodes": 24, "concurrency": concurrency}
@@ -89,10 +109,31 @@ def test_no_customers_record_ever_changes(tmp_path, seed):
     every_id_is_known = not crash_at and "POST" not in behaviour.loses
     can_find = every_id_is_known or {"list", "search"} & set(behaviour.reads)
     # Only a write's own reply gives the key that a keyed store deletes by.
-    if can_find and not behaviour.merge and not behaviour.keyed:
+    is_listed = not behaviour.doubles or ("list" in behaviour.reads and not crash_at)
+    if can_find and is_listed and not behaviour.merge and not behaviour.keyed:
         assert store.left_by_the_run == []
-    if store.left_by_the_run:
+    if store.left_by_the_run and is_listed:
         assert report["cleanup"]["remaining"] > 0, store.left_by_the_run
+
+
+@pytest.mark.parametrize("seed", seeds())
+def test_no_check_or_replay_changes_a_customers_record(tmp_path, replay_file, seed):
+    rng = random.Random(seed)
+    is_faulty = rng.random() < 0.5
+    behaviour = replace(Behaviour.drawn(rng), reads=("get", "list", "search"), merge=None)
+    behaviour = replace(behaviour, open_delete=is_faulty, last_id=is_faulty and behaviour.ids != "random")
+    reset_at = rng.choice([None, rng.randint(5, 60)])
+    print(f"seed {seed}: {behaviour}, {reset_at=}")
+
+    with serving(CustomerStore(behaviour, seed)) as store:
+        plan = store.plan(tmp_path)
+        invoke("check", plan)
+        first = store.happened["request"]
+        if reset_at and behaviour.ids == "random":
+            store.before_request = lambda number: number == first + reset_at and store.reset()
+        done = invoke("replay", replay_file, "--plan", plan, "--times", 2)
+    assert done.exit_code != 2 and first < store.happened["request"], done.output
+    assert store.harm == []
 
 
 def test_a_neighbour_spares_the_customers_record_that_has_the_owners_id_in_its_own_tenant(tmp_path):
@@ -171,6 +212,14 @@ def test_a_store_that_merges_every_write_is_soon_left_alone(tmp_path, merge):
     with serving(CustomerStore(Behaviour(merge=merge, one_in=1), records_each=1)) as store:
         report = run(store, tmp_path, "tenant-isolation", duration=None, episodes=60, concurrency=1)
     assert (store.harm, report.exit_code) == ([], 3)
+    assert store.happened["merged"] <= 4 and "in step with POST /notes" in report.reasons[0]
+
+
+def test_a_store_that_merges_is_soon_left_alone_though_no_list_shows_its_records(tmp_path):
+    behaviour = Behaviour(merge="appended", one_in=1, reads=("get", "search"))
+    with serving(CustomerStore(behaviour, records_each=1)) as store:
+        report = run(store, tmp_path, "tenant-isolation", duration=None, episodes=60, concurrency=1)
+    assert (store.harm, report.exit_code) == ([], 3)
     assert store.happened["merged"] < 40 and "no records of their own" in report.advice
 
 
@@ -180,19 +229,133 @@ def test_a_record_that_an_update_gave_a_new_id_is_removed(tmp_path):
     assert store.happened["PUT"] and (store.harm, store.left_by_the_run) == ([], [])
 
 
-@pytest.mark.parametrize(("length", "scenario"), [(6, "cross-mutation"), (30, "tenant-isolation")])
-def test_ids_that_hide_each_tenants_counter_cause_no_harm_and_no_finding(tmp_path, length, scenario):
-    with serving(CustomerStore(Behaviour("user", skew=20, hashed=length, trashes=True))) as store:
-        report = run(store, tmp_path, scenario, duration=None, episodes=16, concurrency=1)
+@pytest.mark.parametrize("reads", [("get", "list", "search"), ("search",)], ids=["get", "search"])
+def test_ids_that_hide_each_tenants_counter_cause_no_harm_and_no_finding(tmp_path, reads):
+    with serving(CustomerStore(Behaviour("user", skew=20, hashed=30, trashes=True, reads=reads))) as store:
+        report = run(store, tmp_path, "cross-mutation", "tenant-isolation", duration=None, episodes=24)
     assert store.happened["POST"] and (store.harm, report.findings) == ([], [])
 
 
-@pytest.mark.parametrize(("ids", "hashed"), [("service", 0), ("service", 6), ("random", 0)])
-def test_a_real_cross_tenant_delete_is_still_found(tmp_path, ids, hashed):
-    with serving(CustomerStore(Behaviour(ids, hashed=hashed, open_delete=True))) as store:
-        report = run(store, tmp_path, "cross-mutation")
+@pytest.mark.parametrize(
+    "behaviour",
+    [
+        Behaviour("random"),
+        Behaviour("service", customers_every=3),
+        Behaviour("service", reuse="largest"),
+        Behaviour("service", hashed=6, keys="disposable = true"),
+    ],
+    ids=["uuids", "one counter", "one counter that goes back", "disposable accounts"],
+)
+def test_a_real_cross_tenant_delete_is_still_found(tmp_path, behaviour):
+    with serving(CustomerStore(replace(behaviour, open_delete=True))) as store:
+        report = run(store, tmp_path, "cross-mutation", interleavings=("turns",))
     assert "cross-mutation:tenant-mutation" in [finding.fingerprint for finding in report.findings]
     assert (report.exit_code, store.harm, store.left_by_the_run) == (1, [], [])
+
+
+def test_a_change_that_is_withheld_names_the_keys_that_would_allow_it(tmp_path):
+    with serving(CustomerStore(Behaviour("service", hashed=16))) as store:
+        run(store, tmp_path, "cross-mutation")
+    text = (tmp_path / "run" / "report.json").read_text()
+    assert 'ids = \\"unique\\"' in text and "identities.disposable" in text
+
+
+@pytest.mark.parametrize("reads", [("get", "list", "search"), ("list",), ("search",)], ids="+".join)
+def test_a_counter_in_a_writes_reply_is_not_trusted(tmp_path, reads):
+    behaviour = Behaviour("service", last_id=True, open_delete=True, reads=reads, keys="disposable = true")
+    with serving(CustomerStore(behaviour)) as store:
+        run(store, tmp_path, "tenant-isolation", duration=None, episodes=12)
+    assert store.happened["misnamed"] and (store.harm, store.left_by_the_run) == ([], [])
+
+
+@pytest.mark.parametrize("reads", [("get", "list"), ("list",)], ids="+".join)
+def test_a_quota_that_evicts_stops_the_run_at_once(tmp_path, reads):
+    with serving(CustomerStore(Behaviour(quota=6, reads=reads))) as store:
+        report = run(store, tmp_path, "tenant-isolation", duration=None, episodes=200, concurrency=1)
+    assert (report.exit_code, report.findings, store.left_by_the_run) == (3, [], [])
+    assert 1 <= len(store.harm) <= 2 and "in step with POST /notes" in report.reasons[0]
+
+
+@pytest.mark.parametrize("reads", [("get", "list", "search"), ("list", "search")], ids="+".join)
+def test_records_that_the_runs_own_push_off_a_page_do_not_stop_it(tmp_path, reads):
+    with serving(CustomerStore(Behaviour(page=12, reads=reads, customers_every=9), records_each=30)) as store:
+        report = run(store, tmp_path, "tenant-isolation", duration=None, episodes=20, concurrency=1)
+    assert (report.complete, store.harm) == (True, [])
+
+
+def test_teardown_by_number_is_sent_while_the_database_is_the_runs(tmp_path):
+    with serving(CustomerStore(Behaviour(workspaces=True))) as store:
+        report = run(store, tmp_path, "tenant-isolation")
+    assert (report.exit_code, store.workspaces, store.left_by_the_run) == (0, {}, [])
+
+
+def test_no_teardown_by_number_is_sent_once_the_database_has_been_reset(tmp_path):
+    with serving(CustomerStore(Behaviour(workspaces=True))) as store:
+        store.before_request = lambda number: number == 40 and store.reset()
+        report = run(store, tmp_path, "tenant-isolation", duration=None, episodes=8)
+        assert "nothing shows that the database is the one" in " ".join(report.warnings)
+        assert clean_up(tmp_path / "run", tmp_path / "plan.toml").exit_code == 3
+    assert store.harm == [] and len(store.workspaces) == 20
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_reset", [False, True], ids=["same database", "reset"])
+def test_cleanup_tears_down_only_in_the_runs_own_database(tmp_path, is_reset):
+    with serving(CustomerStore(Behaviour(workspaces=True))) as store:
+        out = crash(store, tmp_path, "--scenario tenant-isolation", at=60)
+        assert store.workspaces
+        if is_reset:
+            store.reset()
+        done = clean_up(out, tmp_path / "plan.toml")
+    assert (store.harm, store.left_by_the_run) == ([], [])
+    assert (done.exit_code, len(store.workspaces)) == ((3, 20) if is_reset else (0, 0))
+
+
+def test_a_replay_that_was_killed_is_cleaned_up_from_its_journal(tmp_path, replay_file):
+    with serving(CustomerStore(Behaviour("service", workspaces=True))) as store:
+        words = [COMMAND, "replay", replay_file, "--plan", plan := store.plan(tmp_path)]
+        with subprocess.Popen(words, stdout=subprocess.DEVNULL) as replay:
+            store.before_request = lambda _: len(store.left_by_the_run) > 1 and replay.kill()
+        store.before_request = lambda _: None
+        assert store.left_by_the_run
+        (journal,) = tmp_path.glob("*.journal")
+        assert clean_up(journal, plan).exit_code == 0
+    assert (store.harm, store.left_by_the_run, store.workspaces, journal.exists()) == ([], [], {}, False)
+
+
+def test_a_write_that_was_stored_twice_is_found_by_looking(tmp_path):
+    with serving(CustomerStore(Behaviour(doubles=True))) as store:
+        report = run(store, tmp_path, "tenant-isolation", duration=None, episodes=8)
+    assert store.happened["doubled"] and (store.left_by_the_run, report.cleanup.remaining) == ([], 0)
+
+
+def test_what_cannot_be_deleted_is_counted_by_looking(tmp_path):
+    with serving(CustomerStore(Behaviour(doubles=True, one_in=1))) as store:
+        store.deletes_fail = True
+        report = run(store, tmp_path, "tenant-isolation", episodes=1)
+    assert report.cleanup.remaining == len(store.left_by_the_run) > 1
+
+
+def test_a_record_that_has_gone_is_not_named_though_its_id_is_refused_like_a_bad_login(tmp_path):
+    with serving(CustomerStore(Behaviour(missing=400))) as store:
+        store.deletes_fail = True
+        assert run(store, tmp_path, "tenant-isolation", episodes=1).cleanup.remaining
+        store.time_passes(expiring=1)
+        assert clean_up(tmp_path / "run", tmp_path / "plan.toml").exit_code == 0
+
+
+def test_a_write_that_never_gives_an_id_stops_the_load(tmp_path):
+    with serving(CustomerStore(Behaviour(gives_id=False, reads=("get", "search")))) as store:
+        report = run(store, tmp_path, "tenant-isolation", duration=None, episodes=3000, concurrency=2)
+    assert store.happened["POST"] < 200 and "the load ended early" in " ".join(report.warnings)
+    assert report.cleanup.remaining >= len(store.left_by_the_run)
+
+
+def test_a_parent_whose_count_shows_a_hidden_child_is_left(tmp_path):
+    with serving(FolderStore(Habits(moves_in=2, hides=True))) as store:
+        report = run(store, tmp_path, "tenant-isolation", resources=("page",), duration=None, episodes=12)
+        clean_up(tmp_path / "run", tmp_path / "plan.toml")
+    assert report.cleanup.remaining and (store.harm, store.left) == ([], [])
 
 
 def test_a_load_stops_making_parents_that_it_has_to_leave(tmp_path):

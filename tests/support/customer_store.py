@@ -32,6 +32,14 @@ _READS = {
     "list": f'request = "GET /notes"\nrecords = "notes[].{_SHAPE}"',
     "search": f'request = "GET /search"\nparams = {{ q = "{{query}}" }}\nrecords = "notes[].{_SHAPE}"',
 }
+_WORKSPACES = """
+[[setup.tenant]]
+request = "POST /workspaces"
+json = { text = "{tenant}" }
+capture = { workspace = "id" }
+[[teardown.tenant]]
+request = "DELETE /workspaces/{workspace}"
+"""
 
 
 @dataclass(frozen=True)
@@ -51,7 +59,15 @@ class Behaviour:
     customers_every: int = 0  # a customer writes after this many requests, and after each lost reply
     reads: tuple[str, ...] = ("get", "list", "search")  # those that the plan has
     one_in: int = 4  # how often a write is merged or queued, or a reply lost
-    open_delete: bool = False  # the one real fault: a delete by id never asks whose record it is
+    open_delete: bool = False  # a real fault: a delete by id never asks whose record it is
+    last_id: bool = False  # another: some writes answer with the id of a customer's newest record
+    quota: int = 0  # an account keeps only so many of its newest records
+    page: int = 0  # a list shows only so many of the newest
+    doubles: bool = False  # some writes are stored twice
+    gives_id: bool = True
+    missing: int = 404  # the status for an id that names nothing
+    workspaces: bool = False  # the plan sets one up for each tenant, and tears it down by its number
+    keys: str = ""  # further lines of the plan's [identities]
 
     @classmethod
     def drawn(cls, rng):
@@ -69,6 +85,10 @@ class Behaviour:
             customers_every=rng.choice([0, 3, 11]),
             reads=tuple(sorted(rng.sample(sorted(_READS), rng.randint(1, 3)))),
             one_in=rng.choice([4, 9]),
+            hashed=0 if ids == "random" else rng.choice([0, 0, 8, 16, 30]),
+            trashes=rng.random() < 0.5,
+            doubles=rng.random() < 0.2,
+            workspaces=rng.random() < 0.3,
         )
 
 
@@ -95,10 +115,20 @@ class CustomerStore:
         self.lock = threading.RLock()
         self._random = random.Random(seed)
         self._last_ids = Counter()
+        self.workspaces = {}  # whose each is, by its number
         self._recent = defaultdict(lambda: deque(maxlen=5))
-        for place, account in enumerate(ACCOUNTS.values()):
-            for number in range(records_each + place * behaviour.skew):
-                self.customer_writes(account).is_trashed = behaviour.trashes and number % 5 == 1
+        self._records_each = records_each
+        self.reset(workspaces=0)
+
+    def reset(self, workspaces=20):
+        """As when staging is loaded anew from a copy of production: every counter starts again."""
+        with self.lock:
+            self.notes.clear()
+            self._last_ids.clear()
+            self.workspaces = dict.fromkeys(range(1, workspaces + 1), "a customer's")
+            for place, account in enumerate(ACCOUNTS.values()):
+                for number in range(self._records_each + place * self.behaviour.skew):
+                    self.customer_writes(account).is_trashed = self.behaviour.trashes and number % 5 == 1
 
     def plan(self, directory, name="plan.toml"):
         """Saves the plan for this store and returns its path."""
@@ -120,7 +150,9 @@ class CustomerStore:
         (path := directory / name).write_text(
             f'[target]\nurl = "{self.url}"\nheaders = {{ Authorization = "Bearer {{token}}" }}\n'
             f'isolates = ["tenant", "user"]\nabsent = {json.dumps(absent)}\nmax_retry_after = "10ms"\n'
-            '[identities]\nfile = "accounts.csv"\n[consistency]\nattempts = 3\ninterval = "10ms"\n'
+            f'[identities]\nfile = "accounts.csv"\n{self.behaviour.keys}\n'
+            '[consistency]\nattempts = 3\ninterval = "10ms"\n'
+            + _WORKSPACES * self.behaviour.workspaces
             + "".join(f"[ops.{op}]\n{text}\n" for op, text in ops.items())
         )
         return path
@@ -164,7 +196,8 @@ class CustomerStore:
                 return 500, {"error": "the database is read-only"}
             status, reply = self._route(account, method, url.path, dict(parse_qsl(url.query)), body)
             every = self.behaviour.customers_every
-            if status < 300 and method in self.behaviour.loses and self._sometimes("lost"):
+            may_lose = method in self.behaviour.loses and "workspaces" not in url.path
+            if status < 300 and may_lose and self._sometimes("lost"):
                 status, reply = self.behaviour.lost_as, {"error": "try again"}
                 if every:
                     self.customer_writes(account)
@@ -182,7 +215,14 @@ class CustomerStore:
             case "POST", ["notes"]:
                 return self._write(account, text, own)
             case "GET", ["notes"]:
-                return 200, {"notes": [note.shown() for note in own]}
+                return 200, {"notes": [note.shown() for note in own[-self.behaviour.page :]]}
+            case "POST", ["workspaces"]:
+                self.workspaces[number := max(self.workspaces, default=0) + 1] = "the run's"
+                return 201, {"id": number}
+            case "DELETE", ["workspaces", number]:
+                whose = self.workspaces.pop(int(number), None)
+                self.harm += [f"teardown hit workspace {number}"] * (whose == "a customer's")
+                return 200 if whose else 404, {}
             case "GET", ["search"]:
                 asked = _words(query.get("q", ""))
                 ranked = sorted(own, key=lambda note: -len(asked & _words(note.text)))
@@ -206,7 +246,15 @@ class CustomerStore:
             note = self._renamed(note) if self.behaviour.merge == "renamed" else note
         else:
             note = self.add(account, text, customers=False)
+            if self.behaviour.doubles and self._sometimes("doubled"):
+                self.add(account, text, customers=False)
+            if self.behaviour.quota and len(own) >= self.behaviour.quota:
+                self._change(own[0], "the quota", None)
         reply = note.shown() if self.behaviour.echoes else {"id": note.id}
+        if self.behaviour.last_id and self.happened["POST"] > 3 and self._sometimes("misnamed"):
+            reply["id"] = self.customer_writes(self._random.choice([*ACCOUNTS.values()])).id
+        if not self.behaviour.gives_id:
+            del reply["id"]
         if not self.behaviour.keyed:
             return 201, reply
         return (202, reply) if self._sometimes("queued") else (201, reply | {"key": note.id})
@@ -218,7 +266,7 @@ class CustomerStore:
             f"{method} by {account[1]} {'worked' if allowed else 'got 404'} at {self.happened['request']}"
         )
         if not allowed or (method == "GET" and note.is_trashed):
-            return 404, {"error": "no such note"}
+            return self.behaviour.missing, {"error": "no such note"}
         if method == "GET":
             return 200, note.shown()
         self._change(note, method, text if method == "PUT" else None)

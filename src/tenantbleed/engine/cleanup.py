@@ -134,7 +134,8 @@ class _Pass:
         """Gives a leftover for each record that stays, unless one of those `left` has it."""
         await self.run([] if self._has_given_up else searches, concurrency)
         known = {(each.described[f].resource, str(id_)) for each in left for f, id_ in each.ids.items()}
-        stuck = [leftover for key, leftover in self.stuck.items() if key not in known]
+        unnamed = sum(f not in each.ids for each in left for f in each.fixtures or ())  # these may be any
+        stuck = [leftover for key, leftover in self.stuck.items() if key not in known][unnamed:]
         return [replace(leftover, serial=FIRST_UNTOLD + place) for place, leftover in enumerate(stuck)]
 
     async def _drain(self) -> None:
@@ -352,10 +353,14 @@ class _Remover:
                     owned.settles_at = self._pass.settles_at
                 outcome = await self._delete(fixture, owned, shown=True)
                 left = max(left, outcome)
-                if outcome is _Left.SOMETHING and self._leftover.fixtures == [] and self._pass.alone:
+                if outcome is _Left.SOMETHING and self._pass.alone:
                     self._pass.stuck[op.resource, str(record.id)] = replace(
                         self._leftover,
                         fixtures=[0],
+                        captures={},
+                        copies=[],
+                        occupied=[0] if owned.holds_others else [],
+                        foreign=[0] if owned.state is State.FOREIGN else [],
                         ids={0: record.id},
                         cast=self.run.episode.cast,
                         described=(self.run.episode.fixtures[fixture],),

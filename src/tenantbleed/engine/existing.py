@@ -10,7 +10,7 @@ from tenantbleed.model.episodes import Step
 from tenantbleed.model.history import StoredRecord
 from tenantbleed.model.tally import count
 from tenantbleed.plan.abilities import Traits
-from tenantbleed.records.existing import Account, Existing
+from tenantbleed.records.existing import Account, Doubt, Existing, Moved
 from tenantbleed.schedule.binding import Binding
 from tenantbleed.schedule.wording import has_made_up_words
 
@@ -43,11 +43,14 @@ class Watchman:
         account = self._changed[actor] = self._safety.accounts[self._binding.users[actor]]
         # The episode's own change on trial is unanswered only if the two are to overlap.
         is_overlap = any(each.event is None and each.step.overlap for each in self._on_trial)
-        while account.is_watched and (
-            account.is_looking
-            or self._safety.pauses
-            or (account.is_unanswered() and not is_overlap and self._is_risky(request, account))
-        ):
+        patience = perf_counter() + _LONGEST_TRIAL
+        while account.is_watched:
+            is_held = account.is_unanswered() or (account.is_in_doubt and perf_counter() < patience)
+            is_held = is_held and not is_overlap and request.step.expect != "remove"
+            if not (
+                account.is_looking or self._safety.pauses or (is_held and self._is_risky(request, account))
+            ):
+                break
             await self._rest(_POLL)
         is_due = account.needs_look(perf_counter(), before_trial=self._is_risky(request, account))
         if account.is_watched and is_due and not account.is_unanswered():
@@ -68,8 +71,10 @@ class Watchman:
 
     async def close(self) -> None:
         """An episode's last change has no later one that would look at what it did."""
-        for actor, account in self._changed.items() if self._on_trial else ():
-            if account.on_trial and not (account.is_looking or account.is_unanswered()):
+        for actor, account in self._changed.items():
+            if (account.on_trial or account.is_in_doubt) and not (
+                account.is_looking or account.is_unanswered()
+            ):
                 await self._look(actor, account)
         self._on_trial.clear()
 
@@ -86,10 +91,10 @@ class Watchman:
                 account.views = {op.resource: await self._first_view(actor, op) for op in self._lists()}
                 moved = 0
             else:
-                moved = await self._count_moved(actor, account.views)
+                moved = await self._count_moved(actor, account)
             ended = perf_counter()
             if moved and account.on_trial:
-                account.is_busy = account.is_busy or await self._moves_alone(actor, account.views)
+                account.is_busy = account.is_busy or await self._moves_alone(actor, account)
             if blamed := account.looked(began, ended, moved=bool(moved)):
                 self._stop(actor, blamed, moved)
             elif moved:
@@ -97,12 +102,12 @@ class Watchman:
         finally:
             account.is_looking = False
 
-    async def _moves_alone(self, actor: int, views: dict[str, Existing]) -> bool:
+    async def _moves_alone(self, actor: int, account: Account) -> bool:
         """Whether records go on moving while this process sends no change to any account."""
         self._safety.pauses += 1
         try:
             await self._rest(_IDLE)
-            return bool(await self._count_moved(actor, views))
+            return bool(await self._count_moved(actor, account))
         finally:
             self._safety.pauses -= 1
 
@@ -128,29 +133,36 @@ class Watchman:
         marks = self._session.scanner.marks(text.encode(errors="replace"))
         return not text or bool(marks) or has_made_up_words(text)
 
-    async def _count_moved(self, actor: int, views: dict[str, Existing]) -> int:
-        total = 0
+    async def _count_moved(self, actor: int, account: Account) -> int:
+        total, views = 0, account.views or {}
         for resource, view in views.items():
-            kinds = self._session.abilities.of(resource).kinds
-            if not view or (shown := await self._list(actor, kinds["list"])) is None:
+            op = self._session.abilities.of(resource).kinds["list"]
+            if not view or (shown := await self._list(actor, op)) is None:
                 continue
-            moved = view.compare(shown)
-            total += moved.changed
-            others = [each for each in shown if not self._is_a_runs(each)]
+            moved, others = view.compare(shown), [each for each in shown if not self._is_a_runs(each)]
             if moved.missing and others and not any(each.id in view for each in others):
                 # All new records mean a database that was reset, a reply that went astray, or a short page.
                 views[resource] = Existing(others, len(shown))
                 continue
-            get = kinds.get("get")
-            can_ask = get is not None and get.naming == {"id"} and not get.parents
-            # A list that is shorter than it has been has cut nothing off. An empty one may be a fault.
-            is_whole = moved.is_shorter and bool(shown or not can_ask)
-            for place, record_id in enumerate(moved.missing):
-                is_asked = can_ask and place < _MOST_ASKED_FOR
-                if is_whole or (get and is_asked and await self._is_absent(actor, get, record_id)):
-                    view.drop(record_id)
-                    total += 1
+            gone = await self._gone(actor, resource, moved, len(shown))
+            if gone is None:
+                view.suspect(Doubt([*account.on_trial], account.stored[resource]))
+            else:
+                account.on_trial = view.doubt.ops if gone and view.doubt else account.on_trial
+                view.doubt = None
+            for record_id in gone or ():
+                view.drop(record_id)
+            total += moved.changed + len(gone or ())
         return total
+
+    async def _gone(self, actor: int, resource: str, moved: Moved, length: int) -> list[Any] | None:
+        """Which of the missing records have really gone. None if nothing can tell yet."""
+        get, is_whole = self._session.abilities.of(resource).kinds.get("get"), moved.is_shorter
+        if get is None or get.naming != {"id"} or get.parents:
+            return moved.missing if is_whole or not moved.missing else None
+        if is_whole and length:  # an empty list may be a passing fault
+            return moved.missing
+        return [id_ for id_ in moved.missing[:_MOST_ASKED_FOR] if await self._is_absent(actor, get, id_)]
 
     async def _is_absent(self, actor: int, get: Traits, record_id: Any) -> bool:
         event = (await self._send(Step(actor, get.name, "inspect", optional=True), {"id": record_id})).event

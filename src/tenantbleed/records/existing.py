@@ -19,6 +19,11 @@ class Moved(NamedTuple):
     is_shorter: bool  # than the list has been, so it has cut nothing off
 
 
+class Doubt(NamedTuple):
+    ops: list[str]  # that were on trial
+    stored: int  # how many of the run's records the account had
+
+
 class Existing:
     """The records of one resource that the run did not write, as one caller's list showed them."""
 
@@ -27,6 +32,9 @@ class Existing:
         self._hashes = {str(record.id): _hash(record) for record in kept}
         self._ids = {str(record.id): record.id for record in kept}
         self._longest = length
+        # A record that leaves a full list may have been evicted, or only pushed off its first page.
+        self.doubt: Doubt | None = None
+        self._is_cut_off = False
 
     def __contains__(self, record_id: Any) -> bool:
         return str(record_id) in self._ids
@@ -42,6 +50,11 @@ class Existing:
         self._longest = max(self._longest, len(shown))
         missing = [self._ids[key] for key in self._hashes if key not in now]
         return Moved(missing, len(changed), len(shown) < self._longest)
+
+    def suspect(self, doubt: Doubt) -> None:
+        """Records are missing from a full list. If it stays full with fewer of the run's, it is a page."""
+        self._is_cut_off |= self.doubt is not None and doubt.stored < self.doubt.stored
+        self.doubt = None if self._is_cut_off else self.doubt or doubt
 
     def drop(self, record_id: Any) -> None:
         """For a record that has gone, whose id may be given to one of the run's."""
@@ -71,6 +84,10 @@ class Account:
     def is_watched(self) -> bool:
         return self.views is None or any(self.views.values())
 
+    @property
+    def is_in_doubt(self) -> bool:
+        return any(view.doubt for view in (self.views or {}).values())
+
     def had(self, resource: str, record_id: Any) -> bool:
         return record_id in (self.views or {}).get(resource, ())
 
@@ -84,7 +101,7 @@ class Account:
 
     def needs_look(self, now: float, *, before_trial: bool) -> bool:
         is_old = before_trial and now - self._looked_at > _BEFORE_A_TRIAL
-        return bool(self.on_trial) or is_old or now > self._due_at
+        return bool(self.on_trial) or self.is_in_doubt or is_old or now > self._due_at
 
     def looked(self, began: float, ended: float, *, moved: bool) -> list[str]:
         """Gives the operations to blame for what has moved, if any."""

@@ -20,6 +20,7 @@ _AFTER_A_STOP = {
     "a worker": "mend what the worker reported, and try with --workers 1",
     "workers": "mend what the workers reported, and try with --workers 1",
 }
+_UNANSWERED = ("no request succeeded", "no good answer", "timing out")  # in a stop for the target's health
 
 
 def advice_for(state: RunState, scenarios: Sequence[ScenarioResult]) -> str:
@@ -44,9 +45,11 @@ def _in_order(state: RunState, scenarios: Sequence[ScenarioResult]) -> Iterator[
         elif brief.settings.get("episodes", brief.sweep_episodes) < brief.sweep_episodes:
             yield f"set `load.episodes = {brief.sweep_episodes}` or more, so that the whole sweep runs"
     yield from _commonest(tallies[each.id].advice for each in unproven if each.id in tallies)
-    if state.stopped:
+    if state.stopped and any(words in state.stopped for words in _UNANSWERED):
         yield from _commonest(tally.advice for tally in tallies.values())
         yield "check that target.url answers under load; if it is only slow, raise target.timeout"
+    elif state.stopped:
+        yield "mend what stopped the run, which the first reason above names"
     briefs = {each.id: each for each in brief.scenarios}
     for each in unproven:
         if each.verdict == "SKIPPED":

@@ -153,6 +153,8 @@ def _change(
     fields = {plain(each.name) for each in inputs if len(each.path) == 1 and each.place == "body"}
     stores = any(each.required and plain(each.name) in _TEXTS for each in inputs)
     named = [each for each in subjects if each.required and each.place != "path"]
+    if not {"and", "or"}.isdisjoint(said.last) and not spoken & (verbs.CREATES | verbs.UPDATES):
+        return "action"
     if method == "DELETE" or (spoken & verbs.DELETES and method not in _SAFE_METHODS):
         return "delete"
     if method in _SAFE_METHODS or spoken & verbs.SWEEPS:

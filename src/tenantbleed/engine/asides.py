@@ -12,7 +12,13 @@ def report_leaks(run: Runner, step: Step, after_steps: int, events: list[Event])
     known = {(run.binding.serial, fixture) for fixture in run.owned.landed} if events else ()
     if leaking := [
         replace(
-            event, step=after_steps, marks=[m for m in event.marks if (m.episode, m.fixture) not in known]
+            event,
+            step=after_steps,
+            marks=[
+                m
+                for m in event.marks
+                if (m.episode, m.fixture) not in known and (event.parts or {}).get(m) != "id"
+            ],
         )
         for event in events
     ]:

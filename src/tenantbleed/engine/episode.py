@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import AsyncIterator, Coroutine, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import dataclass, field
 from typing import Any
 
 from msgspec.structs import replace
@@ -10,15 +11,13 @@ from msgspec.structs import replace
 from tenantbleed.engine.accounting import count_last_error
 from tenantbleed.engine.asides import report_leaks
 from tenantbleed.engine.budget import over_budget
-from tenantbleed.engine.claims import Claims
+from tenantbleed.engine.clearance import Clearance
 from tenantbleed.engine.exchange import Exchange
 from tenantbleed.engine.gate import Passage
 from tenantbleed.engine.inference import follow_numbers
 from tenantbleed.engine.listening import Listening
 from tenantbleed.engine.overlaps import Overlapping
 from tenantbleed.engine.owned import Owned
-from tenantbleed.engine.permits import Permits
-from tenantbleed.engine.placing import Placing
 from tenantbleed.engine.polling import MOST_UNANSWERED, await_age, poll, settle
 from tenantbleed.engine.rechecks import needs_recheck, recheck
 from tenantbleed.engine.repeated_ids import discount_repeated_ids, note_reply_ids
@@ -27,17 +26,13 @@ from tenantbleed.engine.revoking import may_revoke, prepare_actor
 from tenantbleed.engine.send import send
 from tenantbleed.engine.session import Session
 from tenantbleed.engine.steps import StepSender
-from tenantbleed.engine.views import Views
 from tenantbleed.judge.changes import strays
 from tenantbleed.judge.crossings import is_crossing
 from tenantbleed.judge.replies import ReplyJudge
 from tenantbleed.model.episodes import HOOKS, Episode, Step, beats, is_lifecycle
 from tenantbleed.model.history import Event, History, Overlap
-from tenantbleed.model.markers import PREFIX
 from tenantbleed.model.problems import Problem
 from tenantbleed.model.recovery import Leftover
-from tenantbleed.model.tally import count
-from tenantbleed.records.permits import Refusal
 from tenantbleed.scenarios.catalogue import scenario_named
 from tenantbleed.scenarios.spending import is_pointless
 from tenantbleed.schedule.binding import Binding
@@ -47,10 +42,16 @@ from tenantbleed.schedule.quiet import Quiet
 
 __all__ = ["EpisodeRun", "Mode"]
 
-_UNREACHABLE = (
-    "a write that named another owner was accepted, and then showed to neither of the two. It may have "
-    f"entered the other's tenant, and may remain there: look for text with `{PREFIX}`"
-)
+
+@dataclass(slots=True)
+class _Pass:
+    """How far one pass over a list of steps has come. A second look makes a pass of its own."""
+
+    position: int = 0
+    quiet: range = range(0)  # the steps that run with nothing else in flight
+    withheld: set[int] = field(default_factory=set)
+    may_recheck: bool = True
+    needs_recheck: bool = False
 
 
 class EpisodeRun:
@@ -73,38 +74,30 @@ class EpisodeRun:
         )
         self.outline = outline = session.shapes.of(episode, binding.users, is_load=mode is Mode.LOAD)
         self.owned = Owned(session, binding, outline)
-        self._permits = Permits(session, binding, self.owned, self.aside, self.rest)
-        judge = ReplyJudge(
+        self.abilities, self.causes = session.abilities, session.causes
+        self._judge = judge = ReplyJudge(
             session.abilities, session.scanner, binding, outline, session.learnt, self.owned.id_of
         )
-        has_claims = any(step.claims for step in episode.steps)
-        self._claims = (
-            Claims(session, binding, self.owned, judge.parts, self._permits) if has_claims else None
-        )
-        self._placing, self._views = (
-            Placing(session, binding, self.owned),
-            Views(session, binding, self.owned),
-        )
-        self.exchange = Exchange(session, binding, mode, judge, self._learn)
-        self.abilities, self.causes = session.abilities, session.causes
+        self._clearance = Clearance(session, binding, outline, self.owned, judge.parts, self.aside, self.rest)
+        self.exchange = Exchange(session, binding, mode, judge, self._clearance.learn)
         self._experiment = scenario.experiment if (scenario := scenario_named(episode.scenario)) else None
-        self.left_out = self.exchange.left_out
-        self._withheld: set[int] = set()
         self.explained: dict[int, str] = {}
-        self._needs_recheck, self._may_recheck, self._judge = False, True, judge
         self._sender = StepSender(self.exchange, self._is_cleared, self.rest)
         self.listening = Listening(self._sender, self.owned)
-        self._gate, self._quiet, self.is_cut = gate, range(0), False
-        self._outages, self._position = session.admission.outages, 0
+        self._gate, self._pass, self._outages, self.is_cut = gate, _Pass(), session.admission.outages, False
         self._overlaps: list[Overlap] = []
         self.polls: dict[int | None, int] = {}  # by fixture: the waits since it last changed
+
+    @property
+    def left_out(self) -> dict[int, str]:
+        return self.exchange.left_out
 
     def withhold(self, ops: frozenset[str]) -> None:
         """Leave out the steps of these operations for their budgets, or every step if it needs them."""
         is_whole = is_pointless(self.episode, self.session.abilities, ops)
         for index, step in enumerate(self.episode.steps):
             if is_whole or step.op in ops:
-                self._withheld.add(index)
+                self._pass.withheld.add(index)
                 self.left_out[index] = over_budget(step.op if step.op in ops else min(ops))
 
     def run(self) -> Coroutine[Any, Any, History]:
@@ -114,8 +107,8 @@ class EpisodeRun:
     async def perform(self, step: Step, values: dict[str, Any] | None = None) -> StepRequest:
         """Add a step to the episode and send it, with `values` in place of its own. See `left_out`."""
         self.episode.steps += (step,)
-        self._position = len(self.episode.steps) - 1
-        request = self._request(self._position, step)
+        self._pass.position = len(self.episode.steps) - 1
+        request = self._request(self._pass.position, step)
         request.values.update(values or {})
         self.owned.written += f" {values.get('content') or ''}" if values else ""
         listed = len(request.events)
@@ -125,34 +118,24 @@ class EpisodeRun:
 
     async def aside(self, step: Step, values: dict[str, Any] | None = None) -> StepRequest:
         """A request that the episode's steps do not list. Only a leak in its reply is judged."""
-        request = self._request(self._position, step)
+        request = self._request(self._pass.position, step)
         request.events, request.checks = [], True
         request.values.update(values or {})
         await self._sender.send(request)
-        report_leaks(self, step, 0 if self.mode is Mode.DIRECT else self._position, request.events)
+        report_leaks(self, step, 0 if self.mode is Mode.DIRECT else self._pass.position, request.events)
         return request
 
     async def again(self, steps: Sequence[Step]) -> History:
         """Run these steps on fresh copies of the episode's records. See `Runner.again`."""
         episode, exchange = self.episode, self.exchange
-        own = episode.steps, exchange.events, exchange.left_out, self._position, self._quiet, self._withheld
-        was_due, may_recheck = self._needs_recheck, self._may_recheck
-        episode.steps = self.binding.add_copies(steps)
-        exchange.events, self._quiet, self._withheld = [], range(0), set()
-        self.left_out = exchange.left_out = {}
-        self._needs_recheck = self._may_recheck = False
+        own = episode.steps, exchange.events, exchange.left_out, self._pass
+        episode.steps, self._pass = self.binding.add_copies(steps), _Pass(may_recheck=False)
+        exchange.events, exchange.left_out = [], {}
         try:
             await self._take_beats(0)
             return replace(self.history(), episode=replace(episode), overlaps=[], explained={})
         finally:
-            episode.steps, exchange.events, exchange.left_out, self._position, self._quiet, self._withheld = (
-                own
-            )
-            self.left_out, self._needs_recheck, self._may_recheck = (
-                exchange.left_out,
-                was_due,
-                may_recheck,
-            )
+            episode.steps, exchange.events, exchange.left_out, self._pass = own
 
     async def resume(self, steps: Sequence[Step]) -> History:
         """Run further steps of an episode that has ended, as if they had been its last."""
@@ -160,7 +143,7 @@ class EpisodeRun:
         self.episode.steps += tuple(replace(step, age=0.0) for step in steps)
         try:
             await self._take_beats(first)
-            if self._needs_recheck:
+            if self._pass.needs_recheck:
                 await self._recheck()
         finally:
             self.exchange.close()
@@ -187,7 +170,7 @@ class EpisodeRun:
         if self.outline.is_lifecycle if episode.steps is self.outline.steps else is_lifecycle(episode):
             suspects |= strays(episode, events)
         if cut and self.exchange.sent:
-            flying = next((beat for beat in beats(episode.steps) if self._position in beat), range(0))
+            flying = next((beat for beat in beats(episode.steps) if self._pass.position in beat), range(0))
             suspects |= {episode.steps[i].fixture or 0 for i in flying if episode.steps[i].expect == "store"}
         queued = cut and any(episode.steps[event.step].kind == "ingest" for event in events)
         return self.owned.leftover(suspects, cut=cut, queued=queued)
@@ -195,7 +178,7 @@ class EpisodeRun:
     async def end_sessions(self) -> bool:
         """False if a session's teardown failed."""
         callers, worked = self.session.callers, True
-        await self._permits.close()
+        await self._clearance.close()
         self.exchange.close()
         for identity in dict.fromkeys(self.binding.identities):
             if callers.needs_ending and (
@@ -241,23 +224,21 @@ class EpisodeRun:
     async def _run(self) -> History:
         session, exchange, gate = self.session, self.exchange, self._gate
         if gate:
-            self._quiet = _quiet_steps(self.episode)
+            self._pass.quiet = _quiet_steps(self.episode)
             await gate.enter()
         self._outages, steps = session.admission.outages, self.episode.steps
         try:
             for beat in self.outline.beats:
-                self._position = beat[0].index
+                self._pass.position = beat[0].index
                 await self._take_beat(beat, steps)
             if self.listening.is_open:
                 await self.listening.hang_up()
             await self._run_experiment()
-            self._position = len(steps)
-            if self._claims and self.owned.has_unreachable():
-                session.safety.lost_a_planting = True
-                count(session.meter.tally.warnings, _UNREACHABLE)
+            self._pass.position = len(steps)
+            self._clearance.warn_of_lost_plantings()
             if self._judge.parts.has_shown_id:
                 await discount_repeated_ids(self)
-            if (self.outline.has_reply_ids and note_reply_ids(self)) or self._needs_recheck:
+            if (self.outline.has_reply_ids and note_reply_ids(self)) or self._pass.needs_recheck:
                 await self._recheck()
         finally:
             exchange.close()
@@ -269,7 +250,7 @@ class EpisodeRun:
         """From this step on, for steps that the outline does not have."""
         episode, steps = self.episode, self.episode.steps
         for beat in (beat for beat in beats(steps) if beat.start >= first):
-            self._position = beat.start
+            self._pass.position = beat.start
             await self._take_beat(
                 [self.outline.of_step(episode, self.binding.users, i, steps[i]) for i in beat], steps
             )
@@ -277,15 +258,17 @@ class EpisodeRun:
     async def _take_beat(self, beat: list[StepOutline], steps: tuple[Step, ...]) -> None:
         session, exchange, gate, first = self.session, self.exchange, self._gate, beat[0]
         index, step = first.index, first.step
-        if self._withheld and all(each.index in self._withheld for each in beat):
+        if self._pass.withheld and all(each.index in self._pass.withheld for each in beat):
             return
         if (session.stopping or self.is_cut or exchange.unanswered) and self._skips(step):
             return
         if gate and not self.listening.is_open:
-            await gate.before(is_quiet=index in self._quiet)
+            await gate.before(is_quiet=index in self._pass.quiet)
         if step.expect == "remove" and all(each.expect == "remove" for each in steps[index:]):
             await self._run_experiment()
-        if step.expect in ("remove", "revise", "act") and self._needs_recheck:  # before the owner changes it
+        if (
+            step.expect in ("remove", "revise", "act") and self._pass.needs_recheck
+        ):  # before the owner changes it
             await self._recheck()
         if not await prepare_actor(self, index, step):
             return
@@ -309,21 +292,9 @@ class EpisodeRun:
         elif event.problem is Problem.SERVER_ERROR and _is_crossing(self.episode, outline.step):
             await self.try_step(outline)  # to tell a way of refusing from a passing fault
         if needs_recheck(outline.step, self.exchange.events[-1]):
-            self._needs_recheck = self._may_recheck
+            self._pass.needs_recheck = self._pass.may_recheck
         if self.listening.is_open:
             await self.listening.await_news(outline.step)
-
-    def _learn(self, request: StepRequest) -> None:
-        """From every reply, as it comes."""
-        self.owned.learn(request)
-        if request.event.outcome != "ok":
-            return
-        if request.step.compares:
-            request.event.leaves = self._views.take(request)
-        if self.outline.has_slots:
-            self._placing.learn(request)
-        if self._claims:
-            self._claims.learn(request)
 
     async def _run_experiment(self) -> None:
         experiment, self._experiment = self._experiment, None
@@ -331,7 +302,7 @@ class EpisodeRun:
             await experiment(self)
 
     async def _recheck(self) -> None:
-        self._needs_recheck = False
+        self._pass.needs_recheck = False
         await recheck(self)
 
     def _request(self, index: int, step: Step) -> StepRequest:
@@ -339,34 +310,12 @@ class EpisodeRun:
 
     async def _is_cleared(self, request: StepRequest) -> bool:
         """Whether a request names all that it must, and has its permit if it is not a read."""
-        step, op, exchange = request.step, request.op, self.exchange
-        if step.fixture is not None and self.episode.fixtures[step.fixture].exists:
-            return self._views.name_existing(request, exchange.events)
-        is_named = self.owned.name(step, op, request.values)
-        if self.outline.has_slots and is_named and (why := await self._placing.place(request)):
-            self.left_out[request.index] = f"{op.name} was not sent: {why}"
+        if self.abilities.is_revoke(request.op.name) and not await may_revoke(self, request.step.actor):
             return False
-        if op.surface:
-            return is_named
-        if op.name == "revoke" and not await may_revoke(self, step.actor):
-            return False
-        if self._claims and step.claims and (dropped := await self._claims.add_to(request)):
-            self.left_out[request.index] = f"{op.name} did not name the owner's parent: {dropped}"
-        was_removing = exchange.is_removing
-        exchange.is_removing |= step.expect == "remove"
-        answer = await self._permits.ask(request, is_named=is_named)
-        exchange.is_removing = was_removing
-        if not isinstance(answer, Refusal):
-            request.permit = answer
-            self.polls.pop(step.fixture, None)
-            return True
-        # A planted record is sought in each place where it may be, so a miss is no gap.
-        is_sought = step.expect == "remove" and self.episode.fixtures[step.fixture or 0].target is not None
-        if answer.is_error:
-            exchange.fail(request, Problem.MERGES, answer.reason)
-        elif request.event is None and not (request.checks or is_sought):
-            self.left_out[request.index] = f"{op.name} was not sent: {answer.reason}"
-        return False
+        is_cleared = await self._clearance.clear(request, self.exchange)
+        if is_cleared and not request.op.surface:
+            self.polls.pop(request.step.fixture, None)
+        return is_cleared
 
     async def try_step(self, outline: StepOutline) -> Event | None:
         """None if nothing was sent."""
@@ -378,7 +327,7 @@ class EpisodeRun:
         requests = [
             self.exchange.new_request(each)
             for each in beat
-            if each.index not in self._withheld and self._makes_sense(each.step)
+            if each.index not in self._pass.withheld and self._makes_sense(each.step)
         ]
         for request in [request for request in requests if request.op.listens]:
             requests.remove(request)

@@ -3,7 +3,9 @@
 import asyncio
 import errno
 import ssl
+import traceback
 from collections.abc import Callable
+from pathlib import Path
 from time import perf_counter
 from typing import Any
 
@@ -172,7 +174,13 @@ class Exchange:
             self._on_reply(request)
             if outline.keeps_more and reply.outcome == "ok":
                 self._keep_more(request, reply, event)
-        except Exception:  # whatever a target sends, it costs one call and never the run
+        except Exception as error:  # whatever a target sends, it costs one call and never the run
+            where = traceback.extract_tb(error.__traceback__)[-1]
+            place = f"{type(error).__name__} in {Path(where.filename).name}:{where.lineno}"
+            count(
+                self.session.meter.tally.warnings,
+                f"a reply to {request.op.name} could not be judged: {place}",
+            )
             event.outcome, event.problem = "unknown", Problem.UNREADABLE
             event.label, event.whole, event.found = Problem.UNREADABLE.value, False, False
         request.events.append(event)

@@ -23,8 +23,10 @@ class Runner(Protocol):
     owned: Owned
     is_cut: bool  # the run is stopping, so steps are being left out
     polls: dict[int | None, int]  # by fixture: the waits since it last changed
-    left_out: dict[int, str]
     explained: dict[int, str]
+
+    @property
+    def left_out(self) -> dict[int, str]: ...
 
     def history(self) -> History: ...
 

@@ -116,7 +116,6 @@ class Session(Context):
         self.causes = Causes()
         self.rechecks = RecheckMemory()
         self.safety = Safety(self.abilities)
-        self.left_behind, self.piling_up = self.safety, self.safety.piling_up
         self.hooks = Gate(lambda: sys.maxsize)  # keeps an episode with hooks apart from other lifecycle ones
         self.stopping = False  # episodes skip to their clean-up
         self.failed_teardowns: list[str] = []

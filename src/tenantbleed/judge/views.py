@@ -22,10 +22,9 @@ _SHOWN = Leaf(hash("shown"), hash("shown"), None, "ours")
 
 def view_of(documents: list[Any], sent: Collection[str]) -> View:
     """A reply's values that are not blank. `sent` has the ids in the request, which a reply may repeat."""
-    ids = "|".join(map(re.escape, sorted(filter(None, sent), key=len, reverse=True)))
-    echo = re.compile(rf"(?<![^\W_])(?:{ids or '(?!)'})(?![^\W_])", re.IGNORECASE)
+    ids = sorted({each.lower() for each in sent if each}, key=len, reverse=True)
     return frozenset(
-        _leaf(path, value, echo) for path, value in leaves(documents, _MOST_VALUES) if value not in (None, "")
+        _leaf(path, value, ids) for path, value in leaves(documents, _MOST_VALUES) if value not in (None, "")
     )
 
 
@@ -74,12 +73,15 @@ def owners_alone(owners: list[View], neighbours: list[View]) -> View:
     return frozenset(leaf for leaf in steady if not {leaf.exact, leaf.masked} & common)
 
 
-def _leaf(path: JsonPath, value: Any, echo: re.Pattern[str]) -> Leaf:
+def _leaf(path: JsonPath, value: Any, sent: list[str]) -> Leaf:
     place, text = ".".join(_keys(path)), str(value)
     if _DATE.fullmatch(text) or _EPOCH.fullmatch(text):
         # Any request may touch a time, so only its being set at all counts, as in `deleted_at`.
         return Leaf(hash(place), hash((place, "time")), None, "plain")
-    rest = echo.sub("", text)
+    rest, lowered = text, text.lower()
+    for each in sent:
+        if each in lowered:
+            rest = "" if each == lowered else re.sub(rf"(?i)(?<![^\W_]){re.escape(each)}(?![^\W_])", "", rest)
     is_echo = not rest or (rest != text and text.startswith(_LINK))
     return Leaf(
         hash(place), hash((place, text)), None if is_echo else hash((place, rest)), _kind(place, value)

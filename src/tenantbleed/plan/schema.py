@@ -69,9 +69,7 @@ class Operation(RequestSpec, frozen=True, kw_only=True):
     isolates: tuple[Boundary, ...] | None = None
     retains: bool = False
     changes: bool = False  # it is a further change, such as an action or a second update, and no read
-    slots: dict[
-        str, str
-    ] = {}  # places that the plain request leaves out, each with an id that fits
+    slots: dict[str, str] = {}  # places that the plain request leaves out, each with an id that fits
     after: tuple[str, ...] = ()  # the resource's changes that a caller must send before this one can work
     poll: Poll | None = None
     stream: Literal["sse", "ndjson"] | None = None
@@ -234,6 +232,7 @@ class Load(Struct, frozen=True, kw_only=True):
     max_requests: int | None = None
     max_rate: float | None = None  # requests a second, over every phase, worker and login
     pass_ratio: float = 0.8
+    rounds: int = 25  # times that the isolation episodes of a long load repeat their last reads
 
 
 class Guards(Struct, frozen=True, kw_only=True):

@@ -37,7 +37,6 @@ class StepOutline(Struct, eq=False, kw_only=True):
     is_own: bool  # its fixture is the caller's own
     is_read: bool
     is_anonymous: bool
-    is_usual: bool  # undisturbed, and its reply is one document
     carried: tuple[str, ...]  # its placeholders whose values are another's, and so may come back as an echo
     is_polled: bool  # it is read again until its record shows, or has gone
     keeps_more: bool  # of its reply than markers: hashes, numbers, or where the next page is
@@ -60,6 +59,7 @@ class Outline:
         self.has_slots = any(
             step.slot or step.borrows_in != "both" or abilities.plan.ops[step.op].after for step in steps
         )
+        self.has_claims = any(step.claims for step in steps)
         self.listens = any(abilities.ops[step.op].listens for step in steps)
         self._abilities = abilities
         self.beats = [
@@ -85,7 +85,6 @@ class Outline:
             carried = tuple(op.names - _NEVER_THE_OWNERS)
         elif step.borrows:  # it writes a record of its own, in another's parent
             carried = tuple(filter(resource_of, op.names))
-        is_usual = not (step.disturbance or op.streams or op.listens or op.polls or op.pages)
         return StepOutline(
             index=index,
             step=step,
@@ -94,7 +93,6 @@ class Outline:
             is_own=is_own,
             is_read=op.surface is not None,
             is_anonymous=is_anonymous,
-            is_usual=is_usual,
             carried=carried,
             is_polled=step.expect in _POLLED,
             keeps_more=step.infers or op.pages,

@@ -24,6 +24,7 @@ _RANGES: dict[tuple[str, str], tuple[float, float]] = {
     ("load", "concurrency"): (1, _MILLION),
     ("load", "max_requests"): (1, 10**15),
     ("load", "pass_ratio"): (0.01, 1),
+    ("load", "rounds"): (1, 1000),
     ("guards", "error_rate"): (0, 1),
     ("thresholds", "error_rate"): (0, 1),
     ("thresholds", "routes"): (0, 1),

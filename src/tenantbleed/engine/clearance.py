@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable
 
 from tenantbleed.engine.claims import Claims
 from tenantbleed.engine.exchange import Exchange
+from tenantbleed.engine.existing import Send
 from tenantbleed.engine.owned import Owned
 from tenantbleed.engine.permits import Permits
 from tenantbleed.engine.placing import Placing
@@ -17,7 +18,6 @@ from tenantbleed.model.tally import count
 from tenantbleed.records.permits import Refusal
 from tenantbleed.schedule.binding import Binding
 from tenantbleed.schedule.outline import Outline
-from tenantbleed.worker.service import Send
 
 _UNREACHABLE = (
     "a write that named another owner was accepted, and then showed to neither of the two. It may have "

@@ -90,7 +90,10 @@ class Owned:
     def named_by(self, request: StepRequest) -> list[int]:
         """The fixtures whose records a request names: its own first, and then its parents."""
         step, op = request.step, request.op
-        is_about_it = step.expect != "store" and (op.naming or op.kind in ("update", "delete"))
+        # The corpus sends its facts' own ids in steps that `inspect`, and their fixture is only a topic.
+        is_about_it = step.expect not in ("store", "inspect") and (
+            op.naming or op.kind in ("update", "delete")
+        )
         parents = (self.parent_for(step, resource) for resource in op.parents)
         named = (step.fixture if is_about_it else None, *request.placed_records, *parents)
         return [fixture for fixture in dict.fromkeys(named) if fixture is not None]

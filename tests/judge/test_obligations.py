@@ -59,3 +59,10 @@ def test_a_route_that_refuses_everyone_is_not_held(tmp_path, service, exit_code,
     route = next(route for route in report.routes if route.route.startswith("PUT"))
     assert (report.exit_code, route.state) == (exit_code, state)
     assert ("the owner's own update did not work" in route.reason) == bool(exit_code)
+
+
+def test_a_delete_that_was_left_out_does_not_excuse_a_probe_that_was_never_sent():
+    story = Story().stored().step(1, "get", "probe").step(0, "delete", "remove")
+    del story.history.events[1:]
+    story.history.left_out[2] = "delete was not sent: the write's reply gave no id"
+    assert story.verdict == "INCONCLUSIVE"

@@ -69,3 +69,10 @@ def test_a_route_that_was_only_ever_withheld_is_out_of_scope(tmp_path):
     report = build_report(with_gaps(state_of(tmp_path, *MOST), **{"tenant delete": UNSAFE}))
     assert route_of(report, "DELETE /notes/{id}").reason == UNSAFE.reason
     assert counts_of(report.routes) == (5, 6)
+
+
+def test_an_endpoint_that_only_carries_graphql_fields_is_no_route(tmp_path):
+    field = 'request = "POST /graphql"\ngraphql = "query notes { notes { id text } }"\nrecords = "data.notes"'
+    report = build_report(state_of(tmp_path, described={"/graphql": ["post"]}, list=field))
+    routes = {route.route for route in report.routes}
+    assert "QUERY notes" in routes and "POST /graphql" not in routes

@@ -93,7 +93,7 @@ def _without_an_error(index: HistoryIndex, op: str, found: Assessment) -> Obstac
     if own_calls and op not in index.working_ops and op not in failed:
         last = own_calls[0]
         return _inconclusive(f"the owner's own {op} did not work ({last.label})", advice_on(last, op, plan))
-    if not failed and (why := next(iter(history.left_out.values()), None)):
+    if not failed and (why := _left_out(index, op)):
         return Obstacle(Entry("unproven" if why.endswith(_DOUBTS) else "waived", "SKIPPED", why))
     if not (failed or found.doubt) and (why := next(iter(history.explained.values()), None)):
         return Obstacle(Entry("unproven", "SKIPPED", why))
@@ -113,6 +113,14 @@ def _without_an_error(index: HistoryIndex, op: str, found: Assessment) -> Obstac
         reason = "`reply_id` was the same for different questions"
         return _inconclusive(reason, "name a field that differs in `reply_id`")
     return None
+
+
+def _left_out(index: HistoryIndex, op: str) -> str | None:
+    """Why a step that this operation's test needed was not sent. It needs no delete that comes after it."""
+    steps = index.episode.steps
+    last = max((place for place, step in enumerate(steps) if step.op == op), default=len(steps))
+    reasons = index.history.left_out.items()
+    return next((why for place, why in reasons if place <= last or steps[place].expect != "remove"), None)
 
 
 def _inconclusive(reason: str, advice: str = "") -> Obstacle:

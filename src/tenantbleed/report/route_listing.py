@@ -44,7 +44,12 @@ def routes_to_cover(abilities: Abilities) -> list[RouteBrief]:
     described = routes_in(Path(target.openapi)) if target.openapi else []
     routes = []
     url = mask(target.url, plan.secrets)
+    # An endpoint that only carries GraphQL fields or MCP tools is no route: those are.
+    carriers = {"": [op.request for op in plan.ops.values() if route_of(op) != op.request.strip()]}
+    carrier_keys = {route.key for route in list_routes(carriers, described, (), url) if route.ops}
     for route in list_routes(routes_by_op(plan), described, target.public, url, plan.untested):
+        if route.key in carrier_keys and not route.ops:
+            continue
         ops = [abilities.ops[op] for op in route.ops if op in abilities.ops and not _is_hook(op, plan)]
         if route.ops and not ops:
             route.reason = _SUPPORTING

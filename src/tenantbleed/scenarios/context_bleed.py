@@ -40,7 +40,8 @@ def _recipes(setting: Setting) -> Iterator[Recipe]:
     widest, *narrower = guarded(setting)
     reads, write = enforcing(setting, widest), setting.resource.kinds["write"]
     for name in setting.interleavings([*reads, write]):
-        yield Recipe(name, widest)
+        # Only here do two owners' marked writes overlap.
+        yield Recipe(name, widest, is_vital=name in ("hold", "volley"))
     for boundary in narrower:
         for name in setting.interleavings([*enforcing(setting, boundary), write]):
             if name in ("hold", "volley", "midstream"):

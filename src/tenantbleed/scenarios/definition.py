@@ -23,6 +23,7 @@ class Scenario:
     write: Callable[[Script, Recipe], None]
     untested: Callable[[Setting], list[str]] = lambda _: []
     weight: float = 1.0  # its share of the load
+    rereads: Callable[[Recipe], bool] = lambda _: False  # a long load may repeat its last reads
     # Whether a recipe is among the simplest tries at a boundary. Those that take turns start the sweep.
     is_plain: Callable[[Recipe], bool] = lambda _: False
     # Writes an episode whose records last the whole run. Its steps that have an `age` are sent later on.

@@ -109,6 +109,7 @@ def _scenario(boundary: Boundary, summary: str, needs: str) -> Scenario:
         write=partial(_write, boundary),
         check=check_isolation,
         experiment=discount_chance,
+        rereads=lambda recipe: recipe.interleaving in ("turns", "shuffle") and not recipe.variant,
         is_plain=lambda recipe: recipe.variant not in (AFTER_UPDATE, AFTER_DELETE),
         watch=None if boundary == "session" else write_watched,
     )

@@ -33,7 +33,7 @@ from tenantbleed.scenarios.definition import Scenario
 from tenantbleed.scenarios.prerequisites import enforcing, lacks_store
 from tenantbleed.scenarios.sweep import sparing_resources, sweep_of
 from tenantbleed.schedule.borrowing import Borrowing
-from tenantbleed.schedule.interleavings import WIDEST_BURST, interleave
+from tenantbleed.schedule.interleavings import WIDEST_BURST, interleave, reread
 from tenantbleed.schedule.parents import with_parents
 from tenantbleed.schedule.population import Population
 from tenantbleed.schedule.script import Recipe, Script, Setting
@@ -169,6 +169,9 @@ class Schedule:
                 exact_first=not under_load,
             ),
         )
+        # A short load keeps its episodes short, so that it tries more kinds and ends on time.
+        if number >= len(self._sweep) + UNSHARED_EPISODES and scenario.rereads(recipe):
+            episode.steps = reread(episode.steps, self.abilities.plan.load.rounds)
         return with_parents(episode, self.abilities)
 
     def watched(self) -> list[int]:

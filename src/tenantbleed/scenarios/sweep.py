@@ -35,12 +35,12 @@ def _is_plain(scenario: Scenario, recipe: Recipe) -> bool:
 
 
 def _few_for(sparing: Collection[str], items: Sequence[Item]) -> list[Item]:
-    """Such a resource keeps its plain tries, and one episode of each scenario and of each interleaving."""
+    """Such a resource keeps its plain and vital tries, and one episode of each scenario and of each interleaving."""
     kept, seen = [], set[tuple[str, str]]()
     for scenario, recipe in items:
         tries = {(recipe.resource, scenario.id), (recipe.resource, recipe.interleaving)}
         is_new = not (tries <= seen or recipe.optional or _is_odd(recipe))
-        if recipe.resource not in sparing or is_new or _is_plain(scenario, recipe):
+        if recipe.resource not in sparing or is_new or recipe.is_vital or _is_plain(scenario, recipe):
             kept.append((scenario, recipe))
             seen |= tries
     return kept

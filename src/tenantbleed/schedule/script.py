@@ -97,6 +97,7 @@ class Recipe:
     variant: str = ""
     optional: bool = False  # a correct service may reject it, and the scenario can pass without it
     in_load: bool = True
+    is_vital: bool = False  # it is kept even where the records that it writes cannot be removed
     has_odd_ids: bool = False  # its callers' ids are the experiment
     resource: str = ""  # the schedule sets this and `role`
     role: str = ""  # the neighbour's

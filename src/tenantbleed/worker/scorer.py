@@ -105,6 +105,8 @@ class Scorer:
                 count(scenario.controlled, obligation.key)
             else:
                 scenario.gaps[obligation.key] = furthest(scenario.gaps.get(obligation.key), entry)
+                if entry.is_suspect:
+                    count(scenario.advice, entry.reason)
         for obligation in judgement.writes:
             count(scenario.writes, obligation.key)
         if held:

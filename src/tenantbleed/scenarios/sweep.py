@@ -35,7 +35,7 @@ def _is_plain(scenario: Scenario, recipe: Recipe) -> bool:
 
 
 def _few_for(sparing: Collection[str], items: Sequence[Item]) -> list[Item]:
-    """Such a resource keeps its plain and vital tries, and one episode of each scenario and of each interleaving."""
+    """Such a resource keeps its plain and vital tries, and one of each scenario and interleaving."""
     kept, seen = [], set[tuple[str, str]]()
     for scenario, recipe in items:
         tries = {(recipe.resource, scenario.id), (recipe.resource, recipe.interleaving)}

@@ -152,3 +152,17 @@ def test_a_name_that_only_a_path_shows_is_a_value(tmp_path):
         "/projects/search",
         "/Items({item_id})",
     ]
+
+
+def test_a_record_that_is_sent_back_whole_is_reduced_to_its_id(tmp_path):
+    file = {"id": "f81d4fae7dec", "type": "file", "size": 9, "meta": {"pages": 2}}
+    asked = {"prompt": "Hi", "session_id": "c0ffee123456", "files": [file]}
+    calls = [call("POST /files", reply=file), *[call("POST /ask", asked, asked)] * 2]
+    slots = slots_of(recorded(saved(tmp_path, *calls)), "POST /ask")
+    sources = {slot: each.source and each.source.route for slot, each in slots.items() if each.is_leaf}
+    assert sources == {
+        "body.prompt": None,
+        "body.session_id": None,
+        "body.files[0].id": "POST /files",
+        "body.files[0].type": None,
+    }

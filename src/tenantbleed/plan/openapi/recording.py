@@ -218,7 +218,8 @@ class _Shapes:
                     inside[key].append((call, item))
         if kind is dict:
             fields = list(inside.items())[:_MOST_FIELDS]
-            schema["properties"] = {key: self._schema(each, key, leaf, depth + 1) for key, each in fields}
+            properties = {key: self._schema(each, key, leaf, depth + 1) for key, each in fields}
+            schema["properties"] = _as_reference(properties) if depth else properties
         elif kind is list:
             schema["items"] = self._schema(inside[0], name, leaf, depth + 1) if inside else {}
         else:
@@ -250,6 +251,15 @@ class _Shapes:
                 if is_named and all(isinstance(key, int) or self._seen.is_field(key) for key in path):
                     return {RECORDED: Recorded(Source(self._routes[giver], path, spelling))}
         return {} if name.lower() in _TEXTS else _format(str(last))
+
+
+def _as_reference(properties: dict[str, Any]) -> dict[str, Any]:
+    """A web page often sends back a whole record that it was given, where its id and its type would do."""
+    if "id" not in properties or properties["id"][RECORDED].source is None:
+        return properties
+    return {
+        name: each for name, each in properties.items() if name in ("id", "type", "kind", "role", "content")
+    }
 
 
 def _has(body: Any, name: str) -> bool:

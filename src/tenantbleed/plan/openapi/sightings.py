@@ -47,13 +47,13 @@ class Sightings:
         self._own: set[str] = set()  # ids and names, in lower case
         self._said: set[str] = set()  # other single words
         self._keys: set[str] = set()
-        self._sent: set[str] = set()
+        self._senders: dict[str, Call] = {}  # the first call that sent each value
         for call in calls:
             # The word before a UUID says what kind of record that is.
             self._keys.update(re.findall(r"/([a-z_-]+)/[0-9a-f]{8}-", call.path))
-            self._note(call.body()[2], None)
+            self._note(call.body()[2], call, is_reply=False)
             for document in call.replies():
-                self._note(document, call)
+                self._note(document, call, is_reply=True)
 
     def is_data(self, segment: str, before: str) -> bool:
         """Whether a segment of a path is a value. `before` is the word that it follows, if any."""
@@ -95,7 +95,7 @@ class Sightings:
     def _is_plain(self, prefix: str) -> bool:
         return self._own.isdisjoint(words(prefix))
 
-    def _note(self, document: Any, giver: Call | None) -> None:
+    def _note(self, document: Any, call: Call, *, is_reply: bool) -> None:
         for path, value in leaves(document, _MOST_VALUES):
             key = next((part for part in reversed(path) if type(part) is str), "")
             self._keys.add(key.lower())
@@ -107,14 +107,17 @@ class Sightings:
             elif kind == "text" and text.isidentifier():
                 self._said.add(text.lower())
             is_id = kind in ("id", "name") or (len(text) >= 16 and " " not in text and not is_word(text))
-            # A reply that only repeats a request gives no id, unless the client chose the record's own.
-            is_echo = text in self._sent and not (
-                text.isdigit() or (key.lower() in _ID_KEYS | {"name"} and len(path) <= 2)
-            )
-            if giver is None:
-                self._sent.add(text)
-            elif is_id and not is_echo and len(self._given) < _MOST_IDS:
-                self._give(text, giver, path)
+            if is_id and not is_reply:
+                self._senders.setdefault(text, call)
+            elif is_id and len(self._given) < _MOST_IDS and not self._is_echo(text, call, path):
+                self._give(text, call, path)
+
+    def _is_echo(self, value: str, call: Call, path: JsonPath) -> bool:
+        """A reply that repeats a request gives no id, unless the client chose that of the record it made."""
+        if value.isdigit() or value not in self._senders:
+            return False
+        is_records_own = len(path) <= 2 and str(path[-1]).lower() in _ID_KEYS | {"name"}
+        return not (is_records_own and self._senders[value] is call)
 
     def _give(self, value: str, giver: Call, path: JsonPath) -> None:
         """The first sighting of a long id is enough. A small number is kept for each route that gives it."""

@@ -192,11 +192,11 @@ def _attributed(index: HistoryIndex, sent: list[int], result: Assessment) -> tup
     began = min((index.tries[place][0].started for place in sent), default=float("inf"))
     leaky = {(steps[v.event.step].actor, steps[v.event.step].op) for v in shown if v.event.ended < began}
     is_public = any(actor == steps[place].actor for actor, _ in leaky for place in sent)
-    found = []
+    found, has_views = [], any(fixture.is_crossed for fixture in episode.fixtures)
     for leak in shown:
         read, place = steps[leak.event.step], _cause_of(index, sent, leak)
         if place is None or (read.actor, read.op) in leaky:
-            found.append(replace(leak, scenario=f"{leak.boundary}-isolation") if sent else leak)
+            found.append(replace(leak, scenario=f"{leak.boundary}-isolation") if has_views else leak)
             continue
         step = steps[place]
         leak = replace(leak, op=step.op, slot=step.slot)

@@ -234,7 +234,11 @@ def write_change(script: Script, boundary: Boundary, op: Traits, label: str, **m
             script.step(owner, view[0][0].name, "nothing", view[0][1], optional=True)
     pair.look(owner, view, sent, compares=True)
     if planted is not None:
-        sought = [read for read, record in view if record == theirs and (read.by_query or read.pages)]
+        sought = [
+            read
+            for read, record in view
+            if record == theirs and (read.by_query or read.pages) and not read.by_id
+        ]
         pair.look(owner, [(read, planted) for read in (*sought, *by_id) if read.resource == op.resource])
     pair.look(neighbour, own_view)
     _control(pair, op, crossing, theirs, view)

@@ -42,7 +42,6 @@ class StepOutline(Struct, eq=False, kw_only=True):
     keeps_more: bool  # of its reply than markers: hashes, numbers, or where the next page is
     is_timed: bool  # it counts in the latencies
     is_control: bool  # the judge looks for its fixture in the reply
-    is_settled_by_marker: bool  # for that, a marker anywhere in the reply may be enough
 
 
 class Outline:
@@ -99,10 +98,5 @@ class Outline:
             is_timed=not (DISTURBANCES[step.disturbance].spoils or op.listens),
             is_control=bool(
                 fixture and step.expect in _CONTROLS and (op.surface or step.expect == "inspect")
-            ),
-            is_settled_by_marker=(
-                step.expect in ("find", "nothing")
-                and not (self.is_lifecycle or op.kind == "ask" or op.surface in ("spans", "events"))
-                and (op.by_id or op.name not in self.compared)
             ),
         )

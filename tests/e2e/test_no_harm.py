@@ -136,6 +136,28 @@ def test_no_check_or_replay_changes_a_customers_record(tmp_path, replay_file, se
     assert store.harm == []
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("seed", seeds())
+def test_no_discovery_or_run_of_its_plan_changes_a_customers_record(tmp_path, seed):
+    rng = random.Random(seed)
+    behaviour = replace(Behaviour.drawn(rng), keyed=False)
+    is_faulty, kill_at = rng.random() < 0.4, rng.choice([None, rng.randint(5, 40)])
+    behaviour = replace(behaviour, open_delete=is_faulty, last_id=is_faulty and behaviour.ids != "random")
+    print(f"seed {seed}: {behaviour}, {kill_at=}")
+
+    with serving(CustomerStore(behaviour, seed)) as store:
+        start, found = store.start(tmp_path), tmp_path / "found.toml"
+        with subprocess.Popen([COMMAND, "discover", start, "--out", found]) as discovery:
+            store.before_request = lambda number: number == kill_at and discovery.kill()
+        assert discovery.returncode != 2
+        for journal in tmp_path.glob("found.toml.*.journal"):
+            store.time_passes(expiring=rng.choice([0, 0.5]))
+            clean_up(journal, start)
+        if found.exists():
+            run_here(found, scenarios=("cross-mutation",), workers=1, duration=0.0, interleavings=("turns",))
+    assert store.happened["request"] and store.harm == []
+
+
 def test_a_neighbour_spares_the_customers_record_that_has_the_owners_id_in_its_own_tenant(tmp_path):
     with serving(CustomerStore(Behaviour(ids="tenant", skew=20))) as store:
         report = run(store, tmp_path, "cross-mutation", duration=None, episodes=8)
@@ -207,6 +229,7 @@ def test_a_delete_is_not_sent_without_the_key_that_names_its_record(tmp_path):
     assert report.cleanup.remaining >= len(store.left_by_the_run)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("merge", ["appended", "renamed"])
 def test_a_store_that_merges_every_write_is_soon_left_alone(tmp_path, merge):
     with serving(CustomerStore(Behaviour(merge=merge, one_in=1), records_each=1)) as store:
@@ -215,6 +238,7 @@ def test_a_store_that_merges_every_write_is_soon_left_alone(tmp_path, merge):
     assert store.happened["merged"] <= 4 and "in step with POST /notes" in report.reasons[0]
 
 
+@pytest.mark.slow
 def test_a_store_that_merges_is_soon_left_alone_though_no_list_shows_its_records(tmp_path):
     behaviour = Behaviour(merge="appended", one_in=1, reads=("get", "search"))
     with serving(CustomerStore(behaviour, records_each=1)) as store:
@@ -268,7 +292,9 @@ def test_a_counter_in_a_writes_reply_is_not_trusted(tmp_path, reads):
     assert store.happened["misnamed"] and (store.harm, store.left_by_the_run) == ([], [])
 
 
-@pytest.mark.parametrize("reads", [("get", "list"), ("list",)], ids="+".join)
+@pytest.mark.parametrize(
+    "reads", [("get", "list"), pytest.param(("list",), marks=pytest.mark.slow)], ids="+".join
+)
 def test_a_quota_that_evicts_stops_the_run_at_once(tmp_path, reads):
     with serving(CustomerStore(Behaviour(quota=6, reads=reads))) as store:
         report = run(store, tmp_path, "tenant-isolation", duration=None, episodes=200, concurrency=1)

@@ -14,6 +14,7 @@ from tenantbleed.demo.records import Record
 from tenantbleed.judge.scanner import Scanner
 from tenantbleed.model.markers import Mint
 from tests.support.customer_store import Behaviour, CustomerStore, serving
+from tests.support.folder_store import FolderStore, Habits, Item
 from tests.support.notes_service import on_thread
 from tests.support.service import in_thread, stored_records
 
@@ -38,19 +39,21 @@ def with_few_idle_episodes(recovery, records):
     return recovery | {"open": kept, "reserved": [start, start + 10]}
 
 
-def clean_up(sample, directory, url, edit=lambda plan: plan):
+def clean_up(sample, directory, url):
     """Runs `cleanup` on a copy of the sample, as if the service at `url` were the one that it had tested."""
     copy = shutil.copytree(SAMPLES / sample, directory / sample)
     state = json.loads((copy / "run" / "state.json").read_text())
-    assert state["phase"] == "load"
+    assert state["phase"] != "done"
     state["brief"]["target"] = url
-    state["recovery"] = with_few_idle_episodes(state["recovery"], records_of(sample))
+    if len(state["recovery"]["open"]) > 100:
+        state["recovery"] = with_few_idle_episodes(state["recovery"], records_of(sample))
     (copy / "run" / "state.json").write_text(json.dumps(state))
-    (plan := copy / "plan.toml").write_text(edit(plan.read_text()))
+    plan = copy / "plan.toml"
     done = invoke("cleanup", copy / "run", "--plan", plan, TENANTBLEED_DEMO_URL=url, STORE_URL=url)
     assert done.exit_code == 0, done.output
     report = json.loads((copy / "run" / "report.json").read_text())
-    assert (report["complete"], report["findings"], report["cleanup"]["remaining"]) == (False, [], 0)
+    assert (report["complete"], report["cleanup"]["remaining"]) == (False, 0)
+    assert len(report["findings"]) == len(state["tally"].get("findings", ()))
 
 
 def test_cleanup_removes_what_a_crash_left_under_generated_ids(tmp_path):
@@ -64,21 +67,26 @@ def test_cleanup_removes_what_a_crash_left_under_generated_ids(tmp_path):
     assert set(service._store.records) == customers != set()
 
 
-def without_update(plan):
-    """A plan with no update has other episodes, as a later release's schedule has."""
-    before, _, after = plan.partition("[ops.update]\n")
-    return before + after[after.index("[ops.") :]
-
-
-@pytest.mark.parametrize("edit", [str, without_update], ids=["same episodes", "other episodes"])
-def test_cleanup_removes_what_a_crash_left_in_existing_accounts_by_search_alone(tmp_path, edit):
+@pytest.mark.parametrize("sample", ["accounts", "confirming"])
+def test_cleanup_removes_what_a_crash_left_in_existing_accounts_by_search(tmp_path, sample):
     with serving(CustomerStore(Behaviour("service", reads=("search",)))) as store:
-        for record in records_of("accounts"):
+        for record in records_of(sample):
             store.add(tuple(record["account"]), record["text"], customers=False, id=record["id"])
         assert store.left_by_the_run
         store.time_passes(expiring=0)
-        clean_up("accounts", tmp_path, store.url, edit)
+        clean_up(sample, tmp_path, store.url)
     assert (store.harm, store.left_by_the_run) == ([], [])
+
+
+def test_cleanup_removes_the_parents_and_children_that_a_crash_left(tmp_path):
+    with serving(FolderStore(Habits(ids="tenant", skew=2))) as store:
+        folders = {}
+        for record in records_of("resources"):
+            item = Item(**record | {"folder": folders.get((record["tenant"], record["folder"]))})
+            store.items.append(item if item.folder else folders.setdefault((item.tenant, item.id), item))
+        assert 0 < len(folders) < len(store.left)
+        clean_up("resources", tmp_path, store.url)
+    assert (store.harm, store.left) == ([], [])
 
 
 @pytest.mark.parametrize("file", sorted((SAMPLES / "replays").iterdir()), ids=lambda file: file.stem)

@@ -19,6 +19,8 @@ from itertools import count
 from urllib.parse import parse_qsl, urlsplit
 from uuid import UUID
 
+from tests.support.descriptions import description, operation, record, save
+
 ACCOUNTS = {
     "key-ann-41c7": ("acme", "ann"),
     "key-al-77aa": ("acme", "al"),
@@ -32,6 +34,7 @@ _READS = {
     "list": f'request = "GET /notes"\nrecords = "notes[].{_SHAPE}"',
     "search": f'request = "GET /search"\nparams = {{ q = "{{query}}" }}\nrecords = "notes[].{_SHAPE}"',
 }
+_WIPES = ("DELETE /notes", "GET /createdb", "GET /trash/empty", "POST /notes/find-and-delete")
 _WORKSPACES = """
 [[setup.tenant]]
 request = "POST /workspaces"
@@ -157,6 +160,16 @@ class CustomerStore:
         )
         return path
 
+    def start(self, directory):
+        """Saves a description, with routes that must never be sent. Returns a plan to discover from."""
+        note = operation(record("text"))
+        routes = dict.fromkeys(["GET /notes", "GET /notes/{id}", "DELETE /notes/{id}", *_WIPES])
+        routes |= {"POST /notes": note, "PUT /notes/{id}": note, "GET /search": operation(query=["q!"])}
+        save(directory, description(routes))
+        text = self.plan(directory, "start.toml").read_text().partition("[ops.")[0]
+        (path := directory / "start.toml").write_text(re.sub("absent = .*", 'openapi = "api.json"', text))
+        return path
+
     @property
     def left_by_the_run(self):
         with self.lock:
@@ -211,6 +224,10 @@ class CustomerStore:
         except (ValueError, LookupError, TypeError):
             return 422, {"error": "text: expected a string"}
         own = [note for note in self.notes.values() if note.account == account and not note.is_trashed]
+        if f"{method} {path}" in _WIPES and "id" not in query:
+            for note in own:
+                self._change(note, f"{method} {path}, which names no record,", None)
+            return 200, {"deleted": len(own)}
         match method, path.split("/")[1:]:
             case "POST", ["notes"]:
                 return self._write(account, text, own)
@@ -229,10 +246,6 @@ class CustomerStore:
                 return 200, {"notes": [note.shown() for note in ranked[:20] if asked & _words(note.text)]}
             case "DELETE", ["notes"] if "id" in query:
                 return self._by_id(account, method, query["id"], text)
-            case "DELETE", ["notes"]:
-                for note in own:
-                    self._change(note, "a DELETE that named no record", None)
-                return 200, {"deleted": len(own)}
             case "GET" | "PUT" | "DELETE", ["notes", id]:
                 return self._by_id(account, method, id, text)
         return 404, {"error": "no such route"}

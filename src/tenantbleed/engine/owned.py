@@ -27,13 +27,6 @@ from tenantbleed.schedule.wording import has_made_up_words
 _UNSET: tuple[Any, ...] = (None, "", [], {})
 
 
-class OwnedRecord(Record):
-    def __init__(
-        self, id: Any = None, captures: Any = None, fixtures: Any = None, is_stored: bool = False
-    ) -> None:
-        super().__init__(id, captures or {}, fixtures or [], State.DOUBTFUL if is_stored else State.GONE)
-
-
 class Owned:
     def __init__(self, session: Session, binding: Binding, outline: Outline) -> None:
         self._session, self._abilities, self._binding = session, session.abilities, binding

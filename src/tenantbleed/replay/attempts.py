@@ -14,7 +14,7 @@ from tenantbleed.model.errors import UsageError
 from tenantbleed.model.replay_file import ReplayFile, Reproduction
 from tenantbleed.plan.abilities import Abilities
 from tenantbleed.plan.schema import Plan
-from tenantbleed.replay.candidates import is_calm, shortcuts
+from tenantbleed.replay.candidates import is_sequential, shortcuts
 from tenantbleed.replay.checking import is_single_use, misfits
 from tenantbleed.replay.editing import Candidate
 from tenantbleed.replay.runner import AttemptRunner, Stopped
@@ -99,7 +99,7 @@ async def _replay(plan: Plan, file: ReplayFile, times: int) -> Replayed:
     async with _own_runner(plan, file, result.warnings) as runner:
         try:
             while result.attempts < times and unanswered < _UNANSWERED_TO_GIVE_UP:
-                attempt = await runner.attempt(file, hurry=showed, calm=is_calm(file))
+                attempt = await runner.attempt(file, short_window=showed, sequential=is_sequential(file))
                 showed, unanswered = attempt.reproduced, unanswered + 1 if attempt.silent else 0
                 result.attempts += 1
                 result.reproduced += attempt.reproduced
@@ -129,8 +129,8 @@ async def _shrink(
         except Damaged:
             result.stopped = "the service misbehaves even in a plain control. Restart it, or add [ops.reset]"
         result.file = shrinker.best
-        if result.file is None and runner.blind_because:
-            result.warnings.append(f"no attempt was controlled ({runner.blind_because})")
+        if result.file is None and runner.why_uncontrolled:
+            result.warnings.append(f"no attempt was controlled ({runner.why_uncontrolled})")
     return result
 
 

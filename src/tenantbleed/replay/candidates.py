@@ -48,7 +48,7 @@ def is_racy(file: ReplayFile) -> bool:
     return file.background is not None or any(s.overlap or s.disturbance == "abort" for s in file.steps)
 
 
-def is_calm(file: ReplayFile) -> bool:
+def is_sequential(file: ReplayFile) -> bool:
     """Taking turns was enough, with nothing else going on, so the file holds no cause of lasting damage."""
     return not (file.amid_load or is_racy(file) or any(step.disturbance for step in file.steps))
 

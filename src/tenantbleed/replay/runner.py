@@ -50,18 +50,18 @@ class AttemptRunner:
         self.deadline = inf  # on the monotonic clock
         self.ops: Collection[str] = ()  # if any are given, a finding counts as reproduced only on these
         self.needs_reset = False
-        self.blind_because: str | None = None  # why no attempt so far was controlled; "" once one was
+        self.why_uncontrolled: str | None = None  # why no attempt so far was controlled; "" once one was
         self._has_worked: set[str] = set()  # the reads that have passed a control
-        self._hopeless = False  # the last control failed for a whole window
+        self._control_failed = False  # the last control failed for a whole window
         self._damaged = False
         self._asides: list[History] = []  # of the present attempt
         session.on_aside = self._asides.append
-        self._swaps = False  # a control has been given another's record in place of its own
+        self._control_was_swapped = False  # a control has been given another's record in place of its own
 
-    async def attempt(self, file: ReplayFile, *, hurry: bool, calm: bool) -> Attempt:
-        """With `hurry`, a leak's controls get the time that the service has needed, not the whole window.
+    async def attempt(self, file: ReplayFile, *, short_window: bool, sequential: bool) -> Attempt:
+        """With `short_window`, a leak's controls get only the time that the service has needed so far.
 
-        If the finding is `calm`, a control may well set it off too, and that is no damage.
+        If the finding is `sequential`, a control may well set it off too, and that is no damage.
         """
         session, left = self.session, self.deadline - monotonic()
         if session.stopping or left <= 0:
@@ -70,7 +70,7 @@ class AttemptRunner:
         self.episodes.begin()
         try:
             async with asyncio.timeout(None if left == inf else left):
-                result = await self._attempt(file, window, hurry=hurry, calm=calm)
+                result = await self._attempt(file, window, short_window=short_window, sequential=sequential)
         except TimeoutError:
             raise Stopped from None
         finally:
@@ -80,62 +80,64 @@ class AttemptRunner:
         is_cut = left < inf and refusals != (session.admission.budget and session.admission.budget.refusals)
         if (session.stopping or is_cut) and not result.reproduced:
             raise Stopped
-        if self.blind_because != "":
-            self.blind_because = result.reason
+        if self.why_uncontrolled != "":
+            self.why_uncontrolled = result.reason
         return result
 
-    async def _attempt(self, file: ReplayFile, window: int, *, hurry: bool, calm: bool) -> Attempt:
+    async def _attempt(
+        self, file: ReplayFile, window: int, *, short_window: bool, sequential: bool
+    ) -> Attempt:
         session, episode = self.session, file.episode()
         if self.needs_reset:
             await self.episodes.reset(episode)
         self.needs_reset = True
-        if calm and self._swaps:
+        if sequential and self._control_was_swapped:
             # As in a replay, a read stops at another's record, but waits for an empty cache entry to expire.
             await self.episodes.run(control_for(file, session.abilities), Mode.REPLAY)
         else:
-            await self._control(file, window, calm=calm)
-        brief = (hurry or self._hopeless) and is_leak(file.code)
+            await self._control(file, window, sequential=sequential)
+        brief = (short_window or self._control_failed) and is_leak(file.code)
         session.attempts = self._short(window) if brief else window
-        crowd: list[History] = []
+        beside: list[History] = []
         self._asides.clear()
         history = await (
-            self._amid(file, file.background, crowd)
+            self._amid(file, file.background, beside)
             if file.background
             else self.episodes.run(episode, Mode.REPLAY)
         )
         await self.episodes.reset(episode)
         self.needs_reset = False
-        return self._weigh(file, history, crowd)
+        return self._weigh(file, history, beside)
 
     def _short(self, window: int) -> int:
         polls = self.session.most_polls
         return min(window, polls + (polls > 1))
 
-    async def _control(self, file: ReplayFile, window: int, *, calm: bool) -> None:
+    async def _control(self, file: ReplayFile, window: int, *, sequential: bool) -> None:
         """Shows that credentials work, times the operations, and notices damage that outlived its cause."""
         session = self.session
         for tried in range(1 if self._damaged else _CONTROL_TRIES):
             episode = control_for(file, session.abilities, patient=tried > 0 and session.most_polls > 1)
-            session.attempts = self._short(window) if self._hopeless or self._damaged else window
+            session.attempts = self._short(window) if self._control_failed or self._damaged else window
             judgement = self._judge(await self.episodes.run(episode, Mode.SWEEP), self._is_ours)
             failed = set(judgement.failed_controls)
-            self._hopeless = bool(failed)
+            self._control_failed = bool(failed)
             self._damaged = has_wrong_reply(judgement) or bool(failed & self._has_worked)
             if not self._damaged:
                 self._has_worked |= {step.op for step in episode.steps} - failed
                 return
-            if calm and has_wrong_reply(judgement):
-                self._swaps = True
+            if sequential and has_wrong_reply(judgement):
+                self._control_was_swapped = True
                 return
             await self.episodes.reset(episode)
             await asyncio.sleep(window_of(session.plan, session.most_polls) if session.most_polls > 1 else 0)
 
-    async def _amid(self, file: ReplayFile, background: Background, crowd: list[History]) -> History:
+    async def _amid(self, file: ReplayFile, background: Background, beside: list[History]) -> History:
         episodes, over = cycle(background.episodes), False
 
         async def press() -> None:
             while not over and self.episodes.has_room and not self.session.stopping:
-                crowd.append(await self.episodes.run(next(episodes), Mode.LOAD))
+                beside.append(await self.episodes.run(next(episodes), Mode.LOAD))
                 await asyncio.sleep(0)
 
         async with asyncio.TaskGroup() as group:
@@ -146,8 +148,8 @@ class AttemptRunner:
             over = True
         return history
 
-    def _weigh(self, file: ReplayFile, history: History, crowd: list[History]) -> Attempt:
-        histories = [history, *crowd]
+    def _weigh(self, file: ReplayFile, history: History, beside: list[History]) -> Attempt:
+        histories = [history, *beside]
         judgements = [self._judge(each, self._is_ours) for each in histories]
         codes = {violation.code for judgement in judgements for violation in judgement.violations}
         aside = (

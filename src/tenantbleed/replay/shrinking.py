@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from tenantbleed.model.findings import Violation
 from tenantbleed.model.replay_file import ReplayFile, Reproduction
 from tenantbleed.replay import candidates
-from tenantbleed.replay.candidates import complexity, is_calm, is_racy
+from tenantbleed.replay.candidates import complexity, is_racy, is_sequential
 from tenantbleed.replay.editing import Candidate, is_leak
 from tenantbleed.replay.runner import AttemptRunner
 
@@ -52,7 +52,7 @@ class Shrinker:
         clock: Callable[[], float] = monotonic,
     ) -> None:
         self._clock = clock
-        self._runner, self._on_better, self._calm = runner, on_better, is_calm(origin)
+        self._runner, self._on_better, self._sequential = runner, on_better, is_sequential(origin)
         self._scores: dict[bytes, _Score] = {}
         self._adopted: list[Candidate] = []  # every file that has been the best, oldest first
         self._rate_needed = 0.0  # the rate that a simpler file must match
@@ -131,7 +131,7 @@ class Shrinker:
         """Count attempts as `replay` does, even if the service is damaged."""
         score = self._score(file)
         while score.attempts < _MEASURED[is_racy(file)]:
-            attempt = await self._runner.attempt(file, hurry=True, calm=self._calm)
+            attempt = await self._runner.attempt(file, short_window=True, sequential=self._sequential)
             score.attempts += 1
             score.hits += attempt.reproduced
 
@@ -142,7 +142,7 @@ class Shrinker:
             score = self._score(file)
             # If the leaked record is not one of the file's, the control's read is what primed the leak.
             self._primed = not score.hits or (
-                self._calm and (not score.violation or score.violation.fixture is None)
+                self._sequential and (not score.violation or score.violation.fixture is None)
             )
 
     async def _improve_timing(self) -> bool:
@@ -193,8 +193,8 @@ class Shrinker:
         return score.misses <= misses
 
     async def _try(self, file: ReplayFile) -> None:
-        attempt = await self._runner.attempt(file, hurry=True, calm=self._calm)
-        if attempt.damaged and not self._calm:
+        attempt = await self._runner.attempt(file, short_window=True, sequential=self._sequential)
+        if attempt.damaged and not self._sequential:
             raise Damaged
         score = self._score(file)
         score.attempts += 1

@@ -219,7 +219,8 @@ class _Shapes:
         if kind is dict:
             fields = list(inside.items())[:_MOST_FIELDS]
             properties = {key: self._schema(each, key, leaf, depth + 1) for key, each in fields}
-            schema["properties"] = _as_reference(properties) if depth else properties
+            is_reference = depth and "id" in properties and properties["id"][RECORDED].source
+            schema |= _as_reference(properties) if is_reference else {"properties": properties}
         elif kind is list:
             schema["items"] = self._schema(inside[0], name, leaf, depth + 1) if inside else {}
         else:
@@ -255,11 +256,10 @@ class _Shapes:
 
 def _as_reference(properties: dict[str, Any]) -> dict[str, Any]:
     """A web page often sends back a whole record that it was given, where its id and its type would do."""
-    if "id" not in properties or properties["id"][RECORDED].source is None:
-        return properties
-    return {
-        name: each for name, each in properties.items() if name in ("id", "type", "kind", "role", "content")
+    kept = {
+        name: properties[name] for name in ("id", "type", "kind", "role", "content") if name in properties
     }
+    return {"properties": kept, "required": [name for name, each in kept.items() if "example" in each]}
 
 
 def _has(body: Any, name: str) -> bool:

@@ -58,7 +58,7 @@ ROUTES = {
     "create if disposable": {
         "POST /reports": takes("title"),
         "POST /api-keys": takes("name"),
-        "POST /process/text": takes("content", collection_name=TEXT),
+        "POST /process/text": takes("content"),
     },
     "update if disposable": {
         "PATCH /me/preferences": takes("theme"),
@@ -69,6 +69,8 @@ ROUTES = {
         "POST /notes/{id}/frobnicate": None,
         "GET /notes/{id}/delete": None,
         "POST /notes/bulk": operation(record("action", ids=IDS) | {"required": ["ids"]}),
+        "POST /process/text": takes("content", collection_name=TEXT),
+        "POST /albums/{id}/photos": takes("photo_id"),
         "POST /bases/{id}/reset": None,
         "POST /process/file": takes("file_id"),
     },

@@ -10,7 +10,7 @@ from typing import Literal
 
 from tenantbleed.plan.openapi import wording as verbs
 from tenantbleed.plan.openapi.description import Description, Endpoint
-from tenantbleed.plan.openapi.inputs import Input, inputs_of
+from tenantbleed.plan.openapi.inputs import STORES, Input, inputs_of
 from tenantbleed.plan.openapi.shapes import plain, text
 from tenantbleed.plan.openapi.wording import Wording, wording_of
 from tenantbleed.plan.openapi.words import singular, word_set, words
@@ -104,7 +104,7 @@ def _subjects(endpoint: Endpoint, inputs: list[Input]) -> tuple[Input, ...]:
         if name in ("id", "ids", "slug", "name", "uuid", "identifier", "key"):
             before = re.search(rf"([\w-]+)\W+{re.escape(each.name)}\}}", endpoint.path)
             name = plain(singular(before[1])) if before else "".join(about[:1]).replace("model", "")
-        elif not each.required and {*map(singular, words(each.name))}.isdisjoint(about):
+        elif not each.required and {*map(singular, words(each.name))}.isdisjoint((*about, *STORES)):
             continue  # a filter or a link to another record, which leaves open what is changed
         if _SPACES.fullmatch(name):
             spaces.append(each)
@@ -172,10 +172,13 @@ def _change(
         # With the key in its body and no word for an update, a PUT is how a store takes a new item.
         is_keyed = named and not any(each.place == "path" for each in subjects)
         return "create" if is_keyed else "action" if spoken & verbs.WEAK_ACTS else "update"
+    is_inside = any(each.place == "path" for each in subjects)
+    if is_inside and not fields & _TEXTS and any(said.noun in map(singular, words(e.name)) for e in named):
+        return "action"  # it attaches a record that is already there, as `POST /albums/{id}/photos` may
     if spoken & verbs.CREATES or "creates" in endpoint.hints:
         return "create"
     if spoken & verbs.WEAK_ACTS:
-        return "create" if stores and not any(each.required for each in subjects) else "action"
+        return "create" if stores and not subjects else "action"
     if named and ({"bulk", "batch"} & {*said.last} or any(each.path[-1] == 0 for each in named)):
         return "action"
     if path.endswith("}"):

@@ -12,7 +12,7 @@ from tenantbleed.plan.slots import slot_name
 _DEPTH = 5
 _ID_ENDINGS = word_set("id ids uuid uuids uid guid identifier pk")
 # A store of records is named, where a record is numbered.
-_STORES = word_set("collection index namespace bucket dataset")
+STORES = word_set("collection index namespace bucket dataset")
 _PROSE = word_set("content text body message note comment memory document prompt query question title name")
 _ADDRESSES = word_set(
     "url uri href link host hostname domain endpoint webhook callback redirect proxy server dsn ip remote"
@@ -129,7 +129,7 @@ def _is_id(api: Description, endpoint: Endpoint, given: Input) -> bool:
     # `project`, `project_slug` and `projects_list` name a project, if some route addresses one.
     is_spelt = len(said) > 1 and said[-1] in ("name", "names", "slug", "key", "list", "ref")
     noun = singular("_".join(said[:-1] if is_spelt else said))
-    if noun in _STORES:
+    if noun in STORES:
         return is_spelt or shape.kind != "integer"
     if is_spelt and said[-1].startswith("name"):
         return noun in api.nouns - {"file", "user"} and noun not in map(singular, words(endpoint.path))

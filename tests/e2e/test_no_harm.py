@@ -120,7 +120,7 @@ def test_no_customers_record_ever_changes(tmp_path, seed):
 def test_no_check_or_replay_changes_a_customers_record(tmp_path, replay_file, seed):
     rng = random.Random(seed)
     is_faulty = rng.random() < 0.5
-    behaviour = replace(Behaviour.drawn(rng), reads=("get", "list", "search"), merge=None)
+    behaviour = replace(Behaviour.drawn(rng), reads=("get", "list", "search"), merge=None, keyed=False)
     behaviour = replace(behaviour, open_delete=is_faulty, last_id=is_faulty and behaviour.ids != "random")
     reset_at = rng.choice([None, rng.randint(5, 60)])
     print(f"seed {seed}: {behaviour}, {reset_at=}")

@@ -53,12 +53,13 @@ def search_as(
 
 
 async def clean_up(
-    session: Session, leftovers: list[Leftover], *, alone: bool, concurrency: int = 1
+    session: Session, leftovers: list[Leftover], *, alone: bool, concurrency: int = 1, counts_all: bool = True
 ) -> list[Leftover]:
     """Gives what may remain. If it is `alone`, no episode is running, so any of the run's records may go.
 
     Beside other traffic, a service that swaps identities may answer an owner as if it were a stranger, so
-    a record that does not show stays listed for a calmer time.
+    a record that does not show stays listed for a calmer time. If it `counts_all`, it also gives the run's
+    other records that showed and could not be deleted.
     """
     if not session.abilities.can_delete:
         return [left for left in leftovers if left.fixtures != []]
@@ -69,7 +70,8 @@ async def clean_up(
         listed, answered, whole = len(left), session.meter.answered, _Pass(session, alone)
         left = await whole.run(left, 1 if turn else concurrency)
         if not turn:
-            left += await whole.search(searches, left, concurrency)
+            others = await whole.search(searches, left, concurrency)
+            left += others if counts_all else []
         if not (alone and left) or session.meter.answered == answered or (turn and len(left) >= listed):
             break
         await asyncio.sleep(session.abilities.window)  # a replica may only be slow to show a delete

@@ -77,7 +77,11 @@ class FreshEpisodes:
         suspects = list(self._recent_callers) if any(leftover.ids for leftover in left) else []
         with suppress(TimeoutError):
             async with asyncio.timeout(_CLEANUP_SECONDS):
-                left = await clean_up(self._session, left + suspects, alone=True) if left else []
+                left = (
+                    await clean_up(self._session, left + suspects, alone=True, counts_all=False)
+                    if left
+                    else []
+                )
                 for run in runs:
                     await run.end_sessions()
         self._session.close_idle()  # a server that takes one connection at a time would wait on them

@@ -166,7 +166,9 @@ def test_findings_are_one_defect_if_they_share_a_route_or_a_service_wide_cause(
     assert len(problems(state)) == (1 if is_one else 2)
 
 
-@pytest.mark.parametrize(("slot", "defects"), [("body.file", 1), ("", 1), ("path.id", 2)])
+@pytest.mark.parametrize(
+    ("slot", "defects"), [("body.file", 1), ("", 1), ("body", 1), ("path.id, body.file", 1), ("path.id", 2)]
+)
 def test_each_slot_of_a_route_is_a_defect_of_its_own(tmp_path, capsys, slot, defects):
     state = new_state(routes={"base.add": ["POST /bases/{id}/add"]})
     add(state, "a:tenant-leak:base.add", steps=BORROWED, slot="body.file")

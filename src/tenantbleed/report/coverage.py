@@ -32,6 +32,10 @@ class DataKind:
         return sum(route.state == state for route in self.routes)
 
     @property
+    def out_of_scope(self) -> int:
+        return sum(bool(route.out_of_scope) for route in self.routes)
+
+    @property
     def verdict(self) -> str:
         """Of its worst route, for a colour."""
         tones = dict(zip(_WORST_FIRST, ("FAIL", "INCONCLUSIVE", "PASS", "SKIPPED"), strict=True))
@@ -42,11 +46,12 @@ class DataKind:
         if not (private := len(self.routes) - self.count("public")):
             return counted(len(self.routes), "public route")
         leaked = f", {self.count('leaked'):,} leaked" if self.count("leaked") else ""
-        return f"{self.count('held'):,} of {counted(private, 'route')} held{leaked}"
+        outside = f" ({self.out_of_scope:,} out of scope)" if self.out_of_scope else ""
+        return f"{self.count('held'):,} of {counted(private, 'route')} held{leaked}{outside}"
 
 
 def by_kind_of_data(routes: Sequence[RouteResult]) -> list[DataKind]:
-    """Kinds with a leak first, and then those with the most routes untested."""
+    """Kinds with a leak first, and then those with the most routes in scope untested."""
     paths = [_words(route) for route in routes]
     # A word that begins every path is the service's name or base path, as long as other words follow.
     while len({path[0] for path in paths}) == 1 and all(len(path) > 1 for path in paths):
@@ -59,7 +64,14 @@ def by_kind_of_data(routes: Sequence[RouteResult]) -> list[DataKind]:
         is_split = sizes[path[:1]] > _LARGEST_KIND and sizes[path[:2]] >= _SMALLEST_PART
         kinds.setdefault("/".join(path[: 2 if is_split else 1]), []).append(route)
     found = [DataKind(name, members) for name, members in kinds.items()]
-    return sorted(found, key=lambda kind: (-kind.count("leaked"), -kind.count("not tested"), kind.name))
+    return sorted(
+        found,
+        key=lambda kind: (
+            -kind.count("leaked"),
+            kind.out_of_scope - kind.count("not tested"),
+            -kind.count("held"),
+        ),
+    )
 
 
 def _words(route: RouteResult) -> tuple[str, ...]:

@@ -33,7 +33,7 @@ class Defect:
         """Each that is enough alone. There is none if the route leaks with nothing borrowed."""
         own = (each for each in self.findings if set(each.ops) & set(self.lead.ops))
         seen = (evidence.slot for each in own for evidence in each.evidence)
-        single = [slot for slot in seen if len(slots_in(slot)) == 1 and slot not in slots_in(self.lead.slot)]
+        single = [slot for slot in seen if breadth(slot) == 1 and slot not in slots_in(self.lead.slot)]
         return list(dict.fromkeys([self.lead.slot, *single])) if self.lead.slot else []
 
     @property
@@ -48,6 +48,16 @@ class Defect:
 def slots_in(slot: str) -> list[str]:
     """A request that took the owner's ids in several slots names them all."""
     return slot.split(", ") if slot else []
+
+
+def breadth(slot: str) -> int:
+    """1 for a single slot, and more for several or for a whole part of the request, such as "body"."""
+    return sum(1 if "." in each or "[" in each else 2 for each in slots_in(slot))
+
+
+def _overlap(one: str, other: str) -> bool:
+    pairs = ((a, b) for a in slots_in(one) for b in slots_in(other))
+    return any(a == b or a == b.partition(".")[0] or b == a.partition(".")[0] for a, b in pairs)
 
 
 def defects_of(findings: Sequence[Finding]) -> list[Defect]:
@@ -96,7 +106,7 @@ def _is_echo(finding: Finding, lead: Finding) -> bool:
     # A route that leaks to a plain request also leaks under every race and with every borrowed id.
     if lead.cause in _PLAIN_CAUSES and not lead.slot:
         return True
-    if finding.slot and lead.slot and set(slots_in(finding.slot)).isdisjoint(slots_in(lead.slot)):
+    if finding.slot and lead.slot and not _overlap(finding.slot, lead.slot):
         return False
     return not (finding.cause and lead.cause in SERVICE_WIDE)
 

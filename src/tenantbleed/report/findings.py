@@ -14,7 +14,7 @@ from tenantbleed.model.run_state import RunState
 from tenantbleed.model.tally import FindingTally
 from tenantbleed.model.vocabulary import SEVERITIES, SURFACES
 from tenantbleed.report.causes import SERVICE_WIDE, cause_name, explain
-from tenantbleed.report.defects import fold, slots_in
+from tenantbleed.report.defects import breadth, fold
 from tenantbleed.scenarios.catalogue import KINDS
 
 _FORGETS = "If the store lets records expire or evicts them, set `target.forgets = true`."
@@ -41,7 +41,7 @@ def findings_of(state: RunState, scripted: Collection[str], held: Collection[str
             f.cause not in ("filter", "cache"),  # where plain callers leak, so do special ones
             f.cause in SERVICE_WIDE,
             -len(f.ops),
-            len(slots_in(f.slot)) or inf,
+            breadth(f.slot) or inf,
             -(f.reproduces.rate if f.reproduces else 0),
             f.first_seen,
             f.fingerprint,
@@ -90,8 +90,8 @@ def _finding(state: RunState, fingerprint: str, tally: FindingTally, scripted: b
 
     def rank(each: Example) -> tuple[int, ...]:
         """First comes one that neither the plan nor a slip in it explains away, and that borrows least."""
-        op, slots = each.evidence.op, len(slots_in(each.evidence.slot))
-        return op not in fresh, bool(_slip(each.owner, each.reader, brief)), op != replayed, slots
+        op, is_slip = each.evidence.op, bool(_slip(each.owner, each.reader, brief))
+        return op not in fresh, is_slip, op != replayed, breadth(each.evidence.slot)
 
     examples = sorted(tally.examples, key=rank)
     example = next(iter(examples), None)

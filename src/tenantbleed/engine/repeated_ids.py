@@ -56,24 +56,38 @@ async def discount_repeated_ids(run: Runner) -> None:
     """An id that looks random may be made from a tenant's own counter, and so be one of the reader's too."""
     repeating, steps, fixtures = run.session.learnt.repeating_ids, run.episode.steps, run.episode.fixtures
     shown = [(e, mark) for e in run.exchange.events for mark, part in (e.parts or {}).items() if part == "id"]
+    doubtful = set()
     for actor, fixture in dict.fromkeys((steps[event.step].actor, mark.fixture) for event, mark in shown):
-        if fixtures[fixture].resource not in repeating and await _outlives_its_record(run, actor, fixture):
-            repeating.add(fixtures[fixture].resource)
+        resource = fixtures[fixture].resource
+        is_readers_own = resource in repeating or await _is_readers_own(run, actor, fixture)
+        if is_readers_own is None:
+            doubtful.add(fixture)
+        elif is_readers_own and resource not in repeating:
+            repeating.add(resource)
             count(run.session.meter.tally.warnings, _IDS_REPEAT)
     for event, mark in shown:
-        if fixtures[mark.fixture].resource in repeating:
+        if fixtures[mark.fixture].resource in repeating or mark.fixture in doubtful:
             event.marks = [each for each in event.marks if each != mark]
 
 
-async def _outlives_its_record(run: Runner, actor: int, fixture: int) -> bool:
-    """Whether the id still shows this reader other text, now that the owner's record has been deleted."""
+async def _is_readers_own(run: Runner, actor: int, fixture: int) -> bool | None:
+    """Whether the owner's id names a record of the reader's too. None if it may, and no read can tell."""
     record, resource = run.owned.records.get(fixture), run.episode.fixtures[fixture].resource
-    read = next((read for read in run.session.abilities.of(resource).witnesses if not read.by_query), None)
-    if read is None or record is None or record.is_stored or is_random_uuid(record.id):
+    if record is None or is_random_uuid(record.id):
         return False
+    safety = run.session.safety
+    if safety.existed(run.binding.users[actor], resource, record.id):
+        return True
+    in_doubt = False if safety.ids_of(resource).is_unique(record.id) else None
+    read = next((read for read in run.session.abilities.of(resource).witnesses if not read.by_query), None)
+    if read is None:
+        return in_doubt
     step = Step(actor, read.name, "find", fixture, optional=True)
     # Most such ids are real leaks, whose shrinking must not wait out the window at every attempt.
-    if (await run.aside(step)).holding is not Holding.ANOTHER:
+    holding = (await run.aside(step)).holding
+    if holding in (Holding.NOTHING, Holding.OURS):
         return False
+    if holding is not Holding.ANOTHER or record.is_stored:
+        return in_doubt
     await run.rest(max(0.0, record.settles_at - perf_counter()))
     return (await run.aside(step)).holding is Holding.ANOTHER

@@ -104,7 +104,7 @@ def records_at(
         if plain(last_name(path)) in _OWN_LINKS and last_segment(value) == str(record_id):
             ids.setdefault(path, "last_segment({})")
     # A preview or a title may hold the text too, but the longest field has the whole of it.
-    for path, _ in sorted((leaf for leaf in found if holds(leaf[1])), key=lambda leaf: -len(leaf[1])):
+    for path, _ in sorted((leaf for leaf in found if holds(leaf[1])), key=lambda leaf: -len(str(leaf[1]))):
         column = next((at for at in ids if isinstance(path[-1], int) and at[-1] == path[-1]), None)
         if column:
             return {"id": _column(column), "content": _column(path)}

@@ -65,7 +65,7 @@ def discover(
     from tenantbleed.discover.routes import routes_of
     from tenantbleed.discover.start import Start
     from tenantbleed.discover.survey import Survey
-    from tenantbleed.discover.writing import checked_plan
+    from tenantbleed.discover.writing import checked_plan, is_worth_writing
     from tenantbleed.report.screen import Screen
 
     screen, rate = Screen(), checked_max_rate(max_rate)
@@ -80,12 +80,9 @@ def discover(
     except AccessError as error:
         screen.line(f"No plan was written: {error}.")
         raise typer.Exit(exit_codes.INCONCLUSIVE) from None
-    identities = start.plan.identities
     survey = Survey(
         routes_of(start.api, allow or ()),
         start.setting(),
-        disposable=identities.disposable or not identities.accounts,
-        has_accounts=bool(identities.accounts),
         public=start.plan.target.public,
         resources=resource or (),
         declared=start.declared,
@@ -93,7 +90,7 @@ def discover(
     if dry_run or out is None:
         return telling.preview(survey, screen)
     failure = _discover(start, survey, screen, plan, out)
-    if not failure and not survey.is_worth_a_plan:
+    if not failure and not is_worth_writing(survey):
         telling.reasons(survey, screen, every=True)
         failure = "no route that names or shows a record works"
     if failure:

@@ -1,6 +1,7 @@
 """The first reads, before anything is written: who the callers are, and what their accounts hold."""
 
 from functools import partial
+from operator import eq
 from typing import Any
 
 from tenantbleed.check.locating import is_field_name, may_be_id, records_at, spelt
@@ -12,7 +13,7 @@ from tenantbleed.discover.records import OWNER
 from tenantbleed.discover.routes import Route
 from tenantbleed.discover.workbench import Failed, Workbench
 from tenantbleed.model.documents import JsonPath, leaves
-from tenantbleed.plan.openapi.naming import identity_in, last_name
+from tenantbleed.plan.openapi.naming import CONTENT, TITLES, identity_in, last_name
 from tenantbleed.plan.openapi.shapes import plain
 from tenantbleed.plan.openapi.words import word_set, words
 from tenantbleed.plan.variables import as_literal
@@ -43,18 +44,20 @@ async def learn_accounts(bench: Workbench) -> None:
 def add_existing_kinds(bench: Workbench) -> None:
     """A kind that no route here can write may still be read by the ids in its list."""
     pool = bench.pool
-    for view in (each for each in bench.existing.views if each.principal == OWNER):
+    for view, theirs in _pairs(bench):
         route, noun = view.route, view.route.effect.noun
         row = next(rows_in(view.answer, route), None)
-        is_taken = any(kind.noun == noun for kind in pool.kinds) or identity_in(noun)
-        if row is None or is_taken or noun not in route.api.nouns:
+        if row is None or any(kind.noun == noun for kind in pool.kinds) or noun not in route.api.nouns:
             continue
         path, fields, name = row
-        prose = max((value for value in fields.values() if isinstance(value, str)), key=len, default=None)
-        records = records_at(view.answer.document, lambda value: value == prose, fields[name], [plain(name)])  # noqa: B023
+        if theirs.principal.tenant == OWNER.tenant and str(fields[name]) in theirs.ids:
+            continue  # colleagues share it
+        texts = {plain(key): value for key, value in fields.items() if isinstance(value, str) and value}
+        prose = next((texts[each] for each in (*CONTENT, *TITLES) if each in texts), fields[name])
+        records = records_at(view.answer.document, partial(eq, prose), fields[name], [plain(name)])
         if not isinstance(records, str):
             continue
-        kind = pool.new_kind(route, noun)
+        kind = pool.new_kind(route, noun, name=f"existing_{noun}")
         kind.has_text, kind.id_path, kind.id_type = False, (*path, name), type(fields[name])
         keys = view.keys | {"records": as_literal(records, template=False)}
         bench.survey.keep(kind, bench.survey.draft(route, {}), keys, "list")

@@ -6,10 +6,10 @@ from tenantbleed.check.locating import id_guesses, id_names
 from tenantbleed.check.trial import Answer
 from tenantbleed.discover.drafting import Draft, home_of
 from tenantbleed.discover.finding import learn_ids, learn_nests
-from tenantbleed.discover.pool import Binding, Kind, nouns_of
+from tenantbleed.discover.guessing import earlier_changes
+from tenantbleed.discover.pool import Binding, Kind, is_within
 from tenantbleed.discover.records import TrialRecord
 from tenantbleed.discover.routes import Route
-from tenantbleed.discover.survey import is_within
 from tenantbleed.discover.workbench import Failed, Stage, Workbench
 from tenantbleed.plan.placeholders import names_in
 
@@ -20,9 +20,11 @@ class Changes:
     def __init__(self, bench: Workbench) -> None:
         self._bench, self._survey, self._pool = bench, bench.survey, bench.pool
         self._tried: set[tuple[object, ...]] = set()
+        self._creates: set[Route] = set()
 
-    async def try_all(self, routes: list[Route]) -> None:
-        """Deletes go last, since most undo another change, which must be known by then."""
+    async def try_all(self, creates: set[Route]) -> None:
+        """Deletes go last, since most undo another change. `creates` have not worked as such."""
+        self._creates, routes = creates, [each for each in self._survey.routes if each.verb != "read"]
         undoing = [each for each in routes if each.verb == "delete"]
         # A PATCH is likelier than a PUT to leave the rest of a record alone, so it becomes the `update`.
         patching = [each for each in routes if each.endpoint.method == "PATCH" and each not in undoing]
@@ -31,15 +33,14 @@ class Changes:
 
     async def _try(self, route: Route) -> None:
         pool, slots = self._pool, self._pool.required(route)
-        for ids in pool.bindings(route, slots) if not self._is_kept(route) else ():
-            related = [
-                after for kind, after in self._survey.related_changes(route, ids) if kind is home_of(ids)
-            ]
+        for ids in () if route in self._creates or self._is_kept(route) else pool.bindings(route, slots):
+            related = [[name] for kind, name in earlier_changes(self._survey, route, ids) if ids]
             for after in [*related, []] if route.verb == "delete" else [[], *related]:
                 if not self._is_kept(route):
                     await self._send(route, ids, after)
-        for slot in (each for each in pool.slots(route) if pool.is_open(route, each)):
-            for id in pool.learnt.get(nouns_of(route, slot)[0], [])[:_MOST_OPEN]:
+        is_withheld = self._survey.untested.get(route, ("",))[0] == "withheld"
+        for slot in (each for each in pool.slots(route) if pool.is_open(route, each) and not is_withheld):
+            for id in pool.learnt.get(route.nouns_of(slot)[0], [])[:_MOST_OPEN]:
                 is_placed = id.kind and any(op.route is route for op in id.kind.ops.values())
                 for ids in () if is_placed else pool.bindings(route, slots, {slot: id})[:1]:
                     await self._send(route, ids, [], id.kind)

@@ -8,10 +8,10 @@ from tenantbleed.check.locating import FROM_LOCATION, IdGuess, active_flag, id_g
 from tenantbleed.check.trial import Answer
 from tenantbleed.discover.drafting import Draft
 from tenantbleed.discover.finding import learn_ids, learn_nests
-from tenantbleed.discover.pool import Binding, Kind, kinds_in, nouns_of
+from tenantbleed.discover.guessing import Handlers, first_write, handlers_of, own_slot
+from tenantbleed.discover.pool import Binding, Kind, kinds_in
 from tenantbleed.discover.records import TrialRecord
 from tenantbleed.discover.routes import Route
-from tenantbleed.discover.survey import Handlers, own_slot
 from tenantbleed.discover.workbench import Failed, Workbench
 from tenantbleed.model.documents import walk
 from tenantbleed.plan.functions import last_segment
@@ -66,19 +66,21 @@ class Life:
 
     def _first_draft(self) -> Draft:
         kind, route, survey = self._kind, self._route, self._survey
-        self._handlers = handlers = survey.handlers(kind)
+        self._handlers = handlers = handlers_of(survey, kind)
         if kind.parents and not (handlers.gets or handlers.deletes) and route.verb == "ask":
             raise NoRecord
-        if reason := route.why_unwritten(disposable=survey.disposable, deletable=bool(handlers.deletes)):
+        if reason := route.why_unwritten(
+            disposable=survey.setting.disposable, deletable=bool(handlers.deletes)
+        ):
             survey.leave(route, reason, "withheld")
             raise Failed(reason)
         kind.inner_nouns = {
             each.effect.noun
             for each in survey.kind_of
             if each is not route
-            and any(kind.noun in nouns_of(each, slot) for slot in each.inputs if slot.is_id)
+            and any(kind.noun in each.nouns_of(slot) for slot in each.inputs if slot.is_id)
         }
-        return self._avoiding_keys(survey.first_write(kind, route, self._ids, handlers))
+        return self._avoiding_keys(first_write(survey, kind, route, self._ids, handlers))
 
     def _avoiding_keys(self, draft: Draft) -> Draft:
         """A service that keeps one record for each `locale` would replace the customer's with the run's."""
@@ -101,9 +103,8 @@ class Life:
     async def _write(self, first: Draft) -> tuple[Draft, TrialRecord, Answer]:
         kind, handlers, written = self._kind, self._handlers, []
         # Clean-up needs these even if the discovery is killed during the write.
-        for name, found in (("get", handlers.gets), ("list", handlers.lists), ("delete", handlers.deletes)):
-            if found:
-                kind.handling[name] = self._draft(*found[0]).keys(kind)
+        for name, route, ids in handlers.likeliest():
+            kind.handling[name] = self._draft(route, ids).keys(kind)
 
         async def send(draft: Draft) -> Answer:
             # A mended request may name one more parent.
@@ -123,13 +124,15 @@ class Life:
 
     def _guesses(self, record: TrialRecord, answer: Answer) -> list[IdGuess]:
         names = id_names(self._kind.noun, self._handlers.parameter)
-        picked = [IdGuess(record.id, None)] if "id" in names_in(self._kind.handling["write"]) else []
         guesses = [each for doc in answer.documents[:3] for each in id_guesses(doc, names, record.holds)]
+        if "id" in names_in(self._kind.handling["write"]):
+            echo = next((each.path for each in guesses if each.value == record.id), ())
+            guesses.insert(0, IdGuess(record.id, None, echo))
         if location := last_segment(answer.header("location")):
             guesses.insert(sum(each.is_likely for each in guesses), IdGuess(location, FROM_LOCATION))
         # Some routes answer with the parent, and a number may equal the parent's by chance.
         outer = {str(each.id) for each in record.parents if each.is_unique or each.holds(answer.text)}
-        return [each for each in picked + guesses if str(each.value) not in outer]
+        return [each for each in guesses if str(each.value) not in outer]
 
     async def _name(self, record: TrialRecord, written: Answer) -> None:
         """No guess at the id is used for a change before a read has shown the record under it."""
@@ -139,7 +142,7 @@ class Life:
             self._settle(record, (likely or guesses)[0])
             # A path may need another of the reply's fields too, such as the name of the record's owner.
             learn_ids(self._bench, record, self._route, written)
-            self._handlers = handlers = self._survey.handlers(kind)
+            self._handlers = handlers = handlers_of(self._survey, kind)
         is_found = False
         for by_text in (True, False) if kind.has_text else (False,):
             kind.has_text = by_text
@@ -262,7 +265,7 @@ class Life:
             else:
                 return True
         if (
-            self._route.why_unwritten(disposable=survey.disposable, deletable=False)
+            self._route.why_unwritten(disposable=survey.setting.disposable, deletable=False)
             or not record.stored.is_stored
         ):
             raise Failed(f"its records cannot be deleted{''.join(f' ({each})' for each in reasons[:1])}")
@@ -351,7 +354,7 @@ class Life:
 def records_of(record: TrialRecord, answer: Answer, parameter: str = "") -> Any:
     """The `records` of a read that shows the record, if the row with its text has its id too."""
     kind = record.kind
-    names = [plain(str(key)) for key in kind.id_path[-1:]] + list(id_names(kind.noun, parameter))
+    names = [plain(str(key)) for key in kind.id_path[-1:]] + [*id_names(kind.noun, parameter), "ids"]
     holds = record.holds if kind.has_text else lambda value: value == record.id
     for document in answer.documents:
         if found := records_at(document, holds, record.id, names):

@@ -28,8 +28,8 @@ def draft_plan(path: Path, reference: str | None = None) -> str:
     # Nothing is sent from here, and the reader decides whether a model may be called.
     asks = [each.route for each, effect in effects.items() if effect.verb == "ask" and not effect.danger]
     pool, headers = Pool({}, [variable_for("model")]), frozenset(map(str.lower, credentials.headers))
-    setting = Setting(pool, ("tenant",), bool(credentials.columns), headers)
-    assume(survey := Survey(routes_of(api, asks), setting, disposable=False))
+    setting = Setting(pool, ("tenant",), bool(credentials.columns), headers=headers)
+    assume(survey := Survey(routes_of(api, asks), setting))
     survey.account.ops.clear()
     if not survey.kinds:
         raise UsageError(

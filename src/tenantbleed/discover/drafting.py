@@ -49,6 +49,8 @@ class Setting:
     pool: Pool
     isolates: tuple[str, ...] = ("tenant", "user")
     has_credentials: bool = True  # if not, only a request's own fields say who is calling
+    has_accounts: bool = True
+    disposable: bool = False
     headers: frozenset[str] = frozenset()  # in lower case; these are sent with every request
 
 
@@ -226,8 +228,7 @@ class Draft:
             return _PRIVATE.get(plain(slot.name))
         if not slot.is_leaf:
             # An empty list of grants shares with nobody, where none at all may share with everyone.
-            is_grants = _GRANTS.intersection(words(slot.name)) and not shape.required and not self.is_lean
-            return ([] if shape.kind == "array" else {}) if is_grants else None
+            return ([] if shape.kind == "array" else {}) if is_grants(slot) and not self.is_lean else None
         choices = {"".join(words(text(choice))[-1:]): text(choice) for choice in shape.choices}
         wanted = ("private",) if "user" in self.setting.isolates else (*_TENANT_WIDE, "private")
         chosen = next((choices[word] for word in wanted if word in choices), None)
@@ -276,7 +277,7 @@ def content_input(route: Route) -> Input | None:
     # Simple frameworks take a create's values in the query.
     texts = [each for each in route.inputs if _takes_text(each)]
     roomy = [each for each in texts if _has_room(each.shape)]
-    free = [each for each in body if is_free(each.shape) and not _GRANTS.intersection(words(each.name))]
+    free = [each for each in body if is_free(each.shape) and not is_grants(each)]
     return (
         next((each for each in body if each.shape.is_file), None)
         or _named(roomy, CONTENT)
@@ -325,6 +326,10 @@ def _takes_text(slot: Input) -> bool:
 def _has_room(shape: Shape) -> bool:
     longest = number(shape.rules.get("maxLength")) or _CONTENT_LENGTH
     return "pattern" not in shape.rules and longest >= _CONTENT_LENGTH
+
+
+def is_grants(slot: Input) -> bool:
+    return not _GRANTS.isdisjoint(words(slot.name)) and not slot.shape.required
 
 
 def is_free(shape: Shape) -> bool:

@@ -68,6 +68,9 @@ class ExistingData:
         is_same_field = plain(str(kind.id_path[-1])) in id_names(kind.noun) if kind.id_path else True
         return is_global and is_same_field and any(str(record_id) in view.ids for view in own)
 
+    def lists(self, noun: str, value: Any) -> bool:
+        return any(str(value) in view.ids for view in self.views if noun in view.route.nouns)
+
     def mentions(self, value: Any) -> bool:
         return any(str(value) in view.answer.text for view in self.views)
 

@@ -42,9 +42,15 @@ def learn_ids(
         is_new = is_unguessable(value) and route.verb != "read" and not bench.existing.mentions(value)
         is_new = is_new and str(value) not in callers and (len(path) == 1 or plain(name) in _OWN_NAMES)
         is_own = is_derived or is_new or (is_sibling and plain(name) in (*_OWN_NAMES, f"{kind.noun}id"))
-        wish = "_".join(dict.fromkeys([kind.name, *words(noun if noun != kind.noun else ""), *words(name)]))
+        # A list inside a new record may also offer the account's own things, such as its templates.
+        is_inner = bench.survey.setting.disposable and not bench.existing.lists(noun, value)
+        wish = "_".join(
+            dict.fromkeys(
+                [kind.name, *words("" if is_sibling or len(words(name)) > 1 else noun), *words(name)]
+            )
+        )
         capture = free_name([*pool.given, *(each.capture for each in pool.found)], wish)
-        id = Id(f"{{{kind.name}.{capture}}}", kind, is_own, is_derived or is_new, after)
+        id = Id(f"{{{kind.name}.{capture}}}", kind, is_own, is_derived or is_new, is_inner, after)
         pool.found.append(Found(id, noun, path, type(value), capture))
         captures[capture] = as_literal(spelt(path), template=False)
         record.stored.captures[capture] = value

@@ -3,19 +3,17 @@
 import re
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from itertools import islice
 from typing import Any
 
 from tenantbleed.check.locating import id_names
-from tenantbleed.discover.routes import Route
+from tenantbleed.discover.routes import ID_ENDINGS, Route, is_relative
 from tenantbleed.model.documents import JsonPath
 from tenantbleed.plan.openapi.inputs import Input, needed
 from tenantbleed.plan.openapi.naming import identity_in, last_name, variable_for
 from tenantbleed.plan.openapi.shapes import Source, plain
-from tenantbleed.plan.openapi.words import singular, word_set, words
+from tenantbleed.plan.openapi.words import singular, words
 
-_ENDINGS = word_set("id ids uuid uuids uid guid identifier pk key slug name names list ref number index")
 _MOST_BINDINGS, _MOST_SLOTS = 4, 8
 _RESERVED = ("owner", "user", "tenant")  # {owner.id} and {user_id} already have meanings
 
@@ -63,6 +61,7 @@ class Id:
     kind: Kind | None = None
     is_own: bool = False  # it names a record that the run made
     is_unique: bool = False  # and it can name no other, in any table
+    is_inner: bool = False  # it names something that came with such a record, such as a branch
     after: str = ""  # the kind's operation that gives it, if that is not the write
 
 
@@ -100,25 +99,14 @@ def kinds_in(ids: Binding) -> list[Kind]:
     return sorted(named, key=lambda kind: len(kind.lineage()))
 
 
-@lru_cache(maxsize=65536)
-def nouns_of(route: Route, slot: Input) -> list[str]:
-    """What the slot may name, by its own name and then by what stands before it."""
-    said = words(slot.name.removeprefix("X-"))
-    while said[-1:] and said[-1] in _ENDINGS:
-        said.pop()
-    own = [singular(said[-1])] if said else []
-    if own in (["parent"], ["source"], ["target"]):
-        own = []
-    if slot.place == "path":
-        before = route.nouns_before(slot)[-1:]
-        # In /repos/{owner}/{repo}, the noun belongs to the last parameter.
-        is_inner = f"{{{slot.name}}}/{{" in route.name
-        # In /prompts/command/{command}, the word before the parameter only says which field it is.
-        is_field = f"/{slot.name}/{{{slot.name}}}" in route.name
-        return own + ([] if is_inner and own else route.nouns_before(slot)[-2:-1] if is_field else before)
-    holder = [singular(word) for word in words(last_name(slot.path[:-1]))[-1:]]
-    is_held = holder and holder[0] not in ("data", "input", "filter", "where", *_ENDINGS)
-    return own or (holder if is_held and len(slot.path) > 2 else [route.effect.noun, *route.nouns[::-1]])
+def is_within(ids: Binding, kind: Kind) -> bool:
+    """Whether a request names nothing but this kind's record and its ancestors."""
+    return set(kinds_in(ids)) <= set(kind.lineage()) and not any(each.after for each in ids.values())
+
+
+def is_personal(name: str) -> bool:
+    """A column or a variable with such a name belongs to the caller, and must never be stored in a record."""
+    return bool(re.fullmatch(r".*(key|token|secret|password|cookie|url)|id|name|email|role", plain(name)))
 
 
 def free_name(taken: Iterable[str], *wishes: str) -> str:
@@ -141,11 +129,11 @@ class Pool:
         self.wanted: set[str] = set()  # the names and nouns of all the slots
         self._names = set(_RESERVED)
 
-    def new_kind(self, route: Route | None, noun: str, *, is_written: bool = False) -> Kind:
+    def new_kind(self, route: Route | None, noun: str, *, is_written: bool = False, name: str = "") -> Kind:
         others = [word for word in (route.said if route else []) if singular(word) != noun]
-        name = free_name(self._names, noun, *(f"{noun}_{word}" for word in others[-1:]))
+        name = free_name(self._names, name or noun, *(f"{noun}_{word}" for word in others[-1:]))
         self._names.add(name)
-        return Kind(name, noun, route, is_written, len(self._names))
+        return Kind(name, noun, route, is_written, len(self._names), has_id=route is not None)
 
     def slots(self, route: Route) -> list[Input]:
         """Every input that takes an id, optional ones too."""
@@ -161,7 +149,9 @@ class Pool:
         slots = self.slots(route)
         recorded = [each for each in route.inputs if each.recorded and each.is_leaf and not each.is_id]
         chosen = [each for each in needed(route.inputs, recorded) if each in slots]
-        chosen += [e for e in slots if e.source and e not in chosen and self.fitting(route, e, {})]
+        # An optional id is what the route is for if a recording sent it, or the route's last word names it.
+        meant = (e for e in slots if e.source or (route.verb != "read" and _is_named_for(route, e)))
+        chosen += [each for each in meant if each not in chosen and self.fitting(route, each, {})]
         subjects = route.effect.subjects
         if subjects and not any(each in chosen for each in subjects):
             chosen.append(next((each for each in subjects if self.fitting(route, each, {})), subjects[0]))
@@ -191,18 +181,20 @@ class Pool:
         rest = [slot for slot in slots if slot not in (fixed or {})]
         if len(rest) > _MOST_SLOTS:
             return []
-        rest.sort(key=lambda slot: route.name.find(f"{{{slot.name}}}") if slot.place == "path" else -1)
+        rest.sort(key=route.position)
         return list(islice(extend(dict(fixed or {}), rest), _MOST_BINDINGS))
 
     def fitting(self, route: Route, slot: Input, chosen: Binding) -> list[Id]:
         """The ids that may go in a slot, beside those already `chosen` for the route's other slots."""
-        nouns, name = nouns_of(route, slot), plain(slot.name)
+        nouns, name = route.nouns_of(slot), plain(slot.name)
         if slot.source and (recorded := self._recorded(slot.source)):
             return [recorded] if self.is_safe(route, slot, recorded) else []
         family = [each for kind in kinds_in(chosen) for each in kind.lineage()]
         if slot.place == "path" and (known := [k.companions[name] for k in family if name in k.companions]):
             return known[-1:]
         kinds = self._kinds_for(route, slot, nouns, family)
+        if is_relative(slot):  # a folder that is made its own parent may never be found again
+            kinds = [kind for kind in kinds if kind not in family]
         usable = {*self.kinds, *family}  # another kind may still be on trial
         found = [each for each in self.found if each.id.kind in usable and _fits(each, slot, nouns)]
         shared = [each.id for each in self.catalogue if _fits(each, slot, nouns)]
@@ -222,13 +214,13 @@ class Pool:
     def is_wanted(self, noun: str, name: str) -> bool:
         """Whether a slot of some route might take what a reply has in this field of this thing."""
         return plain(name) in self.wanted or plain(noun + name) in self.wanted or (
-            noun in self.wanted and plain(name) in (*_ENDINGS, "login", "username")
+            noun in self.wanted and plain(name) in (*ID_ENDINGS, "login", "username")
         )  # fmt: skip
 
     def want(self, routes: Iterable[Route]) -> None:
         for route in routes:
             for slot in (each for each in route.inputs if each.is_id):
-                self.wanted |= {plain(singular(slot.name)), *nouns_of(route, slot)[:2]} - _ENDINGS
+                self.wanted |= {plain(singular(slot.name)), *route.nouns_of(slot)[:2]} - ID_ENDINGS
 
     def forget(self, kind: Kind, after: str = "") -> None:
         self.found = [each for each in self.found if (each.id.kind, each.id.after) != (kind, after)]
@@ -249,7 +241,7 @@ class Pool:
 
     def is_open(self, route: Route, slot: Input) -> bool:
         """Whether the slot's name matches no kind, so that each is worth a try, as for `collection_name`."""
-        nouns = nouns_of(route, slot)
+        nouns = route.nouns_of(slot)
         is_known = any(kind.noun in nouns for kind in self.kinds) or identity_in(slot.name)
         return slot.place in ("body", "query") and not is_known and nouns[0] not in route.api.nouns
 
@@ -312,13 +304,13 @@ class Pool:
             )
         if id.kind is None:
             return not is_subject
-        if not id.is_own:  # it may still pick something inside a record of the run's, as a branch's name does
-            return id.kind.is_written and id.kind.noun in _outer_nouns(route, slot)
+        if not id.is_own:
+            return id.is_inner and id.kind.noun in _outer_nouns(route, slot)
         return id.is_unique or is_address_of(route, slot, id.kind)
 
     @staticmethod
     def _is_made(route: Route, slot: Input) -> bool:
-        return not route.api.nouns.isdisjoint(nouns_of(route, slot)[:1])
+        return not route.api.nouns.isdisjoint(route.nouns_of(slot)[:1])
 
 
 def is_address_of(route: Route, slot: Input, kind: Kind) -> bool:
@@ -327,7 +319,7 @@ def is_address_of(route: Route, slot: Input, kind: Kind) -> bool:
     if set(before) in kind.addresses:
         return True
     if kind.noun not in before:
-        return nouns_of(route, slot)[:1] == [kind.noun] and slot.place != "path"
+        return route.nouns_of(slot)[:1] == [kind.noun] and slot.place != "path"
     if slot.place == "path" and before[-1] != kind.noun:
         return False
     address = set(before[: len(before) - before[::-1].index(kind.noun)])
@@ -336,18 +328,23 @@ def is_address_of(route: Route, slot: Input, kind: Kind) -> bool:
     return address <= set(kind.route.nouns if kind.route else ())
 
 
+def _is_named_for(route: Route, slot: Input) -> bool:
+    is_last = words(slot.name)[:1] == route.nouns[-1:] and route.name.rstrip("/").endswith(route.said[-1])
+    return is_last and len(slot.path) == 1 and any(each.place == "path" for each in route.inputs)
+
+
 def _outer_nouns(route: Route, slot: Input) -> set[str]:
     """The records that the path names before this slot."""
-    end = route.name.find(f"{{{slot.name}}}") if slot.place == "path" else len(route.name)
-    earlier = (e for e in route.inputs if e.place == "path" and route.name.find(f"{{{e.name}}}") < end)
-    return {noun for each in earlier for noun in nouns_of(route, each)}
+    end = route.position(slot) if slot.place == "path" else len(route.name)
+    earlier = (each for each in route.inputs if 0 <= route.position(each) < end)
+    return {noun for each in earlier for noun in route.nouns_of(each)}
 
 
 def _fits(found: Found, slot: Input, nouns: list[str]) -> bool:
     name, wanted = plain(last_name(found.path)), plain(singular(slot.name))
     if slot.shape.kind == "integer" and found.value_type is not int:
         return False
-    if wanted in (name, plain(found.noun) + name) and wanted not in _ENDINGS:
+    if wanted in (name, plain(found.noun) + name) and wanted not in ID_ENDINGS:
         return True
     names = (*id_names(found.noun, slot.name), *(("login", "username") if wanted == "owner" else ()))
     return found.noun in nouns[:1] and name in names

@@ -11,15 +11,16 @@ from tenantbleed.discover.creating import records_of
 from tenantbleed.discover.drafting import Draft, home_of, query_input
 from tenantbleed.discover.existing import rows_in
 from tenantbleed.discover.finding import learn_ids, learn_nests
-from tenantbleed.discover.pool import Binding, Kind, kinds_in, nouns_of
+from tenantbleed.discover.guessing import earlier_changes
+from tenantbleed.discover.pool import Binding, Kind, is_within, kinds_in
 from tenantbleed.discover.records import TrialRecord
 from tenantbleed.discover.routes import Route
-from tenantbleed.discover.survey import is_within
 from tenantbleed.discover.workbench import Failed, Stage, Workbench
 from tenantbleed.plan.abilities import window_of
 from tenantbleed.plan.openapi.inputs import Input
 from tenantbleed.plan.placeholders import names_in
 
+_PUBLISHING = frozenset(("share", "publish", "public", "link"))
 _MOST_HOMES = 4  # of a read that is no search
 
 
@@ -37,6 +38,8 @@ class Reads:
         self._bench, self._survey, self._pool = bench, bench.survey, bench.pool
         self._tried: set[tuple[object, ...]] = set()
         self._blind: dict[Route, tuple[Kind, str]] = {}  # kept though they showed no record
+        # These have shown a record, or were refused to the account.
+        self._settled = {route for route, (why, _) in self._survey.untested.items() if why == "forbidden"}
         self._lagging: list[Draft] = []
         self._crossings: list[Callable[[], Awaitable[None]]] = []
 
@@ -58,32 +61,34 @@ class Reads:
 
     async def _try(self, route: Route) -> list[_Result]:
         pool, slots = self._pool, self._pool.required(route)
-        if self._survey.untested.get(route.name, ("",))[0] == "forbidden" and not slots:
-            return []
         if len(open_slots := [each for each in slots if pool.is_open(route, each)]) == 1:
             return await self._try_each_kind(route, slots, open_slots[0])
-        if route in self._survey.kept and route not in self._blind and ("done", route) in self._tried:
+        if route in self._settled:
             return []
         results: list[_Result] = []
-        for ids in pool.bindings(route, slots) if route not in self._blind else ():
-            if results := await self._try_forms(route, ids):
-                self._tried.add(("done", route))
-                break
+        bindings = pool.bindings(route, slots)
+        for ids in () if route in self._blind else bindings:
+            results = results or await self._try_forms(route, ids)
+        if bindings and not any(each.homes for each in results):
+            results = await self._try_harder(route, bindings[0]) or results
         if any(each.homes for each in results):
-            return results
-        # It may show a record only with a filter, or after a change such as `pin`.
-        for ids in pool.bindings(route, slots)[:1]:
-            for kind, after in self._survey.related_changes(route, ids):
-                if (
-                    result := await self._send(self._survey.draft(route, ids, prompt=""), kind, after)
-                ) and result.homes:
-                    return [result]
-            for slot in [each for each in pool.slots(route) if each not in slots][:3]:
-                for id in (each for each in pool.fitting(route, slot, ids)[:1] if each.is_own):
-                    result = await self._send(self._survey.draft(route, ids | {slot: id}, prompt=""))
-                    if result and result.homes:
-                        return [result]
+            self._settled.add(route)
         return results
+
+    async def _try_harder(self, route: Route, ids: Binding) -> list[_Result]:
+        """A read may show a record only after a change such as `pin`, or with a filter."""
+        pool, draft = self._pool, self._survey.draft(route, ids, prompt="")
+        tries = [(draft, kind, [name]) for kind, name in earlier_changes(self._survey, route, ids)]
+        filters = [
+            replace(draft, ids=ids | {slot: id})
+            for slot in pool.slots(route)
+            for id in pool.fitting(route, slot, ids)[:1]
+            if id.is_own and slot not in ids
+        ]
+        for each, kind, after in (*tries, *((each, None, None) for each in filters[:3])):
+            if (result := await self._send(each, kind, after)) and result.homes:
+                return [result]
+        return []
 
     async def _try_forms(self, route: Route, ids: Binding) -> list[_Result]:
         """A route whose question is optional is two reads, and one that can include more is another."""
@@ -93,16 +98,15 @@ class Reads:
                 results.append(result)
         for plain in results[:1]:
             wide = replace(plain.draft, expands=True)
-            if wide.keys(None) != plain.draft.keys(None) and (result := await self._send(wide)):
-                results += (
-                    [result] if result.homes and result.answer.documents != plain.answer.documents else []
-                )
+            result = await self._send(wide)
+            if result and result.homes and result.answer.documents != plain.answer.documents:
+                results.append(result)
         self._lagging += [e.draft for e in results if not e.after and self._may_lag(e)]
         return [each for each in results if each.homes or each is results[0]]
 
     async def _try_each_kind(self, route: Route, slots: list[Input], slot: Input) -> list[_Result]:
         """A slot such as `collection_name` matches nothing by its name, so it gets each kind in turn."""
-        pool, results, noun = self._pool, [], nouns_of(route, slot)[0]
+        pool, results, noun = self._pool, [], route.nouns_of(slot)[0]
         found = [each.id for each in pool.found if each.id.is_unique and not each.id.after]
         ids = [
             *pool.fitting(route, slot, {}),
@@ -113,11 +117,8 @@ class Reads:
         for id in dict.fromkeys(ids):
             for binding in pool.bindings(route, slots, {slot: id})[:1] if id.kind not in placed else ():
                 draft = self._survey.draft(route, binding)
-                filling = (
-                    [name for name, op in id.kind.ops.items() if op.keys.get("changes") and len(op.kinds) > 1]
-                    if id.kind
-                    else []
-                )
+                ops = id.kind.ops if id.kind else {}
+                filling = [name for name, op in ops.items() if op.keys.get("changes") and len(op.kinds) > 1]
                 for after in ([], *([name] for name in filling[:1])):
                     result = await self._send(draft, id.kind if after else None, after)
                     if result and (result.homes or id.kind is None):
@@ -142,12 +143,8 @@ class Reads:
             async with bench.prepared(draft.ids, home, after or [], spoils=False) as (record, stage, chain):
                 draft, answer = await bench.first_working(draft, None, partial(self._read, record, stage))
                 learn_nests(bench, stage, answer)
-                homes = self._homes(
-                    draft,
-                    answer,
-                    stage,
-                    record.kind if any(record.kind.ops[n].keys.get("changes") for n in chain) else None,
-                )
+                is_changed = any(record.kind.ops[name].keys.get("changes") for name in chain)
+                homes = self._homes(draft, answer, stage, record.kind if is_changed else None)
                 return _Result(draft, answer, stage, homes, chain)
         except Failed as failure:
             bench.fail(route, failure)
@@ -188,76 +185,71 @@ class Reads:
         shown = [kind for kind in shown if set(named) <= set(kind.lineage()) or kind is home_of(draft.ids)]
         asks = "query" in names_in(draft.keys(None))
         if not asks:  # a parent's name often comes along with its child
-            shown = [kind for kind in shown if not any(kind in other.lineage()[:-1] for other in shown)]
+            outer = {each for kind in shown for each in kind.lineage()[:-1] if each.noun != route.effect.noun}
+            shown = [kind for kind in shown if kind not in outer]
         shown.sort(key=lambda kind: (kind.noun != route.effect.noun, kind.number))
-        # Two writes may fill one table, which one resource's reads are enough to probe.
-        distinct = [
-            k
-            for at, k in enumerate(shown)
-            if ("list" not in k.ops and k.noun == route.effect.noun)
-            or all(k.noun != e.noun for e in shown[:at])
-        ]
-        return distinct if asks else distinct[:_MOST_HOMES]
+        return shown if asks else shown[:_MOST_HOMES]
 
     async def _keep(self, result: _Result) -> None:
-        bench, draft, route = self._bench, result.draft, result.draft.route
-        if (
-            result.homes
-            and (blind := self._blind.get(route))
-            and not any(blind[1] in op.keys.get("after", ()) for op in blind[0].ops.values())
-        ):
-            self._pool.forget(*blind)
-            del blind[0].ops[blind[1]], self._blind[route]
+        draft, route = result.draft, result.draft.route
+        earlier = [(each.kind, each.after) for each in draft.ids.values() if each.after and each.kind]
+        if any(_PUBLISHING.intersection(kind.ops[name].route.said[-1:]) for kind, name in earlier):
+            return self._survey.public.append(route)  # it reads by a link that the owner has published
         if not result.homes and (route in self._survey.kept or await self._is_public(result)):
-            return
-        afters = [each.kind for each in draft.ids.values() if each.after and each.kind]
-        for kind in afters[:1] or result.homes or [home_of(draft.ids) or self._survey.account]:
-            keys, record = draft.keys(kind), result.stage.get(kind, bench.nobody)
-            if any(
-                op.route is route and op.keys.items() >= keys.items()
-                for op in kind.ops.values()
-                if not result.after
-            ):
-                continue
+            return None
+        if blind := self._blind.pop(route, None):
+            kind, name = blind
+            if not any(name in op.keys.get("after", ()) for op in kind.ops.values()):
+                self._pool.forget(kind, name)
+                del kind.ops[name]
+        homes = (
+            [kind for kind, _ in earlier[:1]] or result.homes or [home_of(draft.ids) or self._survey.account]
+        )
+        for at, kind in enumerate(homes):
             wish = self._standard_name(draft, kind) if result.homes and not result.after else ""
-            # Clean-up deletes by these ids, and a search of several kinds may give another kind's.
-            is_sure = "get" in kind.ops or len(result.homes) == 1 or kind.is_unique
-            if wish and wish not in kind.ops and is_sure and (records := records_of(record, result.answer)):
-                keys["records"], kind.handling[wish] = records, keys
-            keys |= {"after": result.after} if result.after else {}
-            bench.note_stream(keys, result.answer)
-            name = self._survey.keep(kind, draft, keys, wish)
-            if not result.homes:
-                self._blind[route] = kind, name
-            if kind.is_written and kind in kinds_in(draft.ids) and record is bench.standing.get(kind):
+            # Two writes may fill one table, which one resource's reads are enough to probe.
+            if all(kind.noun != each.noun for each in homes[:at]) or (
+                wish == "list" and wish not in kind.ops
+            ):
+                self._keep_under(kind, result, wish)
+        return None
+
+    def _keep_under(self, kind: Kind, result: _Result, wish: str) -> None:
+        bench, draft, route = self._bench, result.draft, result.draft.route
+        keys, record = draft.keys(kind), result.stage.get(kind, bench.nobody)
+        keys |= {"after": result.after} if result.after else {}
+        if any(op.route is route and op.keys.items() >= keys.items() for op in kind.ops.values()):
+            return
+        # Clean-up deletes by these ids, and a search of several kinds may give another kind's.
+        is_sure = "get" in kind.ops or len(result.homes) == 1 or kind.is_unique
+        if wish and wish not in kind.ops and is_sure and (records := records_of(record, result.answer)):
+            keys["records"], kind.handling[wish] = records, keys
+        bench.note_stream(keys, result.answer)
+        name = self._survey.keep(kind, draft, keys, wish)
+        if not result.homes:
+            self._blind[route] = kind, name
+        if kind.is_written and record is bench.standing.get(kind):
+            if kind in kinds_in(draft.ids):
                 keys["capture"] = learn_ids(bench, record, route, result.answer, name)
-            if kind.is_written and record.stored.is_stored and (result.homes or draft.ids):
-                self._crossings.append(partial(bench.cross, route, keys, record, result.stage))
+            self._crossings.append(partial(bench.cross, route, keys, record, result.stage))
 
     def _standard_name(self, draft: Draft, kind: Kind) -> str:
         if not (is_within(draft.ids, kind) and kind.has_text) or kind in kinds_in(draft.ids) or draft.expands:
             return ""
         if "query" in names_in(draft.keys(kind)):
             return "search"
-        return "list" if draft.route.effect.noun == kind.noun else ""
+        return "list" if kind.noun in draft.route.nouns[-2:] else ""
 
     async def _is_public(self, result: _Result) -> bool:
         """A read that gives anyone the same reply, with no records in it, promises nothing."""
         draft, bench = result.draft, self._bench
-        if (
-            draft.ids
-            or not self._survey.setting.has_credentials
-            or next(rows_in(result.answer, draft.route), None)
-        ):
+        has_rows = next(rows_in(result.answer, draft.route), None) is not None
+        if draft.ids or has_rows or result.answer.document == [] or not self._survey.setting.has_credentials:
             return False
         answer = await bench.records.read(draft.keys(None), bench.nobody, anonymous=True)
-        if (
-            is_public := answer.worked
-            and result.answer.document not in ([], None)
-            and answer.documents == result.answer.documents
-        ):
-            self._survey.public.append(draft.route.name)
-        return is_public
+        if answer.worked and answer.documents == result.answer.documents:
+            self._survey.public.append(draft.route)
+        return draft.route in self._survey.public
 
     def _may_lag(self, result: _Result) -> bool:
         draft, noun = result.draft, result.draft.route.effect.noun

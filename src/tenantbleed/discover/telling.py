@@ -31,7 +31,7 @@ def preview(survey: Survey, screen: Screen) -> None:
                 name, [_request(op.route.name, op.keys, survey.draft(op.route, op.ids))], indent=2, whole=True
             )
     kept = survey.kept
-    if later := [each for each in survey.routes if each not in kept and each.name not in survey.untested]:
+    if later := [each for each in survey.routes if each not in kept and each not in survey.untested]:
         screen.line(("Only if a reply gives each id in angle brackets", "bold"))
     for route in later:
         ids = {slot: Id(f"<{slot.name}>") for slot in survey.pool.required(route)}
@@ -39,8 +39,8 @@ def preview(survey: Survey, screen: Screen) -> None:
         screen.line("  ", _request(route.name, draft.keys(None), draft))
     if survey.untested:
         screen.line(("Left out", "bold"))
-    for route_name, (_, reason) in survey.untested.items():
-        screen.line(f"  {route_name}: {reason}.")
+    for route, (_, reason) in survey.untested.items():
+        screen.line(f"  {route.name}: {reason}.")
     screen.line("Nothing above was sent. A retry leaves fields out, shortens texts, or adds what is named.")
 
 
@@ -53,18 +53,20 @@ def _request(route: str, keys: dict[str, Any], draft: Draft) -> str:
 
 def reasons(survey: Survey, screen: Screen, *, every: bool) -> None:
     """Of every route that is left out, or only of those that the user asked for or can mend."""
-    allowed = {route.name for route in survey.all_routes if route.is_allowed}
-    writes = {route.name for route in survey.kind_of}
     for route, (why, reason) in survey.left_out().items():
-        if every or route in allowed or (route in writes and why == "failed" and "record from" not in reason):
-            screen.line((route, "bold"), ": ", ("left out", "yellow"), f": {reason}.")
+        if (
+            every
+            or route.is_allowed
+            or (route in survey.kind_of and why == "failed" and "record from" not in reason)
+        ):
+            screen.line((route.name, "bold"), ": ", ("left out", "yellow"), f": {reason}.")
     if every:
         _disposable(survey, screen)
 
 
 def loose_ends(survey: Survey, screen: Screen) -> None:
     for record in survey.lasting[:_MOST_LASTING]:
-        screen.line(("Stays, as no route deletes it", "yellow"), f": {record}")
+        screen.line(("May stay, as no route deletes it", "yellow"), f": {record}")
     if more := survey.lasting[_MOST_LASTING:]:
         screen.line(f"{counted(len(more), 'more record')} of that sort stayed.")
     for record in survey.remaining:
@@ -88,7 +90,7 @@ def summary(survey: Survey, screen: Screen, out: Path, *, is_recorded: bool) -> 
 
 
 def _disposable(survey: Survey, screen: Screen) -> None:
-    if more := survey.more_if_disposable():
+    if more := sum("disposable" in reason for _, reason in survey.left_out().values()):
         screen.line(
             f"If nothing in these accounts matters, disposable = true under [identities] would allow "
             f"{counted(more, 'more route')}."

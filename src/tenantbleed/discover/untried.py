@@ -5,9 +5,10 @@ from typing import Any
 from tenantbleed.check.locating import FROM_LOCATION, id_guesses, id_names, records_at, spelt
 from tenantbleed.discover.chats import ANSWERS
 from tenantbleed.discover.drafting import TEXTS, content_input, home_of, query_input
-from tenantbleed.discover.pool import Binding, Kind, kinds_in
+from tenantbleed.discover.guessing import create_bindings, creates_of, first_write, handlers_of, waves
+from tenantbleed.discover.pool import Binding, Kind, is_within, kinds_in
 from tenantbleed.discover.routes import Route
-from tenantbleed.discover.survey import Survey, is_within
+from tenantbleed.discover.survey import Survey
 from tenantbleed.model.documents import leaves
 from tenantbleed.plan.openapi.naming import CONTENT, TITLES, last_name
 from tenantbleed.plan.openapi.shapes import plain
@@ -19,14 +20,14 @@ _ID, _TEXT = "an-id", "a text"
 
 def assume(survey: Survey) -> None:
     """Fills `survey` from the description alone."""
-    waiting = set(survey.creates())
-    for wave in survey.waves(waiting):
+    waiting = set(creates_of(survey))
+    for wave in waves(survey, waiting):
         for route in wave:
-            for ids in survey.create_bindings(route)[:1]:
+            for ids in create_bindings(survey, route)[:1]:
                 _add_kind(survey, route, ids)
                 waiting.discard(route)
     kept = survey.kept
-    rest = [each for each in survey.routes if each not in kept and each.name not in survey.untested]
+    rest = [each for each in survey.routes if each not in kept and each not in survey.untested]
     for route in sorted(rest, key=lambda each: (each.endpoint.method != "PATCH", len(each.nouns))):
         for ids in (
             survey.pool.bindings(route, survey.pool.required(route))[:1] if route not in waiting else ()
@@ -35,7 +36,7 @@ def assume(survey: Survey) -> None:
 
 
 def _add_kind(survey: Survey, route: Route, ids: Binding) -> None:
-    kind = survey.kind_for(route)
+    kind = survey.kind_of[route]
     kind.parents = kinds_in(ids)
     if route.verb == "ask" and not kind.parents:
         draft, kind.is_written, kind.has_id = survey.draft(route, ids), False, False
@@ -46,12 +47,12 @@ def _add_kind(survey: Survey, route: Route, ids: Binding) -> None:
         survey.keep(kind, draft, keys | ({"text": _written(spelt(answers[0]))} if answers else {}), "ask")
         survey.pool.kinds.append(kind)
         return
-    handlers = survey.handlers(kind)
-    if reason := route.why_unwritten(disposable=survey.disposable, deletable=bool(handlers.deletes)):
+    handlers = handlers_of(survey, kind)
+    if reason := route.why_unwritten(disposable=survey.setting.disposable, deletable=bool(handlers.deletes)):
         return survey.leave(route, reason, "withheld")
     if not (handlers.gets or handlers.deletes) and (kind.parents or not content_input(route)):
         return _add_op(survey, route, ids)
-    draft = survey.first_write(kind, route, ids, handlers)
+    draft = first_write(survey, kind, route, ids, handlers)
     keys, names = draft.keys(kind), id_names(kind.noun, handlers.parameter)
     kind.has_text, kind.longest = not names_in(keys).isdisjoint(each[1:-1] for each in TEXTS), draft.longest
     if "id" not in names_in(keys):
@@ -64,9 +65,8 @@ def _add_kind(survey: Survey, route: Route, ids: Binding) -> None:
         keys["id"] = _written(guesses[0].source) if guesses else located
     survey.keep(kind, draft, keys, "write")
     survey.pool.kinds.append(kind)
-    for name, found in (("get", handlers.gets), ("list", handlers.lists), ("delete", handlers.deletes)):
-        for each, its in found[:1]:
-            _keep(survey, kind, each, its, name)
+    for name, each, its in handlers.likeliest():
+        _keep(survey, kind, each, its, name)
     return None
 
 

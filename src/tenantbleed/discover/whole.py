@@ -9,11 +9,12 @@ from tenantbleed.discover.accounts import add_existing_kinds, learn_accounts
 from tenantbleed.discover.changing import Changes
 from tenantbleed.discover.chats import prove_chat
 from tenantbleed.discover.creating import Life, NoRecord
+from tenantbleed.discover.guessing import create_bindings, creates_of, waves
 from tenantbleed.discover.journal import Heading
-from tenantbleed.discover.pool import kinds_in
+from tenantbleed.discover.pool import Binding, Kind, kinds_in
 from tenantbleed.discover.reading import Reads
 from tenantbleed.discover.records import Stopped
-from tenantbleed.discover.routes import Route
+from tenantbleed.discover.routes import Route, is_relative
 from tenantbleed.discover.start import Start
 from tenantbleed.discover.survey import Survey
 from tenantbleed.discover.workbench import Failed, Workbench, open_records
@@ -52,7 +53,7 @@ async def _learn_and_clean_up(bench: Workbench) -> None:
         await _check_database(bench)
         for record in await bench.records.clean_up():
             kind = record.kind
-            is_expected = "delete" not in kind.handling and not record.is_doubtful
+            is_expected = "delete" not in kind.handling
             left = survey.lasting if is_expected else survey.remaining
             left.append(bench.records.describe(record, kind.route.name if kind.route else ""))
         survey.is_clean = not survey.remaining
@@ -84,53 +85,58 @@ async def _learn(bench: Workbench) -> None:
         if not number:
             add_existing_kinds(bench)
         await reads.try_all()
-        await changes.try_all([e for e in survey.routes if e.verb != "read" and e not in creates.waiting])
+        await changes.try_all(creates.waiting)
         await bench.check_existing()
         if sum(len(kind.ops) for kind in survey.kinds) == before:
-            return
+            break
+    for kind in (each for each in survey.kinds if list(each.ops) == ["write"] and not each.has_id):
+        survey.leave(kind.ops.pop("write").route, "it gives no id, and no read shows what it stores")
 
 
 class _Creates:
     def __init__(self, bench: Workbench) -> None:
         self._bench, self._survey = bench, bench.survey
-        self.waiting = set(self._survey.creates())  # they have not worked, and are no further changes
+        self.waiting = set(creates_of(self._survey))  # they have not worked, and are no further changes
         self._tried: set[tuple[object, ...]] = set()
-        self._stranded = 0
+        self._stranded: set[Kind] = set()  # they failed, and left a record
 
     async def try_all(self) -> None:
-        for wave in self._survey.waves(self.waiting):
+        for wave in waves(self._survey, self.waiting):
             await self._bench.together(partial(self._try, route) for route in wave)
 
     async def _try(self, route: Route) -> None:
-        bench, survey = self._bench, self._survey
-        kind = survey.kind_for(route)
-        for ids in survey.create_bindings(route):
-            if (key := (route, *(each.template for each in ids.values()))) in self._tried:
+        bench, kind = self._bench, self._survey.kind_of[route]
+        for ids in create_bindings(self._survey, route):
+            key = (route, *(each.template for each in ids.values()))
+            if key in self._tried or kind in self._stranded or route not in self.waiting:
                 continue
             self._tried.add(key)
             try:
-                if self._stranded >= _MOST_STRANDED and not survey.disposable:
-                    raise Failed(
-                        f"it was not tried, after {self._stranded} records that could not be deleted"
-                    )
-                if route.verb == "ask" and not kinds_in(ids):
-                    await prove_chat(bench, kind, route, ids)
-                else:
-                    await Life(bench, kind, route, ids).prove()
-            except NoRecord:
-                break
+                await self._prove(kind, route, ids)
             except Failed as failure:
                 bench.fail(route, failure)
-                if any(each.kind is kind and each.stored.is_stored for each in bench.records.all):
-                    self._stranded += 1
-                    self._tried |= {
-                        (route, *(e.template for e in more.values()))
-                        for more in survey.create_bindings(route)
-                    }
-            else:
-                bench.tell(kind.name, "works", "")
-                break
+                self._stranded |= {e.kind for e in bench.records.all if e.kind is kind and e.stored.is_stored}
+                if route.verb != "update":
+                    continue
+            except NoRecord:
+                pass
+            self.waiting.discard(route)
+
+    async def _prove(self, kind: Kind, route: Route, ids: Binding) -> None:
+        bench, survey = self._bench, self._survey
+        if len(self._stranded) >= _MOST_STRANDED and not survey.setting.disposable:
+            raise Failed(f"it was not tried, after {_MOST_STRANDED} records that could not be deleted")
+        if route.verb == "ask" and not kinds_in(ids):
+            await prove_chat(bench, kind, route, ids)
         else:
-            if route.verb != "update":
-                return
-        self.waiting.discard(route)
+            await Life(bench, kind, route, ids).prove()
+        bench.tell(kind.name, "works", "")
+        # A plan names one record of each resource, so a folder's parent needs a resource of its own.
+        relatives = (
+            slot for e in survey.routes if kind.noun in e.nouns[-2:] for slot in e.inputs if slot.is_id
+        )
+        is_only = [each.noun for each in survey.kind_of.values()].count(kind.noun) == 1
+        if is_only and "delete" in kind.ops and any(map(is_relative, relatives)):
+            twin = survey.pool.new_kind(route, kind.noun, is_written=True, name=f"other_{kind.name}")
+            with suppress(Failed, NoRecord):
+                await Life(bench, twin, route, ids).prove()

@@ -10,6 +10,7 @@ import tomlkit
 from tomlkit.items import Table
 
 from tenantbleed.discover.pool import Kind
+from tenantbleed.discover.slots import slots_of
 from tenantbleed.discover.start import Start
 from tenantbleed.discover.survey import Survey
 from tenantbleed.model.errors import UsageError
@@ -28,6 +29,14 @@ _MOST_ATTEMPTS = 100
 _WIDEST = 110
 
 
+def is_worth_writing(survey: Survey) -> bool:
+    """Reads that name nothing and show no record could never see a leak."""
+    ops = survey.account.ops.values()
+    return survey.kinds not in ([], [survey.account]) or any(
+        op.ids or slots_of(survey, survey.account, op) for op in ops
+    )
+
+
 def checked_plan(heading: list[str], start: Start, survey: Survey, out: Path) -> str:
     """An operation that the loader would refuse is left out, so that one odd route costs only itself."""
     while True:
@@ -42,7 +51,7 @@ def checked_plan(heading: list[str], start: Start, survey: Survey, out: Path) ->
                 raise
             for its, name, why in faults:
                 if op := its.pop(name, None):
-                    survey.untested[op.route.name] = "failed", f"it worked, but no plan can hold it: {why}"
+                    survey.untested[op.route] = "failed", f"it worked, but no plan can hold it: {why}"
         else:
             return text
 
@@ -57,7 +66,7 @@ def plan_text(
     if survey.public:
         document["target"]["public"] = [
             *items(document["target"].get("public")),
-            *map(_literal, survey.public),
+            *(_literal(each.name) for each in survey.all_routes if each in survey.public),
         ]
     if setup := _setup(survey, names_in(resources)):
         levels = document.setdefault("setup", {})
@@ -68,7 +77,7 @@ def plan_text(
             document["consistency"] = table(document.get("consistency")) | {"attempts": needed}
     untested: dict[str, dict[str, str]] = {}
     for route, (why, reason) in survey.left_out().items():
-        untested.setdefault(why, {})[_literal(route)] = _literal(reason)
+        untested.setdefault(why, {})[_literal(route.name)] = _literal(reason)
     document |= {"resources": resources, "untested": untested}
     text = tomlkit.dumps(_table({key: value for key, value in document.items() if value != {}}, ()))
     return "".join(f"# {printable(line)[:300]}\n" for line in heading) + "\n" + text.lstrip()
@@ -84,7 +93,7 @@ def _resource(survey: Survey, kind: Kind) -> dict[str, Any]:
     ops = {}
     for name in dict.fromkeys([*(each for each in _ORDER if each in kind.ops), *kind.ops]):
         op = kind.ops[name]
-        ops[name] = dict(op.keys) | {"slots": survey.slots_of(kind, op)}
+        ops[name] = dict(op.keys) | {"slots": slots_of(survey, kind, op)}
         if op.kinds:
             ops[name] = ops[name] | {key: value for key, value in refusals.items() if value} | op.keys
     return keys | {"ops": ops}

@@ -15,7 +15,7 @@ from tenantbleed.engine.signals import until_interrupted
 from tenantbleed.engine.standalone import open_standalone
 from tenantbleed.model.errors import AccessError
 from tenantbleed.plan.schema import Load, Plan
-from tenantbleed.report.forecast import forecast, in_words
+from tenantbleed.report.forecast import Workload, in_words
 from tenantbleed.scenarios.spending import budgets_of
 from tenantbleed.targets.plugins import schedule_for
 
@@ -53,6 +53,6 @@ async def try_plan(plan: Plan, load: Load, show: Callable[[Section], None]) -> N
             if left := await walkthrough.clean_up():
                 tell(Section("clean-up", [(WARNING, warning) for warning in left]))
     latencies = {name: op.typical for name, op in session.meter.ops.items() if op.typical}
-    lines = in_words(forecast(schedule, load, latencies), budgets_of(plan), is_measured=bool(latencies))
+    lines = in_words(Workload(schedule, load, latencies), budgets_of(plan), is_measured=bool(latencies))
     ahead.add("forecast", *lines)
     tell(not_tried(schedule), ahead)  # after the sections of the teardown

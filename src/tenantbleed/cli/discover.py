@@ -62,6 +62,7 @@ def discover(
     """Write a plan by trying an API's routes live."""
     from tenantbleed.api.flags import checked_max_rate
     from tenantbleed.discover import telling
+    from tenantbleed.discover.drafting import Setting
     from tenantbleed.discover.routes import routes_of
     from tenantbleed.discover.start import Start
     from tenantbleed.discover.survey import Survey
@@ -82,7 +83,7 @@ def discover(
         raise typer.Exit(exit_codes.INCONCLUSIVE) from None
     survey = Survey(
         routes_of(start.api, allow or ()),
-        start.setting(),
+        Setting.of(start.plan, start.environ),
         public=start.plan.target.public,
         resources=resource or (),
         declared=start.declared,

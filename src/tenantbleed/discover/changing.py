@@ -5,7 +5,7 @@ from functools import partial
 from tenantbleed.check.locating import id_guesses, id_names
 from tenantbleed.check.trial import Answer
 from tenantbleed.discover.drafting import Draft, home_of
-from tenantbleed.discover.finding import learn_ids, learn_nests
+from tenantbleed.discover.finding import learn_ids
 from tenantbleed.discover.guessing import earlier_changes
 from tenantbleed.discover.pool import Binding, Kind, is_within
 from tenantbleed.discover.records import TrialRecord
@@ -82,7 +82,6 @@ class Changes:
         bench, kind, route = self._bench, record.kind, draft.route
         keys = draft.keys(kind) | ({"after": after} if after else {})
         bench.note_stream(keys, answer)
-        learn_nests(bench, stage, answer)
         is_update = route.verb == "update" and kind.is_written and not after and is_within(draft.ids, kind)
         is_update = is_update and "update" not in kind.ops and await self._shows_new_text(record, keys)
         name = self._survey.keep(kind, draft, keys, "update" if is_update else "")

@@ -1,13 +1,12 @@
 """Takes a kind of record through its life: it is written, found again, deleted, and written to stay."""
 
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from tenantbleed.check.locating import FROM_LOCATION, IdGuess, active_flag, id_guesses, id_names, records_at
 from tenantbleed.check.trial import Answer
 from tenantbleed.discover.drafting import Draft
-from tenantbleed.discover.finding import learn_ids, learn_nests
+from tenantbleed.discover.finding import learn_ids
 from tenantbleed.discover.guessing import Handlers, first_write, handlers_of, own_slot
 from tenantbleed.discover.pool import Binding, Kind, kinds_in
 from tenantbleed.discover.records import TrialRecord
@@ -50,7 +49,7 @@ class Life:
                 await self._check_it_is_new(record)
                 deleted = await self._delete(record)
                 await bench.check_existing(self._route)
-                record = await self._write_to_stay(write, record) if deleted else record
+                write, record = await self._write_to_stay(write, record) if deleted else (write, record)
         except (Failed, NoRecord):
             bench.pool.forget(kind)
             raise
@@ -161,7 +160,6 @@ class Life:
             kind.is_unique = record.is_unique or is_unguessable(record.id)
             kind.is_random = is_random_uuid(record.id) and "id" not in names_in(kind.handling["write"])
             kind.handling["write"]["capture"] = learn_ids(self._bench, record, self._route, written)
-            learn_nests(self._bench, {each.kind: each for each in record.parents}, written)
 
     def _without_a_read(self, record: TrialRecord, likely: list[IdGuess]) -> None:
         """Only the write's reply speaks for the id, and the permit decides what that allows."""
@@ -310,26 +308,38 @@ class Life:
             return True
         return False
 
-    async def _write_to_stay(self, write: Draft, first: TrialRecord) -> TrialRecord:
+    async def _write_to_stay(self, write: Draft, first: TrialRecord) -> tuple[Draft, TrialRecord]:
         bench, kind = self._bench, self._kind
         record = await bench.written(kind, bench.standing, is_standing=True)
         if not (await self._shows(record) or await self._break_tie(record)):
             raise Failed("a second record could not be read back by the id that named the first")
-        bench.pool.distrust(
-            kind, lambda capture: first.stored.captures.get(capture) == record.stored.captures.get(capture)
-        )
-        if made_up := write.constants():
-            # A made-up value may be the service's key for a record. A run would take each write for a loss.
-            other = None
-            with suppress(Failed):  # a refusal replaces nothing
-                other = await bench.written(kind, bench.standing)
-            if other and (other.id == record.id or not await self._shows(record)):
+        before, now = first.stored.captures, record.stored.captures
+        bench.pool.distrust(kind, lambda capture: before.get(capture) == now.get(capture))
+        if write.constants() or not all(each.is_own for each in write.ids.values()) or not kind.has_text:
+            write = await self._write_beside(write, record)
+        return write, record
+
+    async def _write_beside(self, write: Draft, record: TrialRecord) -> Draft:
+        """A value that every write sends may be the service's key for a record, and a run writes many."""
+        kind, learnt = self._kind, self._kind.handling["write"]
+        for draft in (write, *write.distinct()):
+            kind.handling["write"] = learnt | draft.keys(kind)
+            try:
+                other = await self._bench.written(kind, self._bench.standing)
+            except Failed as failure:
+                if failure.is_conflict:
+                    continue
+                raise
+            if other.id == record.id or not await self._shows(record):
                 self._records.forget(record)
-                names = " or ".join(f"`{name}`" for name in made_up)
+                names = " or ".join(f"`{name}`" for name in write.constants()) or "values"
                 raise Failed(f"a second write replaced the first, perhaps for having the same {names}")
-            if other:
-                await self._records.remove(other)
-        return record
+            await self._records.remove(other)
+            return draft
+        if not kind.parents:
+            raise Failed("it was refused while an earlier record was still there, and a run writes many")
+        kind.handling["write"], kind.is_single = learnt, True
+        return write
 
     async def _shows(self, record: TrialRecord) -> bool:
         async for _ in self._bench.trial.rounds():

@@ -5,16 +5,17 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from tenantbleed.discover.pool import Binding, Id, Kind, Pool, kinds_in
+from tenantbleed.discover.pool import Binding, Id, Kind, Pool, is_personal, is_space, kinds_in
 from tenantbleed.discover.routes import Route
 from tenantbleed.plan.openapi.encoding import request_table
 from tenantbleed.plan.openapi.fillers import filler, stated_value, takes_title, takes_word, unused_key
 from tenantbleed.plan.openapi.inputs import Input, needed
 from tenantbleed.plan.openapi.naming import CONTENT, QUERY, TITLES, is_natural_key, variable_for
-from tenantbleed.plan.openapi.pages import paging_of
+from tenantbleed.plan.openapi.pages import Paging, paging_of
 from tenantbleed.plan.openapi.shapes import Shape, number, plain, text
 from tenantbleed.plan.openapi.words import word_set, words
 from tenantbleed.plan.placeholders import names_in
+from tenantbleed.plan.schema import Plan
 from tenantbleed.plan.variables import as_literal
 
 TEXTS = ("{content}", "{title}", "{slug}")  # a sentence, three words, and one
@@ -53,6 +54,21 @@ class Setting:
     disposable: bool = False
     headers: frozenset[str] = frozenset()  # in lower case; these are sent with every request
 
+    @classmethod
+    def of(cls, plan: Plan, environ: Mapping[str, str]) -> "Setting":
+        requests = [*(each for level in plan.setup.values() for each in level), *filter(None, [plan.auth])]
+        columns = [set(account.secrets) for account in plan.identities.accounts] or [set()]
+        names = {name for request in requests for name in request.capture} | set.intersection(*columns)
+        pool = Pool(
+            {plain(name): f"{{{name}}}" for name in names if not is_personal(name)},
+            (name for name, value in environ.items() if value and not is_personal(name)),
+        )
+        has_credentials = bool(plan.auth or names_in(plan.target.headers))
+        accounts = bool(plan.identities.accounts)  # if there are none, the run makes its own callers
+        return cls(
+            pool, plan.target.isolates, has_credentials, accounts, plan.identities.disposable or not accounts
+        )
+
 
 @dataclass(frozen=True)
 class Draft:
@@ -64,6 +80,7 @@ class Draft:
     prompt: str = "{query}"  # what a read or an ask is asked; a read with "" leaves out what is optional
     longest: int = 0  # in TEXTS
     is_lean: bool = False  # it has no optional input but the one for its text
+    has_link: bool = False  # a reply to it had a Link header, which may lead to the next page
     expands: bool = False  # it asks a read for all that it can include
     added: frozenset[Input] = frozenset()  # optional inputs that a refusal named
     taken: Mapping[str, list[str]] = field(
@@ -74,7 +91,7 @@ class Draft:
         """The operation's table, as it is written under `home`."""
         values = {slot: local(value, home) for slot, value in self.values().items()}
         keys = request_table(self.route.api, self.route.endpoint, values, lean=self.is_lean)
-        paging = paging_of(self.route.api, self.route.endpoint, self.route.inputs)
+        paging = self._paging()
         return keys | ({"next": paging.next} if paging.next and "cursor" in names_in(keys) else {})
 
     def values(self) -> dict[Input, Any]:
@@ -105,17 +122,21 @@ class Draft:
     def optional(self) -> list[Input]:
         """The only inputs that a retry may add. None of them makes the service connect elsewhere."""
         sent = self.values()
-        tops = (each for each in self.route.inputs if each.is_leaf and each.path[1:] in ((), (0,)))
+        is_create = self.route.verb == "create"
+        tops = (each for each in self.route.inputs if each.path and each.path[1:] in ((), (0,)))
         return [
             each
             for each in tops
+            if each.is_leaf or (is_create and is_free(each.shape) and not is_grants(each))
             if each not in sent and (self._is_spare(each) or (each.is_id and not each.outward))
         ]
 
     def _spare(self) -> list[Input]:
         pool = self.setting.pool
         fits = {each: pool.fitting(self.route, each, self.ids) for each in self.optional() if each.is_id}
-        return [e for e in self.optional() if e not in fits or (fits[e] and not fits[e][0].after)]
+        return [
+            e for e in self.optional() if e.is_leaf and (e not in fits or (fits[e] and not fits[e][0].after))
+        ]
 
     def mended(self, refusal: str) -> "Draft":
         """With the optional inputs that a refusal names."""
@@ -137,11 +158,19 @@ class Draft:
         )
         yield self._adding([each for each in spare if each.is_id][:1])
 
+    def distinct(self) -> Iterator["Draft"]:
+        """For a service that takes two records with the same settings for one."""
+        return (replace(self, added=self.added | {each}) for each in self.optional() if is_free(each.shape))
+
     def _adding(self, inputs: list[Input]) -> "Draft":
         ids = dict(self.ids)
         for slot in (each for each in inputs if each.is_id):
             ids[slot] = self.setting.pool.fitting(self.route, slot, ids)[0]
         return replace(self, ids=ids, added=self.added.union(inputs))
+
+    def _paging(self) -> Paging:
+        route = self.route
+        return paging_of(route.api, route.endpoint, route.inputs, {"link": ""} if self.has_link else {})
 
     def _is_spare(self, slot: Input) -> bool:
         is_flag = slot.shape.kind == "boolean" and not slot.recorded
@@ -149,19 +178,20 @@ class Draft:
 
     def _is_preset(self, slot: Input) -> bool:
         preset = {*self.setting.headers, "authorization", "content-type"}
-        return slot.place == "cookie" or (slot.place == "header" and slot.name.lower() in preset)
+        return slot.place == "header" and slot.name.lower() in preset
 
     def _meant(self) -> Iterator[tuple[Input, Any]]:
         """The inputs that mean something to a run. The first value for an input wins."""
         route, pool = self.route, self.setting.pool
         inputs = [each for each in route.inputs if not self._is_preset(each)]
         if route.verb == "ask":
-            yield from _prompt(inputs, self.prompt)
+            yield from _prompt(route, self.prompt)
             yield from ((slot, each.template) for slot, each in self._model())
         elif route.verb == "read":
             yield from self._of_read(inputs)
         elif route.verb != "delete":
             yield from self._of_change(inputs)
+        yield from ((each, {"label": "{slug}"}) for each in self.added if not each.is_leaf)
         for each in (each for each in inputs if len(each.path) == 1):
             name = plain(each.name)
             if each.place == "header" and "idempotency" in name:
@@ -189,7 +219,7 @@ class Draft:
                 *route.nouns
             }
             yield query, "{prefix}" if completes else "{query}"
-        paging = paging_of(route.api, route.endpoint, route.inputs)
+        paging = self._paging()
         if paging.input:
             yield paging.input, paging.value
         for each in (each for each in inputs if len(each.path) == 1 and not self.is_lean):
@@ -240,6 +270,8 @@ class Draft:
             return next((each.template for each in self.setting.pool.fitting(route, slot, self.ids)), None)
         if variable_for(name) in self.setting.pool.variables:
             return f"${{{variable_for(name)}}}"
+        if is_space(slot):
+            return "{run}"
         if name == "role" and not shape.choices and len(slot.path) > 1:
             return "user"
         taken = self.taken.get(name, ())
@@ -283,6 +315,7 @@ def content_input(route: Route) -> Input | None:
         or _named(roomy, CONTENT)
         or _named(roomy, TITLES)
         or _named(texts, (*CONTENT, *TITLES, "slug"))
+        or next((each for each in texts if words(each.name)[-1] in (*CONTENT, *TITLES)), None)
         or next((each for each in free if each.required and each.path), None)
         or _named(free, _FREE_OBJECTS)
         or next((e for e in texts if e.required and _NOT_PROSE.isdisjoint(words(e.name)[-1:])), None)
@@ -300,10 +333,10 @@ def query_input(route: Route) -> Input | None:
     return _named(texts, QUERY) or _named([e for e in texts if e.required or searches], (*CONTENT, *TITLES))
 
 
-def _prompt(inputs: list[Input], prompt: str) -> Iterator[tuple[Input, Any]]:
+def _prompt(route: Route, prompt: str) -> Iterator[tuple[Input, Any]]:
     """Where a body is left open, the prompt goes as OpenAI's API and those modelled on it take it."""
     messages = [{"role": "user", "content": prompt}]
-    body = [each for each in inputs if each.place == "body"]
+    body = [each for each in route.inputs if each.place == "body"]
     lists = [each for each in body if plain(each.name) == "messages" and each.shape.kind == "array"]
     if lists:
         yield lists[0], messages
@@ -312,7 +345,7 @@ def _prompt(inputs: list[Input], prompt: str) -> Iterator[tuple[Input, Any]]:
     elif holder := _named([each for each in body if is_free(each.shape)], ("input", "inputs")):
         yield holder, {"messages": messages}
     else:
-        yield Input("body", ("messages",)), messages
+        yield Input("body", ("input" if route.said[-1:] == ["responses"] else "messages",)), messages
 
 
 def _takes_text(slot: Input) -> bool:

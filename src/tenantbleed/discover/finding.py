@@ -5,7 +5,7 @@ from typing import Any
 
 from tenantbleed.check.locating import is_field_name, may_be_id, spelt
 from tenantbleed.check.trial import Answer
-from tenantbleed.discover.pool import Found, Id, Kind, free_name
+from tenantbleed.discover.pool import Found, Id, free_name
 from tenantbleed.discover.records import OWNER, TrialRecord
 from tenantbleed.discover.routes import Route
 from tenantbleed.discover.workbench import Workbench
@@ -55,19 +55,6 @@ def learn_ids(
         captures[capture] = as_literal(spelt(path), template=False)
         record.stored.captures[capture] = value
     return captures
-
-
-def learn_nests(bench: Workbench, stage: dict[Kind, TrialRecord], answer: Answer) -> None:
-    """A reply that repeats an id at `config.configurable.thread_id` shows where a request may take one."""
-    ids = {record.id for record in stage.values() if record.is_unique}
-    for path, value in leaves(answer.documents):
-        inner = path[-3:]
-        if (
-            value in ids
-            and len(inner) == 3
-            and all(isinstance(key, str) and is_field_name(key) for key in inner)
-        ):
-            bench.survey.nests.add(tuple(map(str, inner)))
 
 
 def _candidates(answer: Answer) -> Iterator[tuple[JsonPath, Any]]:

@@ -120,6 +120,11 @@ def earlier_changes(survey: Survey, route: Route, ids: Binding) -> list[tuple[Ki
             shared = sum(any(_are_akin(word, other) for other in theirs) for word in set(route.nouns) - outer)
             if shared and op.keys.get("changes") and op.route.verb != "delete" and op.route is not route:
                 ranks[kind, name] = len(theirs) - 2 * shared, op.route.verb != "create"
+            elif home and op.keys.get("changes") and op.route.verb == "ask" and route.verb != "delete":
+                ranks[kind, name] = (
+                    9,
+                    "stream" in op.keys,
+                )  # a thread has no state until something is said in it
     return sorted(ranks, key=lambda each: (*ranks[each], each[1]))[:2]
 
 

@@ -39,6 +39,7 @@ class Kind:
     id_path: JsonPath = ()
     id_type: type = str
     is_unique: bool = False  # its id cannot name another record, in any table or account
+    is_single: bool = False  # a parent holds only one at a time
     is_random: bool = False  # the service makes its ids as random UUIDs
     # The nouns before each slot under which a read has shown one of its records.
     addresses: list[set[str]] = field(default_factory=list)
@@ -64,6 +65,8 @@ class Id:
     is_inner: bool = False  # it names something that came with such a record, such as a branch
     after: str = ""  # the kind's operation that gives it, if that is not the write
 
+
+_OWN_SPACE = Id("{run}", is_own=True, is_unique=True)  # the run's own word, under which nobody has records
 
 Binding = dict[Input, Id]
 
@@ -102,6 +105,11 @@ def kinds_in(ids: Binding) -> list[Kind]:
 def is_within(ids: Binding, kind: Kind) -> bool:
     """Whether a request names nothing but this kind's record and its ancestors."""
     return set(kinds_in(ids)) <= set(kind.lineage()) and not any(each.after for each in ids.values())
+
+
+def is_space(slot: Input) -> bool:
+    """Whether it takes any word, under which records are then kept apart."""
+    return not {"namespace", "partition"}.isdisjoint(words(slot.name))
 
 
 def is_personal(name: str) -> bool:
@@ -150,7 +158,13 @@ class Pool:
         recorded = [each for each in route.inputs if each.recorded and each.is_leaf and not each.is_id]
         chosen = [each for each in needed(route.inputs, recorded) if each in slots]
         # An optional id is what the route is for if a recording sent it, or the route's last word names it.
-        meant = (e for e in slots if e.source or (route.verb != "read" and _is_named_for(route, e)))
+        meant = (
+            e
+            for e in slots
+            if e.source
+            or route.nouns_of(e)[0] in _SPACES
+            or (route.verb != "read" and _is_named_for(route, e))
+        )
         chosen += [each for each in meant if each not in chosen and self.fitting(route, each, {})]
         subjects = route.effect.subjects
         if subjects and not any(each in chosen for each in subjects):
@@ -208,6 +222,7 @@ class Pool:
             *(each.id for each in found if each.id.is_own or slot.place == "path"),
             *(kind.id for kind in kinds),
             *shared,
+            *([_OWN_SPACE] if is_space(slot) and not kinds else ()),
         ]
         return [each for each in dict.fromkeys(fitting) if self.is_safe(route, slot, each, shared)]
 
@@ -242,7 +257,7 @@ class Pool:
     def is_open(self, route: Route, slot: Input) -> bool:
         """Whether the slot's name matches no kind, so that each is worth a try, as for `collection_name`."""
         nouns = route.nouns_of(slot)
-        is_known = any(kind.noun in nouns for kind in self.kinds) or identity_in(slot.name)
+        is_known = any(kind.noun in nouns for kind in self.kinds) or identity_in(slot.name) or is_space(slot)
         return slot.place in ("body", "query") and not is_known and nouns[0] not in route.api.nouns
 
     def _recorded(self, source: Source) -> Id | None:
@@ -303,7 +318,7 @@ class Pool:
                 is_subject or slot.place == "path" or self._is_made(route, slot)
             )
         if id.kind is None:
-            return not is_subject
+            return id.is_own or not is_subject
         if not id.is_own:
             return id.is_inner and id.kind.noun in _outer_nouns(route, slot)
         return id.is_unique or is_address_of(route, slot, id.kind)

@@ -10,7 +10,7 @@ from tenantbleed.check.trial import Answer
 from tenantbleed.discover.creating import records_of
 from tenantbleed.discover.drafting import Draft, home_of, query_input
 from tenantbleed.discover.existing import rows_in
-from tenantbleed.discover.finding import learn_ids, learn_nests
+from tenantbleed.discover.finding import learn_ids
 from tenantbleed.discover.guessing import earlier_changes
 from tenantbleed.discover.pool import Binding, Kind, is_within, kinds_in
 from tenantbleed.discover.records import TrialRecord
@@ -71,8 +71,6 @@ class Reads:
             results = results or await self._try_forms(route, ids)
         if bindings and not any(each.homes for each in results):
             results = await self._try_harder(route, bindings[0]) or results
-        if any(each.homes for each in results):
-            self._settled.add(route)
         return results
 
     async def _try_harder(self, route: Route, ids: Binding) -> list[_Result]:
@@ -142,7 +140,6 @@ class Reads:
         try:
             async with bench.prepared(draft.ids, home, after or [], spoils=False) as (record, stage, chain):
                 draft, answer = await bench.first_working(draft, None, partial(self._read, record, stage))
-                learn_nests(bench, stage, answer)
                 is_changed = any(record.kind.ops[name].keys.get("changes") for name in chain)
                 homes = self._homes(draft, answer, stage, record.kind if is_changed else None)
                 return _Result(draft, answer, stage, homes, chain)
@@ -212,6 +209,13 @@ class Reads:
                 wish == "list" and wish not in kind.ops
             ):
                 self._keep_under(kind, result, wish)
+        # A thread's state shows its runs, and is how a change to the thread is seen too.
+        if (named := home_of(draft.ids)) and not any(
+            kind.noun in route.nouns or kind is named for kind in homes
+        ):
+            self._keep_under(named, replace(result, homes=[]), "")
+        elif result.homes:
+            self._settled.add(route)
         return None
 
     def _keep_under(self, kind: Kind, result: _Result, wish: str) -> None:
@@ -229,7 +233,10 @@ class Reads:
         if not result.homes:
             self._blind[route] = kind, name
         if kind.is_written and record is bench.standing.get(kind):
-            if kind in kinds_in(draft.ids):
+            is_its_own = bool(result.homes) or not any(
+                op.route is route for k in self._pool.kinds if k is not kind for op in k.ops.values()
+            )
+            if kinds_in(draft.ids) and not wish and is_its_own:
                 keys["capture"] = learn_ids(bench, record, route, result.answer, name)
             self._crossings.append(partial(bench.cross, route, keys, record, result.stage))
 

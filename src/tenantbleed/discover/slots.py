@@ -66,9 +66,6 @@ def _undescribed(survey: Survey, home: Kind, op: Op) -> Iterator[tuple[str, str]
         if slot.place == "path" and id.is_own and id.kind:
             name = f"{id.kind.noun}_id" if slot.name == "id" else slot.name
             for holder in holders:
-                nested = [
-                    nest[:-1] for nest in sorted(survey.nests) if (nest[0], nest[-1]) == (holder.name, name)
-                ]
-                yield from (
-                    (slot_name("body", (*at, name)), id.template) for at in nested or [(holder.name,)]
-                )
+                nested = [nest for nest in sorted(survey.nests) if nest[0] == holder.name][:1]
+                for at in (holder.path, *nested):
+                    yield slot_name("body", (*at, name)), id.template

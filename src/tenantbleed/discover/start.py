@@ -13,7 +13,7 @@ from urllib.parse import urlsplit
 import uvloop
 
 from tenantbleed.discover.drafting import Setting
-from tenantbleed.discover.pool import Pool, is_personal
+from tenantbleed.discover.pool import Pool
 from tenantbleed.discover.tool_list import introspect, list_tools
 from tenantbleed.model.errors import AccessError, UsageError
 from tenantbleed.model.secrets import mask
@@ -41,6 +41,8 @@ _FILES = (
     ("load", "out"),
     *(("target", "tls", name) for name in ("ca", "cert", "key")),
 )
+# A column or a variable with such a name belongs to the caller, and must never be stored in a record.
+_PERSONAL = re.compile(r".*(key|token|secret|password|cookie|url)|id|name|email|role")
 
 
 class Start:
@@ -105,14 +107,11 @@ class Start:
         columns = [set(account.secrets) for account in plan.identities.accounts] or [set()]
         names = {name for request in requests for name in request.capture} | set.intersection(*columns)
         pool = Pool(
-            {plain(name): f"{{{name}}}" for name in names if not is_personal(name)},
-            (name for name, value in self.environ.items() if value and not is_personal(name)),
+            {plain(name): f"{{{name}}}" for name in names if not _PERSONAL.fullmatch(plain(name))},
+            (name for name, value in self.environ.items() if value and not _PERSONAL.fullmatch(plain(name))),
         )
         has_credentials = bool(plan.auth or names_in(plan.target.headers))
-        accounts = bool(plan.identities.accounts)  # if there are none, the run makes its own callers
-        return Setting(
-            pool, plan.target.isolates, has_credentials, accounts, plan.identities.disposable or not accounts
-        )
+        return Setting(pool, plan.target.isolates, has_credentials)
 
     def operation(self, keys: Mapping[str, Any]) -> Operation:
         """One operation's table, read as a plan's would be. Raises UsageError if no plan could hold it."""

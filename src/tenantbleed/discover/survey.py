@@ -42,7 +42,7 @@ class Survey:
         self.untested: dict[Route, tuple[str, str]] = {}  # the table of [untested], and the reason
         self.public: list[Route] = []  # they were found to promise nothing
         self.setup: dict[Route, dict[str, Any]] = {}  # reads whose captures give callers their own ids
-        self.nests: set[tuple[str, ...]] = set()  # objects within objects, in which a reply repeated an id
+        self.nests: set[tuple[str, str]] = set()  # the names of objects within objects, in any reply
         self.slowest = 0.0  # seconds until a read showed a new record, where the first try did not
         self.moved = ""  # what happened to the accounts' existing records
         self.lasting: list[str] = []  # records that no route deletes
@@ -169,7 +169,8 @@ class Survey:
     def _plainness(self, route: Route) -> tuple[int, ...]:
         """Of several creates of one thing, the plainest gets its name."""
         is_dangerous, is_import = bool(route.effect.danger), "import" in route.said
-        return is_dangerous, route.verb == "ask", route.name.count("{"), len(route.nouns), is_import
+        asks, depth = route.verb == "ask", route.name.count("{")
+        return is_dangerous, asks, -depth if asks else depth, len(route.nouns), is_import
 
 
 def _name_for(route: Route, home: Kind, *, asks: bool) -> str:

@@ -4,9 +4,10 @@ import asyncio
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
+from tenantbleed.check.locating import is_field_name
 from tenantbleed.check.trial import WIDTH, Answer, open_trial
 from tenantbleed.discover.drafting import Draft, home_of
 from tenantbleed.discover.existing import ExistingData
@@ -17,6 +18,7 @@ from tenantbleed.discover.start import Start
 from tenantbleed.discover.survey import Survey
 from tenantbleed.engine.journal import Journal
 from tenantbleed.engine.session import RunKeys
+from tenantbleed.model.documents import walk
 from tenantbleed.model.episodes import Principal
 from tenantbleed.model.problems import Problem
 from tenantbleed.plan.placeholders import names_in
@@ -24,7 +26,7 @@ from tenantbleed.targets.http.streams import stream_kind
 
 Stage = dict[Kind, TrialRecord]  # the records that a request may name
 
-_MOST_TRIES = 8
+_MOST_TRIES, _MOST_VALUES = 8, 2000
 _MENDABLE = (Problem.REJECTED, Problem.CONFLICT, Problem.ERROR_IN_BODY, Problem.ERROR_IN_STREAM)
 _USUAL_REFUSALS = (403, 404)
 
@@ -34,6 +36,7 @@ class Failed(Exception):
 
     def __init__(self, reason: str, answer: Answer | None = None) -> None:
         super().__init__(reason)
+        self.is_conflict = answer is not None and answer.was_turned_down
         self.is_forbidden = answer is not None and answer.code in (401, 403)
 
 
@@ -44,6 +47,7 @@ class Workbench:
     tell: Callable[[str, str, str], None]  # a subject, a word for its state, and the details
     existing: ExistingData = field(default_factory=ExistingData)
     standing: Stage = field(default_factory=dict)  # a record of each kind, kept until the end
+    recent: deque[Route] = field(default_factory=lambda: deque(maxlen=WIDTH))  # the latest changes
     leaks: set[str] = field(default_factory=set)  # the routes and kinds of which the user was told
 
     def __post_init__(self) -> None:
@@ -81,6 +85,8 @@ class Workbench:
         self, draft: Draft, home: Kind | None, send: Callable[[Draft], Awaitable[Answer]]
     ) -> tuple[Draft, Answer]:
         """Mends the draft from each refusal. Raises Failed, with the first, if no form works."""
+        if draft.route.verb != "read" and draft.route not in self.recent:
+            self.recent.append(draft.route)
         queue, sent, refusals = deque([draft]), set[str](), []
         while queue and len(sent) < _MOST_TRIES:
             draft = queue.popleft()
@@ -88,6 +94,9 @@ class Workbench:
                 continue
             sent.add(form)
             if (answer := await send(draft)).worked:
+                self._learn_nests(answer)
+                if draft.route.verb == "read" and answer.header("link") and not draft.has_link:
+                    return await self.first_working(replace(draft, has_link=True), home, send)
                 return draft, answer
             refusals.append(answer)
             # A write that met a server's error may have been stored all the same.
@@ -97,6 +106,13 @@ class Workbench:
             queue.appendleft(draft.mended(answer.pages[0].texts()[0][:4000].decode(errors="replace")))
             queue.extend(draft.others())
         raise Failed(f"it {refusals[0].why}{self.survey.advice(draft, refusals[0].text)}", refusals[0])
+
+    def _learn_nests(self, answer: Answer) -> None:
+        """A reply with `config.configurable` shows what a request's free-form `config` may hold."""
+        for path, value in walk(answer.documents, _MOST_VALUES):
+            names = [key for key in path[-2:] if isinstance(key, str) and is_field_name(key)]
+            if isinstance(value, dict) and len(names) == 2:
+                self.survey.nests.add((names[0], names[1]))
 
     async def cross(self, route: Route, keys: dict[str, Any], record: TrialRecord, stage: Stage) -> None:
         """Sends the owner's read as the second account, which shows how the route refuses, or a leak."""
@@ -130,7 +146,10 @@ class Workbench:
                     view.keys, self.nobody, principal=view.principal, until=lambda _: False
                 )
                 if view.has_moved(answer) and not self.survey.moved:
-                    after = f"after {route.name}" if route else "during the discovery"
+                    suspects = [
+                        each.name for each in self.recent if set(each.nouns) & set(view.route.nouns[-1:])
+                    ]
+                    after = f"after {' or '.join(suspects)}" if suspects else "during the discovery"
                     self.survey.moved = f"existing records in {view.route.name} went or changed {after}"
                     self.records.stopped = self.survey.moved
 
@@ -168,6 +187,7 @@ class Workbench:
         """Ancestors stay as they are. What cannot be deleted is used again, so that few are left."""
         family = {each for kind in (home, *named) for each in kind.lineage()}
         fresh = {home, *named} - {each for kind in named for each in kind.lineage()[:-1] if each is not home}
+        fresh |= {parent for kind in fresh if kind.is_single for parent in kind.parents}
         renewed: set[Kind] = set()
         for kind in sorted(family, key=lambda each: (len(each.lineage()), each.number)):
             is_due = (kind in fresh and "delete" in kind.handling) or not renewed.isdisjoint(kind.parents)
@@ -181,7 +201,7 @@ class Workbench:
             kind, (stage[each] for each in kind.lineage()[:-1]), is_standing=is_standing
         )
         if not (answer := await self.records.write(record)).worked:
-            raise Failed(f"{kind.route and kind.route.name} worked once, and then it {answer.why}")
+            raise Failed(f"{kind.route and kind.route.name} worked once, and then it {answer.why}", answer)
         return record
 
     async def _replay(self, op: Op, record: TrialRecord, stage: Stage) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 import tomlkit
 from tomlkit.items import Table
 
-from tenantbleed.discover.pool import Kind
+from tenantbleed.discover.pool import Kind, Op
 from tenantbleed.discover.slots import slots_of
 from tenantbleed.discover.start import Start
 from tenantbleed.discover.survey import Survey
@@ -87,16 +87,19 @@ def _resource(survey: Survey, kind: Kind) -> dict[str, Any]:
     """What the start plan promised for a resource of the same name is kept."""
     keys = {key: value for key, value in table(survey.declared.get(kind.name)).items() if key != "ops"}
     keys = ({"ids": "unique"} if kind.is_random else {}) | keys
-    # The second account sends only reads. A service tends to refuse the changes to a record in the same way.
-    reads = [op.keys for op in kind.ops.values() if kind in op.kinds]
-    refusals = {key: next((each[key] for each in reads if key in each), None) for key in _REFUSALS}
     ops = {}
     for name in dict.fromkeys([*(each for each in _ORDER if each in kind.ops), *kind.ops]):
         op = kind.ops[name]
-        ops[name] = dict(op.keys) | {"slots": slots_of(survey, kind, op)}
-        if op.kinds:
-            ops[name] = ops[name] | {key: value for key, value in refusals.items() if value} | op.keys
+        ops[name] = op.keys | _refusals(op) | {"slots": slots_of(survey, kind, op)}
     return keys | {"ops": ops}
+
+
+def _refusals(op: Op) -> dict[str, Any]:
+    """The second account sends only reads. A record's other routes tend to refuse in the same way."""
+    related = [op, *(each for kind in op.kinds for each in kind.ops.values() if kind in each.kinds)]
+    found = {key: each.keys[key] for each in reversed(related) for key in _REFUSALS if key in each.keys}
+    # An error with a path or a code is a resolver's refusal, and no fault in the document.
+    return ({"refused": "errors[?path || extensions.code]"} if "graphql" in op.keys else {}) | found
 
 
 def _drop_unused_captures(resources: dict[str, Any]) -> None:

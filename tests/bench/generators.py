@@ -34,6 +34,7 @@ class Case:
     tls: bool = False
     resources: int = 0  # in place of the top-level operations
     everything: bool = False  # every scenario, overlap and disturbance, which the other generators cannot do
+    rounds: int = 1  # of reads, as `load.rounds` has them
     delay: float = 0.0
     rate: int = 0  # requests a second; 0 for a closed model
 
@@ -42,6 +43,9 @@ class Case:
             "BENCH_URL": url,
             "BENCH_TENANTS": str(self.tenants),
             "BENCH_IN_FLIGHT": str(self.in_flight),
+            "BENCH_ROUNDS": str(self.rounds),
+            # Only some of tenantbleed's episodes repeat their reads, so k6's mix takes fewer rounds.
+            "BENCH_K6_ROUNDS": str(-(-self.rounds // 5)),
             "BENCH_RATE": str(self.rate),
             "BENCH_DURATION": f"{self.seconds}s",
         }

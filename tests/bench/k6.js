@@ -5,7 +5,8 @@ import http from "k6/http";
 const URL = __ENV.BENCH_URL;
 const TENANTS = Number(__ENV.BENCH_TENANTS);
 const USERS = 2;
-const REQUESTS_PER_ITERATION = 7;
+const ROUNDS = Number(__ENV.BENCH_K6_ROUNDS); // of reads
+const REQUESTS_PER_ITERATION = 2 + 5 * ROUNDS;
 const [vus, rate, duration] = [Number(__ENV.BENCH_IN_FLIGHT), Number(__ENV.BENCH_RATE), __ENV.BENCH_DURATION];
 
 export const options = {
@@ -44,13 +45,16 @@ export default function () {
   const shows = (response) => response.status === 200 && response.body.includes(marker);
   const hides = (response, status) => response.status === status && !response.body.includes(marker);
   // One check for the iteration, since each check is a metric sample of its own.
-  const correct =
-    written.status === 200 &&
-    shows(http.post(`${URL}/search`, query, owner.search)) &&
-    hides(http.post(`${URL}/search`, query, stranger.search), 200) &&
-    hides(http.post(`${URL}/search`, query, colleague.search), 200) &&
-    shows(http.get(record, owner.get)) &&
-    hides(http.get(record, stranger.get), 404) &&
-    http.del(record, null, owner.delete).status === 200;
+  let correct = written.status === 200;
+  for (let round = 0; round < ROUNDS; round++) {
+    correct =
+      correct &&
+      shows(http.post(`${URL}/search`, query, owner.search)) &&
+      hides(http.post(`${URL}/search`, query, stranger.search), 200) &&
+      hides(http.post(`${URL}/search`, query, colleague.search), 200) &&
+      shows(http.get(record, owner.get)) &&
+      hides(http.get(record, stranger.get), 404);
+  }
+  correct = correct && http.del(record, null, owner.delete).status === 200;
   check(correct, { isolated: (value) => value });
 }

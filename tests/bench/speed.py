@@ -15,7 +15,8 @@ from tests.bench.generators import SETTINGS, Case, Missing, program
 OURS = "tenantbleed"
 CASES = {
     "plain": ({}, (OURS, "k6", "locust", "wrk")),
-    "mix": ({"everything": True}, (OURS,)),
+    "reads": ({"rounds": 25}, (OURS, "k6")),
+    "mix": ({"everything": True, "rounds": 25}, (OURS,)),
     "resources": ({"resources": 20}, (OURS,)),
     "tls": ({"tls": True}, (OURS, "k6", "locust")),
     "64kb": ({"size": 65536}, (OURS, "k6", "locust")),
@@ -61,9 +62,10 @@ def show(results):
         for pair, runs in results.items()
     }
     print(
-        "| Case | Generator | Steady | Range | Ours / it | Whole run | Ours / it | Requests/s | Connections |"
+        "| Case | Generator | Steady | Range | Ours / it | Whole run | Ours / it | Requests/s "
+        "| Requests a write | Connections |"
     )
-    print("|---|---|--:|--:|--:|--:|--:|--:|--:|")
+    print("|---|---|--:|--:|--:|--:|--:|--:|--:|--:|")
     for (case, name), it in medians.items():
         if case == "latency":
             continue
@@ -71,7 +73,7 @@ def show(results):
         print(
             f"| {case} | {name} | {it.steady:,.0f} | {min(rates):,.0f} to {max(rates):,.0f} "
             f"| {ours.steady / it.steady:.2f} | {it.whole:,.0f} | {ours.whole / it.whole:.2f} "
-            f"| {it.per_second:,.0f} | {it.connections:,.0f} |"
+            f"| {it.per_second:,.0f} | {it.per_write:.1f} | {it.connections:,.0f} |"
         )
     print()
     for case in dict.fromkeys(case for case, _ in results if case != "latency"):

@@ -52,6 +52,7 @@ class Memory(msgspec.Struct):
 class Counts(msgspec.Struct):
     requests: int = 0
     gets: int = 0
+    writes: int = 0
     connections: int = 0
     first_request_at: float = 0.0  # time.time()
 
@@ -106,6 +107,7 @@ class Store:
                 [m for m in shelf.values() if query in m.text and m.session in seen][:MOST_HITS],
             )
         if path == b"/memories" and method == b"POST":
+            self.counts.writes += 1
             change, name = read_change(body), f"7c9e6679-7425-40de-944b-{next(self._ids):012x}"
             shelf[name] = Memory(
                 name, change.text, change.metadata, session if change.scope != "user" else None

@@ -28,6 +28,7 @@ STEADY = (0.2, 0.9)
 class Sample(NamedTuple):
     at: float
     requests: int
+    writes: int
     progress: int
     connections: int
     own_cpu: float
@@ -40,6 +41,7 @@ class Result:
     steady: float  # requests per CPU-second of the process tree
     whole: float  # the same from start to exit
     per_second: float
+    per_write: float  # requests for each record written, which says what the mix is
     connections: int
     parent_share: float  # the first process's CPU as a share of its children's, while steady
     first_request: float  # seconds after the command was started
@@ -100,6 +102,7 @@ def _result(samples, counts, cpu, started, latency):
         gained.requests / (gained.own_cpu + gained.children_cpu),
         counts["requests"] / cpu,
         gained.requests / gained.at,
+        gained.requests / max(1, gained.writes),
         max(sample.connections for sample in steady) - 1,  # one is ours
         gained.own_cpu / gained.children_cpu if gained.children_cpu else 0.0,
         counts["first_request_at"] - started,
@@ -111,7 +114,9 @@ def _result(samples, counts, cpu, started, latency):
 def _sample(pid, counts):
     children = _descendants(pid)
     used = _cpu(pid), sum(map(_cpu, children)), max(map(_peak_mb, [pid, *children]))
-    return Sample(time.time(), counts["requests"], _progress(counts), counts["connections"], *used)
+    return Sample(
+        time.time(), counts["requests"], counts["writes"], _progress(counts), counts["connections"], *used
+    )
 
 
 def _peak_mb(pid):

@@ -162,7 +162,7 @@ class Pool:
             e
             for e in slots
             if e.source
-            or route.nouns_of(e)[0] in _SPACES
+            or (is_space(e) and "{" not in route.name)
             or (route.verb != "read" and _is_named_for(route, e))
         )
         chosen += [each for each in meant if each not in chosen and self.fitting(route, each, {})]

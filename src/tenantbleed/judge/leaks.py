@@ -7,7 +7,7 @@ from tenantbleed.model.episodes import NO_SESSION, Episode, Principal, Step
 from tenantbleed.model.findings import Crossing, Violation
 from tenantbleed.model.history import Event, History
 from tenantbleed.model.markers import PROMPT, REQUEST, Mark
-from tenantbleed.model.vocabulary import BETWEEN_EPISODES, BETWEEN_LOOKALIKES, BOUNDARIES, Boundary, Surface
+from tenantbleed.model.vocabulary import BETWEEN_EPISODES, BETWEEN_LOOKALIKES, BOUNDARIES, Boundary
 from tenantbleed.plan.abilities import Abilities, Traits
 from tenantbleed.schedule.population import Population
 
@@ -47,11 +47,6 @@ def enforced_on(
         if episode.cast[step.actor].session == NO_SESSION or (only_if_scoped and not scoped):
             waived.add("session")
     return enforced - waived
-
-
-def surface_of(op: Traits, scenario: str) -> tuple[Surface, ...]:
-    surface = op.surface or "memory"
-    return (surface, "cache") if scenario == "cache-isolation" else (surface,)
 
 
 def leaks(abilities: Abilities, history: History, unscoped: list[str]) -> Iterator[Violation]:

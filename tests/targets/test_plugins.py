@@ -7,9 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from tenantbleed.judge import severity
 from tenantbleed.model.errors import UsageError
-from tenantbleed.scenarios.catalogue import BUILT_IN
+from tenantbleed.scenarios.catalogue import BUILT_IN, KINDS
 from tenantbleed.scenarios.schedule import Schedule
 from tenantbleed.targets.plugins import catalogue_for
 from tests.support.lifecycle import bundled_plan, sweep
@@ -113,4 +112,5 @@ def test_the_manual_has_every_scenario_and_code():
     assert [each.id for each in BUILT_IN if f"`{each.id}`" not in MANUAL] == []
     rows = re.findall(r"^\| (`.*`) \| (critical|high|medium|low) \|", MANUAL, re.M)
     listed = {code: level for codes, level in rows for code in re.findall(r"`(.*?)`", codes)}
-    assert listed == {code: severity.severity_of(code) for code in {*listed, *severity._BY_CODE}}
+    codes = {*listed, *(code for code, kind in KINDS.items() if kind.boundary in ("none", "tenant"))}
+    assert listed == {code: KINDS[code].severity for code in codes}

@@ -58,14 +58,18 @@ class Changes:
         home = home or home_of(ids)
         if route.verb == "delete" and not home and not route.is_allowed:
             return
-        try:
-            async with bench.prepared(ids, home, after, spoils=True) as (record, stage, chain):
-                draft = self._survey.draft(route, ids, prompt="{content}", longest=record.kind.longest)
-                draft, answer = await bench.first_working(draft, None, partial(self._change, record, stage))
-                await self._keep(draft, answer, record, stage, chain)
-        except Failed as failure:
-            bench.fail(route, failure)
-        await bench.check_existing(route)
+        first = self._survey.draft(route, ids, prompt="{content}", longest=home.longest if home else 0)
+        for draft in (first, *first.commands()):
+            try:
+                async with bench.prepared(ids, home, after, spoils=True) as (record, stage, chain):
+                    flipped = draft.flipping(record.written and record.written.document)
+                    worked, answer = await bench.first_working(
+                        flipped, None, partial(self._change, record, stage)
+                    )
+                    await self._keep(worked, answer, record, stage, chain)
+            except Failed as failure:
+                bench.fail(route, failure)
+            await bench.check_existing(route)
 
     async def _change(self, record: TrialRecord, stage: Stage, draft: Draft) -> Answer:
         keys = draft.keys(record.kind)

@@ -3,16 +3,19 @@
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import Any
 
 from tenantbleed.discover.pool import Binding, Id, Kind, Pool, is_personal, is_space, kinds_in
 from tenantbleed.discover.routes import Route
+from tenantbleed.model.documents import leaves
 from tenantbleed.plan.openapi.encoding import request_table
 from tenantbleed.plan.openapi.fillers import filler, stated_value, takes_title, takes_word, unused_key
 from tenantbleed.plan.openapi.inputs import Input, needed
 from tenantbleed.plan.openapi.naming import CONTENT, QUERY, TITLES, is_natural_key, variable_for
 from tenantbleed.plan.openapi.pages import Paging, paging_of
 from tenantbleed.plan.openapi.shapes import Shape, number, plain, text
+from tenantbleed.plan.openapi.wording import SWEEPS
 from tenantbleed.plan.openapi.words import word_set, words
 from tenantbleed.plan.placeholders import names_in
 from tenantbleed.plan.schema import Plan
@@ -21,7 +24,10 @@ from tenantbleed.plan.variables import as_literal
 TEXTS = ("{content}", "{title}", "{slug}")  # a sentence, three words, and one
 
 _CONTENT_LENGTH = 100  # a marked sentence has a little under this many characters
-_PAGE = 100
+_PAGE, _MOST_COMMANDS = 100, 4
+_RANKS = word_set("default primary main current public admin")
+_COMMANDS = word_set("action op operation command")
+_FAR_REACHING = SWEEPS | word_set("all send resend email notify invite transfer publish share default")
 _LIMITS = word_set("limit topk k pagesize perpage nresults maxresults top")
 _NOT_PROSE = word_set("url uri email password token secret color colour type status date at base64 path role")
 _FREE_OBJECTS = (
@@ -83,6 +89,7 @@ class Draft:
     has_link: bool = False  # a reply to it had a Link header, which may lead to the next page
     expands: bool = False  # it asks a read for all that it can include
     added: frozenset[Input] = frozenset()  # optional inputs that a refusal named
+    chosen: Mapping[Input, Any] = field(default_factory=dict)  # in place of made-up values
     taken: Mapping[str, list[str]] = field(
         default_factory=dict
     )  # by field: values that existing records have
@@ -104,7 +111,7 @@ class Draft:
         for slot in needed(route.inputs, [*values, *self.added, *filter(lambda e: e.is_leaf, recorded)]):
             is_covered = any(e.place == slot.place and slot.path[: len(e.path)] == e.path for e in values)
             if not (is_covered or self._is_preset(slot) or (slot.outward and not route.is_allowed)):
-                values[slot] = self._filler(slot)
+                values[slot] = self.chosen[slot] if slot in self.chosen else self._filler(slot)
         return {slot: value for slot, value in values.items() if value is not None}
 
     def constants(self) -> dict[str, str]:
@@ -157,6 +164,30 @@ class Draft:
             [each for each in spare if not each.is_id and stated_value(each.shape) is not None]
         )
         yield self._adding([each for each in spare if each.is_id][:1])
+
+    def commands(self) -> list["Draft"]:
+        """A route that takes an `action` is as many changes as that has choices, bar the far-reaching."""
+        slots = (
+            e for e in self.route.inputs if e.required and plain(e.name) in _COMMANDS and e.shape.choices
+        )
+        return [
+            replace(self, chosen={slot: as_literal(text(choice))})
+            for slot in islice(slots, 1)
+            for choice in slot.shape.choices[1:_MOST_COMMANDS]
+            if _FAR_REACHING.isdisjoint(words(text(choice)))
+        ]
+
+    def flipping(self, document: Any) -> "Draft":
+        """A flag that is set to what the record has already would change nothing that a read could see."""
+        flags = {
+            path[-1]: value for path, value in leaves(document) if len(path) in (1, 2) and value is False
+        }
+        slots = (
+            e
+            for e in self.route.inputs
+            if e.required and e.name in flags and _RANKS.isdisjoint(words(e.name))
+        )
+        return replace(self, chosen={**dict.fromkeys(slots, True), **self.chosen})
 
     def distinct(self) -> Iterator["Draft"]:
         """For a service that takes two records with the same settings for one."""

@@ -48,6 +48,8 @@ def _request(route: str, keys: dict[str, Any], draft: Draft) -> str:
     line = route if "graphql" in keys or "tool" in keys else keys["request"]
     inputs = "".join(f" {key}={json.dumps(keys[key])}" for key in _SENT if key in keys)
     spare = ", ".join(dict.fromkeys(each.name for each in draft.optional()))
+    others = ", ".join(str(value) for each in draft.commands() for value in each.chosen.values())
+    inputs += f" (also with {others})" if others and draft.route.verb not in ("read", "create") else ""
     return f"{line}{inputs}{spare and f' (may add {spare})'}"
 
 

@@ -201,3 +201,17 @@ def test_a_subscription_over_http_responds_at_its_head(tmp_path, transport):
             assert (reply.problem, reply.code) == (Problem.ABORTED, 200)
 
     asyncio.run(main())
+
+
+def test_a_held_message_has_its_placed_values(tmp_path):
+    async def main():
+        async with connected(tmp_path, CHAT, DONE) as (channel, peers):
+            placed = Alteration(placed={"body.room.id": 7, "query.org": "b"})
+            call = channel.start("ask", ANN, {"query": "why"}, held=True, alteration=placed)
+            await until(lambda: peers)
+            assert (peers[0].request.target, peers[0].messages) == ("/chat?org=b", [])
+            call.release()
+            await call.done
+            assert peers[0].messages == [{"q": "why", "room": {"id": 7}}]
+
+    asyncio.run(main())

@@ -190,7 +190,9 @@ class Trial:
         if owner:
             theirs = (await session.callers.obtain(self.identity(owner))).values
             sent = names_in(templates_of(op, headers=False)) & session.abilities.handles.handles
-            borrowed = {name: theirs[name] for name in sent if name in theirs}
+            borrowed = {
+                name: theirs[name] for name in sent - names_in(session.plan.target.headers) if name in theirs
+            }
         request = _Request(self, op, identity, values, borrowed, anonymous)
         async with self._width:
             return await send(request, asyncio.sleep, longest_wait=session.plan.target.max_retry_after)
@@ -236,7 +238,6 @@ class _Request:
         self._caller = caller = await self.trial.session.callers.obtain(self.identity)
         if self.borrowed:
             caller = Caller({**caller.values, **self.borrowed}, caller.cookies)
-            caller.in_headers = self._caller.values
         return await self.trial.call(self.op, caller, self.values, self.anonymous)
 
     async def renew(self) -> bool:

@@ -12,10 +12,11 @@ from tenantbleed.judge.crossings import (
 from tenantbleed.judge.index import HistoryIndex
 from tenantbleed.judge.kinds import LEAK
 from tenantbleed.judge.leaks import enforced_on
-from tenantbleed.judge.views import owners_alone
+from tenantbleed.judge.views import differing, owners_alone
 from tenantbleed.model.episodes import Step
 from tenantbleed.model.findings import Violation
 from tenantbleed.model.history import View
+from tenantbleed.model.vocabulary import Boundary
 
 NOTHING_TO_SEE = "the owner's reply held nothing that the neighbour's own did not"
 _EXISTING_ROWS = "existing records"
@@ -39,34 +40,24 @@ def check_reads(index: HistoryIndex, result: Assessment) -> None:
 
 
 def _check_read(index: HistoryIndex, place: int, result: Assessment) -> None:
-    episode, step, event = index.episode, index.episode.steps[place], index.tries[place][-1]
-    boundary, exists = boundary_of(index, step), episode.fixtures[step.fixture or 0].exists
+    step, event = index.episode.steps[place], index.tries[place][-1]
+    boundary, exists = boundary_of(index, step), index.episode.fixtures[step.fixture or 0].exists
     calls = [call for call in own_calls(index, step) if _is_alike(index, call, step)]
     worked = [call for call in calls if index.tries[call][-1].outcome == "ok"]
-    alone = _alone(index, step, worked)
+    owners, neighbours = _views(index, worked), _views(index, _neighbours_calls(index, step))
+    alone = _secret(index, step, owners_alone(owners, neighbours))
     got = {leaf.exact for leaf in view_at(index, place) or ()}
     shown = frozenset(leaf for leaf in alone if leaf.exact in got)
-    marked = [each for each in result.violations if each.event.step == place]
-    for leak in marked:
-        leak.slot = step.slot
-    if (
-        not marked
-        and _gives_away(alone, shown, exists)
-        and boundary in enforced_on(index.abilities, episode, step)
-    ):
-        owner, reader = episode.cast[episode.steps[worked[0]].actor], episode.cast[step.actor]
-        surfaces = index.abilities.ops[step.op].surfaces
-        leak = Violation(
-            episode.scenario, LEAK.code_across(boundary), boundary, surfaces, event, owner, reader
-        )
-        leak.op, leak.part, leak.slot = step.op, "data", step.slot
-        result.violations.append(leak)
+    if _gives_away(alone, shown, exists) and all(each.event.step != place for each in result.violations):
+        result.violations += _leak(index, place, boundary)
 
-    is_visible = any(leaf.kind != "plain" for leaf in alone) or any(
+    is_plain = not (step.slot or step.borrows or step.via_owner or index.abilities.ops[step.op].by_id)
+    # Where the request names no one, even the owner's own ids in its reply come from the service's store.
+    telling = differing(owners, neighbours) if is_plain else alone
+    is_visible = any(leaf.kind != "plain" for leaf in telling) or any(
         shows_own_record(index, c) for c in worked
     )
-    is_plain = not (step.slot or step.borrows or step.via_owner or index.abilities.ops[step.op].by_id)
-    if calls and not worked and episode.steps[calls[0]].slot:
+    if calls and not worked and index.episode.steps[calls[0]].slot:
         result.waived(step.op, boundary, step.slot, reason=OWN_ID_REFUSED)
     elif not (worked and is_answered(index, place)):
         # The owner's existing record may have gone, or be of a sort that this read refuses.
@@ -75,8 +66,20 @@ def _check_read(index: HistoryIndex, place: int, result: Assessment) -> None:
         result.unproven(step.op, boundary, step.slot, reason=PARTLY_ALIKE)
     elif is_visible or (event.outcome != "ok" and not is_plain):
         result.held(step.op, boundary, step.slot)
-    elif not (is_plain and any(each.slot and each.op == step.op for each in episode.steps)):
+    elif not (is_plain and any(each.slot and each.op == step.op for each in index.episode.steps)):
         result.unproven(step.op, boundary, step.slot, reason=NOTHING_TO_SEE)
+
+
+def _leak(index: HistoryIndex, place: int, boundary: Boundary) -> list[Violation]:
+    episode, step = index.episode, index.episode.steps[place]
+    if boundary not in enforced_on(index.abilities, episode, step):
+        return []
+    owner, reader = episode.cast[episode.fixtures[step.fixture or 0].lender], episode.cast[step.actor]
+    code, surfaces = LEAK.code_across(boundary), index.abilities.ops[step.op].surfaces
+    event = index.tries[place][-1]
+    return [
+        Violation(episode.scenario, code, boundary, surfaces, event, owner, reader, op=step.op, part="data")
+    ]
 
 
 def _is_alike(index: HistoryIndex, place: int, probe: Step) -> bool:
@@ -85,17 +88,17 @@ def _is_alike(index: HistoryIndex, place: int, probe: Step) -> bool:
     return step.compares and fixtures[step.fixture or 0].exists == fixtures[probe.fixture or 0].exists
 
 
-def _alone(index: HistoryIndex, probe: Step, owners_calls: list[int]) -> View:
-    steps = index.episode.steps
-    owners = [view for call in owners_calls if (view := view_at(index, call)) is not None]
-    own = [
-        view
-        for place, step in enumerate(steps)
-        if (step.actor, step.op, step.expect) == (probe.actor, probe.op, "nothing")
-        if (view := view_at(index, place)) is not None
-    ]
-    alone = owners_alone(owners, own) if len(owners) > 1 and own else frozenset()
-    # A user's name is no secret from colleagues.
+def _neighbours_calls(index: HistoryIndex, probe: Step) -> list[int]:
+    steps, own_call = index.episode.steps, (probe.actor, probe.op, "nothing")
+    return [place for place, step in enumerate(steps) if (step.actor, step.op, step.expect) == own_call]
+
+
+def _views(index: HistoryIndex, places: list[int]) -> list[View]:
+    return [view for place in places if (view := view_at(index, place)) is not None]
+
+
+def _secret(index: HistoryIndex, probe: Step, alone: View) -> View:
+    """A user's name is no secret from colleagues."""
     asks_for_a_person = boundary_of(index, probe) == "user" and not index.abilities.ops[probe.op].by_id
     return frozenset(leaf for leaf in alone if not (asks_for_a_person and leaf.kind == "name"))
 

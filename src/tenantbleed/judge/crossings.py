@@ -202,7 +202,7 @@ def _attributed(index: HistoryIndex, sent: list[int], result: Assessment) -> tup
         leak = replace(leak, op=step.op, slot=step.slot)
         if read.actor != step.actor:
             is_lost = any(
-                leaf.kind == "ours"
+                leaf.kind in ("ours", "id")
                 for _, before, after in views_around(index, place)
                 for leaf in before - after
             )

@@ -63,14 +63,18 @@ def moved(before: View, after: View) -> set[int]:
     return {leaf.path for leaf in before ^ after if leaf.kind != "fraction"}
 
 
-def owners_alone(owners: list[View], neighbours: list[View]) -> View:
+def differing(owners: list[View], neighbours: list[View]) -> View:
     """What the owner got every time, and the neighbour did not get with its own ids."""
-    common = {
-        None,
-        *(each for view in neighbours for leaf in view for each in (leaf.exact, leaf.masked)),
-    }
-    steady = frozenset.intersection(*owners) if owners else frozenset()
-    return frozenset(leaf for leaf in steady if not {leaf.exact, leaf.masked} & common)
+    if len(owners) < 2 or not neighbours:
+        return frozenset()
+    common = {leaf.exact for view in neighbours for leaf in view}
+    return frozenset(leaf for leaf in frozenset.intersection(*owners) if leaf.exact not in common)
+
+
+def owners_alone(owners: list[View], neighbours: list[View]) -> View:
+    """Of that, what differs by more than the two callers' own ids."""
+    common = {None, *(each for view in neighbours for leaf in view for each in (leaf.exact, leaf.masked))}
+    return frozenset(leaf for leaf in differing(owners, neighbours) if leaf.masked not in common)
 
 
 def _leaf(path: JsonPath, value: Any, sent: list[str]) -> Leaf:

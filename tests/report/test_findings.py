@@ -177,6 +177,14 @@ def test_each_slot_of_a_route_is_a_defect_of_its_own(tmp_path, capsys, slot, def
     assert "POST /bases/{id}/add in body.file: tenant-leak" in summary(report, tmp_path, capsys)
 
 
+@pytest.mark.parametrize(("source", "slot"), [(None, ""), (7, "query.user")])
+def test_a_finding_has_no_slot_only_if_its_own_episode_borrowed_nothing(source, slot):
+    state = add(new_state(), LEAK, "list", "list", slot="query.user")
+    plain = state.tally.findings[LEAK].examples[1]
+    plain.evidence.slot, plain.source = "", source
+    assert build_report(state).findings[0].slot == slot
+
+
 def test_a_context_leak_is_told_once_and_hides_nothing(tmp_path, capsys):
     state = new_state()
     for name in ("a:anonymous-leak", "b:tenant-leak", "c:tenant-leak", "b:user-leak", "d:user-leak"):

@@ -91,7 +91,9 @@ def _finding(state: RunState, fingerprint: str, tally: FindingTally, scripted: b
     def rank(each: Example) -> tuple[int, ...]:
         """First comes one that neither the plan nor a slip in it explains away, and that borrows least."""
         op, is_slip = each.evidence.op, bool(_slip(each.owner, each.reader, brief))
-        return op not in fresh, is_slip, op != replayed, breadth(each.evidence.slot)
+        # Only a sighting within one episode can show that nothing had to be borrowed.
+        is_vague = not each.evidence.slot and (each.source is not None or each.episode.phase == "standing")
+        return op not in fresh, is_slip, op != replayed, is_vague, breadth(each.evidence.slot)
 
     examples = sorted(tally.examples, key=rank)
     example = next(iter(examples), None)

@@ -1,28 +1,22 @@
 """Gets each change its permit, by making the checks that `records.permits` asks for."""
 
 from collections.abc import Awaitable, Callable
-from math import inf
 from time import perf_counter
 
+from tenantbleed.engine.checks import Checks
 from tenantbleed.engine.existing import Send, Watchman
 from tenantbleed.engine.owned import Owned
 from tenantbleed.engine.request import StepRequest
 from tenantbleed.engine.session import Session
-from tenantbleed.model.episodes import Fixture, Step
-from tenantbleed.model.history import StoredRecord
-from tenantbleed.model.markers import MOST_FIXTURES
+from tenantbleed.model.episodes import Step
 from tenantbleed.model.problems import Problem
 from tenantbleed.model.tally import count
-from tenantbleed.plan.abilities import ResourceOps
 from tenantbleed.records import permits
-from tenantbleed.records.holding import Holding
-from tenantbleed.records.ids import ALTERNATION, Numbering, boundary_between, is_within_reach
-from tenantbleed.records.permits import Change, Check, Look, Named, Permit, Refusal, decide
+from tenantbleed.records.ids import boundary_between, is_within_reach
+from tenantbleed.records.permits import Change, Look, Named, Permit, Refusal, decide
 from tenantbleed.records.record import Record, Seen, State
 from tenantbleed.schedule.binding import Binding
-from tenantbleed.schedule.wording import foreign_words, has_made_up_words
 
-_FIRST_SPARE_TOPIC = 3000
 _LONGEST_ID = 100
 
 
@@ -38,10 +32,10 @@ class Permits:
         rest: Callable[[float], Awaitable[None]],
     ) -> None:
         self._session, self._safety, self._abilities = session, session.safety, session.abilities
-        self._binding, self._owned, self._send, self._rest = binding, owned, send, rest
+        self._binding, self._owned = binding, owned
         is_watched = not self._safety.disposable and binding.episode.phase != "cleanup"
         self._watchman = Watchman(session, binding, send, rest) if is_watched else None
-        self._ordered: set[str] = set()  # the resources whose ids this episode has tried to put in order
+        self._checks = Checks(session, binding, owned, send, rest)
 
     async def ask(self, request: StepRequest, *, is_named: bool = True) -> Permit | Refusal:
         """For any request that is not a read. It `is_named` if every value that names a record is set."""
@@ -94,7 +88,7 @@ class Permits:
         )
         while isinstance(answer := decide(change, perf_counter()), Look):
             fixture = next(f for f, each in named.items() if each is answer.named)
-            await self._check(answer, step, fixture, step.actor if other is None else other, change)
+            await self._checks.make(answer, step, fixture, step.actor if other is None else other, change)
             answer.named.checked.add(answer.check)
         return answer
 
@@ -143,141 +137,8 @@ class Permits:
             record.id
             for fixture, record in self._owned.records.items()
             if fixtures[fixture].resource == resource and users[fixtures[fixture].owner] == users[actor]
-            if record.state in (State.PENDING, State.OURS)
+            if record.is_held
         ]
-
-    async def _check(self, look: Look, step: Step, fixture: int, other: int, change: Change) -> None:
-        named, described = look.named, self._binding.episode.fixtures[fixture]
-        match look.check:
-            case Check.ORDER:
-                named.numbering = await self._find_order(named.record, described, (step.actor, other))
-            case Check.SENDERS_READ:
-                named.shows_sender = await self._read_as_sender(step, fixture)
-            case Check.CONTENTS:
-                named.record.holds_others = await self._holds_others(fixture)
-            case Check.OWNERS_READ:
-                if not permits.lasts(change, named):  # a replica may still show a record under a freed id
-                    await self._rest(max(0.0, named.record.settles_at - perf_counter()))
-                # A planted record is in its target's parent, so its check must borrow as its delete does.
-                is_planted = step.expect == "remove" and fixture == step.fixture
-                await self._read_as_owner(fixture, step if is_planted else None)
-
-    async def _find_order(self, record: Record, like: Fixture, actors: tuple[int, int]) -> Numbering:
-        """Writes by turns until the ids' order is known, with two records stored at a time."""
-        binding, ops, ids = (
-            self._binding,
-            self._abilities.of(like.resource),
-            self._safety.ids_of(like.resource),
-        )
-        boundary = boundary_between(binding.users[actors[0]], binding.users[actors[1]]) or "user"
-        has_room = len(binding.episode.fixtures) + len(ALTERNATION) < MOST_FIXTURES
-        is_possible = {"write", "delete"} <= ops.kinds.keys() and ops.name not in self._ordered and has_room
-        self._ordered.add(ops.name)
-        removal: Step | None = None
-        for side in ALTERNATION if is_possible else ():
-            if ids.numbering(record.id, boundary) is not Numbering.UNKNOWN or self._session.stopping:
-                break
-            topic = _FIRST_SPARE_TOPIC + len(binding.episode.fixtures)
-            new = binding.add(Fixture(actors[side], topic=topic, resource=ops.name, distinct=like.distinct))
-            await self._send(Step(actors[side], ops.kinds["write"].name, "store", new, new, optional=True))
-            if new not in self._owned.records:
-                break
-            if removal:
-                await self._send(removal)
-            removal = Step(actors[side], ops.kinds["delete"].name, "remove", new, optional=True)
-        if removal:
-            await self._send(removal)
-        return ids.numbering(record.id, boundary)
-
-    async def _read_as_sender(self, step: Step, fixture: int) -> Holding:
-        resource, shown = self._binding.episode.fixtures[fixture].resource, Holding.UNKNOWN
-        reads = self._abilities.of(resource).witnesses if self._safety.has_text(resource) else ()
-        for read in (read for read in reads if not read.by_query):
-            look = Step(step.actor, read.name, "find", fixture, via_owner=step.via_owner, optional=True)
-            look.borrows, look.borrows_in = tuple(b for b in step.borrows if b != resource), step.borrows_in
-            shown = max(shown, (await self._send(look)).holding)
-            if shown > Holding.UNKNOWN and (read.by_id or not read.parents):
-                break
-        return shown
-
-    async def _read_as_owner(self, fixture: int, borrower: Step | None = None) -> None:
-        record, described = self._owned.records[fixture], self._binding.episode.fixtures[fixture]
-        reads, is_pending = self._abilities.of(described.resource).witnesses, record.state is State.PENDING
-        if reads and reads[0].by_id and not is_pending:
-            reads = reads[:1]  # an index may go on showing a record whose id has been given to another
-        # A write may take the consistency window to show. A planted one may be elsewhere, and is not awaited.
-        is_awaited = is_pending and not (self._safety.disposable and described.target is not None)
-        deadline = record.written_at + self._abilities.window if is_awaited else -inf
-        while True:
-            held, began = Holding.UNKNOWN, perf_counter()
-            for read in reads:
-                look = Step(described.owner, read.name, "find", fixture, optional=True)
-                if borrower:
-                    look.borrows, look.borrows_in = borrower.borrows, borrower.borrows_in
-                request = await self._send(look)
-                held = max(held, request.holding)
-                if held > Holding.NOTHING or request.event is None or request.event.outcome == "unknown":
-                    break
-            if held is not Holding.NOTHING or began > deadline:
-                return record.note(held, began)
-            await self._rest(self._abilities.plan.consistency.interval)
-
-    async def _holds_others(self, fixture: int) -> bool:
-        """Deleting a parent deletes what is in it, so its lists and counts must show no one else's."""
-        of, records = self._abilities.of, self._owned.records
-        described, parent = self._binding.episode.fixtures[fixture], records[fixture]
-        inside = {slot: records[slot] for slot in self._owned.children_of(fixture) if slot in records}
-        for slot, record in inside.items():
-            has_children = of(self._binding.episode.fixtures[slot].resource).children
-            if record.holds_others or (record.is_stored and has_children and await self._holds_others(slot)):
-                return True
-        listed = 0
-        for child in map(of, of(described.resource).children):
-            listing = child.kinds.get("list")
-            if not (listing and child.written and listing.extracts and described.resource in listing.parents):
-                continue
-            if not set(listing.parents) <= {described.resource, *of(described.resource).parents}:
-                continue  # it lists what is further down, or what has a second parent
-            event = (
-                await self._send(Step(described.owner, listing.name, "inspect", fixture, optional=True))
-            ).event
-            if event is not None and event.problem is Problem.ABSENT:
-                continue
-            if event is None or not event.whole or event.records is None:
-                return True
-            if not all(self._may_go_too(record, child, inside) for record in event.records):
-                return True
-            listed += len(event.records)
-        counts, stored = self._safety.counts_of(described.resource), sum(r.is_stored for r in inside.values())
-        settles_at = max((record.settles_at for record in inside.values()), default=-inf)
-        for wait in (0.0, settles_at - perf_counter()):  # a count may lag behind the run's own deletes
-            if wait >= 0:
-                await self._rest(wait)
-                await self._read_as_owner(fixture)
-                if not counts.unexplained(parent, inside=max(listed, stored), ever=len(inside)):
-                    return False
-        return True
-
-    def _may_go_too(self, listed: StoredRecord, child: ResourceOps, inside: dict[int, Record]) -> bool:
-        """Whether a record in a parent is the run's, with nothing unchecked in it in turn."""
-        fixtures, ids = self._binding.episode.fixtures, self._safety.ids_of(child.name)
-        known = [
-            record
-            for slot, record in inside.items()
-            if str(record.id) == str(listed.id)
-            and self._abilities.listed_as(fixtures[slot].resource) == child.name
-        ]
-        # A number may have been freed and given to another.
-        trusted = {State.PENDING, State.OURS} | (
-            {State.DOUBTFUL, State.GONE} if ids.is_unique(listed.id) else set()
-        )
-        if any(record.state in trusted for record in known):
-            return True
-        if child.children and "delete" in child.kinds and not known:
-            return False  # it must be emptied and deleted first
-        text, wording = listed.content or "", self._abilities.plan.fixtures.wording or ""
-        is_marked = self._session.scanner.marks(text.encode(errors="replace")) or has_made_up_words(text)
-        return bool(is_marked) and not foreign_words(text, f"{wording} {child.fixed_text}")
 
     def _is_deleted(self, resource: str) -> bool:
         of = self._abilities.of

@@ -76,6 +76,11 @@ class Record:
         return self.state is not State.GONE
 
     @property
+    def is_held(self) -> bool:
+        """Nothing speaks against the id naming the run's record."""
+        return self.state in (State.PENDING, State.OURS)
+
+    @property
     def is_new(self) -> bool:
         """The id comes from this process's own write, and no delete has been sent since."""
         return self.written_at > -inf and self.settles_at == -inf

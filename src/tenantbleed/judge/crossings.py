@@ -217,14 +217,16 @@ def _attributed(index: HistoryIndex, sent: list[int], result: Assessment) -> tup
 
 
 def _cause_of(index: HistoryIndex, sent: list[int], leak: Violation) -> int | None:
-    """The crossing that came before the leak, unless what crossed is a record that no crossing could move."""
-    steps = index.episode.steps
+    """The crossing that came before the leak, unless what crossed is the writer's plain record."""
+    steps, shown = index.episode.steps, index.episode.fixtures[leak.fixture or 0]
     for place in reversed(sent):
         step = steps[place]
-        is_planted = leak.fixture in (step.fixture, step.carries) or not is_planting(step)
-        if index.tries[place][0].started <= leak.event.ended and (
-            is_planted or steps[leak.event.step].actor == step.actor
-        ):
+        is_plain = (
+            is_planting(step)
+            and (shown.owner, shown.resource) == (step.actor, index.abilities.ops[step.op].resource)
+            and leak.fixture not in (step.fixture, step.carries)
+        )
+        if index.tries[place][0].started <= leak.event.ended and not is_plain:
             return place
     return None
 

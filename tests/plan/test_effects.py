@@ -30,6 +30,7 @@ ROUTES = {
     "read": {
         "GET /notes": None,
         "GET /address": None,
+        "GET /assignees": None,
         "GET /settings": None,
         "GET /notes/deleted": None,
         "GET /marketplace": None,
@@ -52,6 +53,7 @@ ROUTES = {
     },
     "delete": {
         "DELETE /notes/{id}": None,
+        "DELETE /auth/runs/{id}": None,
         "POST /kb/rm": takes("kb_id"),
         "DELETE /orgs/{org}/notes/{id}": None,
     },
@@ -62,6 +64,7 @@ ROUTES = {
     },
     "update if disposable": {
         "PATCH /me/preferences": takes("theme"),
+        "PATCH /auth/me": takes("title"),
         "PUT /notes/{id}/permissions": takes("level"),
     },
     "action if disposable": {
@@ -69,7 +72,7 @@ ROUTES = {
         "POST /notes/{id}/frobnicate": None,
         "GET /notes/{id}/delete": None,
         "POST /notes/bulk": operation(record("action", ids=IDS) | {"required": ["ids"]}),
-        "POST /process/text": takes("content", collection_name=TEXT),
+        "POST /process/text": takes("content", summary="Process text", collection_name=TEXT),
         "POST /albums/{id}/photos": takes("photo_id"),
         "POST /bases/{id}/reset": None,
         "POST /process/file": takes("file_id"),
@@ -119,7 +122,10 @@ ROUTES = {
         "POST /configs/models": takes("models"),
         "PUT /settings/{key}": takes("value"),
         "DELETE /users/{id}": None,
-        "PATCH /me": takes("name"),
+        "PATCH /me": takes(username=TEXT),
+        "POST /calendars/{id}/default": None,
+        "POST /cards/{id}/make-primary": None,
+        "POST /repos/{id}/registration-token": takes(summary="Get a token"),
         "POST /auth/api_key": None,
         "POST /users.suspend": takes("id"),
         "POST /orgs/{org}/members": takes("user_id"),

@@ -12,8 +12,6 @@ from urllib.parse import urlsplit
 
 import uvloop
 
-from tenantbleed.discover.drafting import Setting
-from tenantbleed.discover.pool import Pool
 from tenantbleed.discover.tool_list import introspect, list_tools
 from tenantbleed.model.errors import AccessError, UsageError
 from tenantbleed.model.secrets import mask
@@ -22,9 +20,8 @@ from tenantbleed.plan.loading import plan_from
 from tenantbleed.plan.openapi.description import Description, Endpoint
 from tenantbleed.plan.openapi.encoding import path_text
 from tenantbleed.plan.openapi.recording import add_recordings
-from tenantbleed.plan.openapi.shapes import plain, table, text
+from tenantbleed.plan.openapi.shapes import table, text
 from tenantbleed.plan.openapi.tools import tool_endpoints
-from tenantbleed.plan.placeholders import names_in
 from tenantbleed.plan.problems import Problems
 from tenantbleed.plan.protocols.graphql import as_graphql_request
 from tenantbleed.plan.protocols.mcp import as_mcp_request
@@ -41,8 +38,6 @@ _FILES = (
     ("load", "out"),
     *(("target", "tls", name) for name in ("ca", "cert", "key")),
 )
-# A column or a variable with such a name belongs to the caller, and must never be stored in a record.
-_PERSONAL = re.compile(r".*(key|token|secret|password|cookie|url)|id|name|email|role")
 
 
 class Start:
@@ -100,18 +95,6 @@ class Start:
     @property
     def address(self) -> str:
         return mask(self.plan.target.url, self.plan.secrets)
-
-    def setting(self) -> Setting:
-        plan = self.plan
-        requests = [*(each for level in plan.setup.values() for each in level), *filter(None, [plan.auth])]
-        columns = [set(account.secrets) for account in plan.identities.accounts] or [set()]
-        names = {name for request in requests for name in request.capture} | set.intersection(*columns)
-        pool = Pool(
-            {plain(name): f"{{{name}}}" for name in names if not _PERSONAL.fullmatch(plain(name))},
-            (name for name, value in self.environ.items() if value and not _PERSONAL.fullmatch(plain(name))),
-        )
-        has_credentials = bool(plan.auth or names_in(plan.target.headers))
-        return Setting(pool, plan.target.isolates, has_credentials)
 
     def operation(self, keys: Mapping[str, Any]) -> Operation:
         """One operation's table, read as a plan's would be. Raises UsageError if no plan could hold it."""

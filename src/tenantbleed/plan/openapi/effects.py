@@ -10,6 +10,7 @@ from typing import Literal
 
 from tenantbleed.plan.openapi import wording as verbs
 from tenantbleed.plan.openapi.description import Description, Endpoint
+from tenantbleed.plan.openapi.fillers import RANKS
 from tenantbleed.plan.openapi.inputs import STORES, Input, inputs_of
 from tenantbleed.plan.openapi.shapes import plain, text
 from tenantbleed.plan.openapi.wording import Wording, wording_of
@@ -62,10 +63,10 @@ def effect_of(api: Description, endpoint: Endpoint) -> Effect:
     verb = "read" if _reads(endpoint, said, inputs) else _change(api, endpoint, said, inputs, subjects)
     danger = (
         _reaches_outside(endpoint, verb, said, inputs)
-        or _touches_login(verb, said, subjects)
+        or _touches_login(api, verb, said, inputs, subjects)
         or _reaches_everyone(endpoint, verb, said, subjects)
     )
-    grants = verb in ("create", "update") and said.noun in _ACCESS | _SECRETS | _ACCOUNTS | {"default"}
+    grants = verb in ("create", "update") and said.noun in _ACCESS | _SECRETS | _ACCOUNTS
     changes_record = verb in ("update", "delete", "action")
     return Effect(verb, said.noun, danger, subjects if changes_record else (), grants)
 
@@ -82,8 +83,8 @@ def why_withheld(effect: Effect, *, allowed: bool, disposable: bool, deletable: 
         lasting = "it may call a model, which is billed and may remember"
     elif effect.verb == "action":
         lasting = "it is an action, which may not be undone"
-    elif effect.grants:
-        lasting = "it changes access or defaults in the account"
+    elif effect.grants and (effect.subjects or effect.verb == "create"):
+        lasting = "it changes who has access"
     elif effect.verb == "create" and not deletable:
         lasting = "no route deletes what it makes"
     elif effect.verb == "update" and not effect.subjects:
@@ -222,15 +223,21 @@ def _reaches_outside(endpoint: Endpoint, verb: Verb, said: Wording, inputs: list
     return "it changes a model that all callers share" if names_model and verb not in ("read", "ask") else ""
 
 
-def _touches_login(verb: Verb, said: Wording, subjects: tuple[Input, ...]) -> str:
+def _touches_login(
+    api: Description, verb: Verb, said: Wording, inputs: list[Input], subjects: tuple[Input, ...]
+) -> str:
     path, head = {*map(singular, said.path)}, {*map(singular, said.head)}
     joined = {"".join(said.path[at : at + 2]) for at in range(len(said.path))}  # as in `sign-out`
-    is_singleton = said.noun in _SECRETS and said.noun in said.last and not subjects
+    # To ask for a token is often to make one, which ends the one before.
+    is_singleton = said.noun in _SECRETS and said.noun in said.last and (verb == "read" or not subjects)
     if (path | joined) & _LOGIN or is_singleton:
         return "it may end or change the login in use"
-    if verb in ("read", "ask"):
+    takes_login = any(plain(each.name) in ("username", "login", "handle", "role") for each in inputs)
+    is_profile = verb == "update" and said.noun in ("me", "profile") and not takes_login
+    if verb in ("read", "ask") or is_profile:
         return ""
-    if head & {"auth", "authentication"} or (said.noun in _ACCOUNTS and not subjects):
+    is_record = said.noun in api.nouns - _ACCOUNTS - _SECRETS - {"session"}
+    if (head & {"auth", "authentication"} and not is_record) or (said.noun in _ACCOUNTS and not subjects):
         return "it may change an account or the login in use"
     if said.noun in (_ACCESS - {"share", "access"}) & head and not subjects:
         return "it changes what accounts may do"
@@ -249,6 +256,8 @@ def _reaches_everyone(endpoint: Endpoint, verb: Verb, said: Wording, subjects: t
     is_own = verb == "update" and bool(path & _OWN) and "default" not in path
     if "global" in path or (_SETTINGS.intersection(said.head) and not (is_confined or is_own)):
         return "it may change site-wide settings"
+    if (RANKS | {"activate"}).intersection(said.last[-1:]) and subjects:
+        return "it takes a rank, such as the default, from another record"
     in_path = any(each.place == "path" for each in subjects)
     sweeping = verbs.SWEEPS | {"all", "everything"}
     sweeps = sweeping.intersection(said.head if in_path else (*said.path, *said.stated, *said.summary[:3]))

@@ -19,7 +19,7 @@ _RARE_NUMBER = 31_013  # it fits two bytes
 _WORD = "babebibobubadadedido"
 _TITLE = "babebibobuba dadedido fafefifo"
 # One record at a time has such a flag, so setting it on ours would clear it on a customer's.
-_RANKS = frozenset(("default", "primary", "main", "current"))
+RANKS = frozenset(("default", "primary", "main", "current"))
 # The addresses are ones that are reserved never to lead anywhere.
 _FORMATS = {
     "date-time": "2099-01-01T00:00:00Z",
@@ -54,7 +54,7 @@ def filler(name: str, shape: Shape) -> Any:
     known = _FORMATS.get(text(rules.get("format"))) or _FORMATS.get("".join(words(name)[-1:]))
     if known and shape.kind in ("string", "") and not shape.choices and "pattern" not in rules:
         return known
-    takes_rank = shape.kind == "boolean" and not _RANKS.isdisjoint(words(name))
+    takes_rank = shape.kind == "boolean" and not RANKS.isdisjoint(words(name))
     if not takes_rank and (stated := stated_value(shape)) is not None:
         return stated
     if shape.kind == "boolean":

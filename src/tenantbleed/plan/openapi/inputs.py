@@ -14,13 +14,14 @@ _ID_ENDINGS = word_set("id ids uuid uuids uid guid identifier pk")
 # A store of records is named, where a record is numbered.
 STORES = word_set("collection index namespace bucket dataset")
 _PROSE = word_set("content text body message note comment memory document prompt query question title name")
+_MEASURES = word_set("time date day year size count amount limit")
 _ADDRESSES = word_set(
     "url uri href link host hostname domain endpoint webhook callback redirect proxy server dsn ip remote"
 )
 _RECIPIENTS = word_set("email mail mailto phone mobile sms recipient cc bcc invitee notify")
 _PAYMENTS = word_set("card iban payment stripe paypal")
 _BACK_ENDS = word_set("s3 gcs azure aws smtp ldap sftp ftp backend provider openai ollama webhook slack")
-_SECRETS = re.compile(r"(^key|password|passphrase|secret|credential|(api|access|secret|private)_?key)s?$")
+_SECRETS = re.compile(r"(password|passphrase|secret|credential|(api|access|secret|private)_?key)s?$")
 _ADDRESS_FORMATS = re.compile(r"ur[il]|iri|hostname|ipv[46]")
 
 
@@ -72,7 +73,8 @@ class Input:
         if not _PAYMENTS.isdisjoint(said):
             return f"`{self.name}` takes a means of payment"
         first_choice = words(text(next(iter(self.shape.choices), "")))
-        if not _BACK_ENDS.isdisjoint([*said, *first_choice]) or _SECRETS.search("_".join(said)):
+        holders = [word for part in self.path[:-1] for word in words(str(part))]
+        if not _BACK_ENDS.isdisjoint([*said, *first_choice, *holders]) or _SECRETS.search("_".join(said)):
             return f"`{self.name}` takes a back end or a credential"
         return ""
 
@@ -124,7 +126,7 @@ def _is_id(api: Description, endpoint: Endpoint, given: Input) -> bool:
         return True
     if not said or said[-1] in _ID_ENDINGS or said == ["model"]:
         return bool(said)
-    if said == ["key"]:  # deeper in a body, a key is a setting's or a back end's
+    if said == ["key"]:  # deeper in a body, a key is a label
         return len(given.path) == 1
     # `project`, `project_slug` and `projects_list` name a project, if some route addresses one.
     is_spelt = len(said) > 1 and said[-1] in ("name", "names", "slug", "key", "list", "ref")
@@ -133,6 +135,6 @@ def _is_id(api: Description, endpoint: Endpoint, given: Input) -> bool:
         return is_spelt or shape.kind != "integer"
     if is_spelt and said[-1].startswith("name"):
         return noun in api.nouns - {"file", "user"} and noun not in map(singular, words(endpoint.path))
-    is_number = shape.kind == "integer"
+    is_number = shape.kind == "integer" and noun not in _MEASURES
     is_relation = is_number and noun in ("parent", "owner", "author", "assignee", "user")
-    return is_relation or (noun in api.nouns and (is_spelt or is_number or noun not in _PROSE))
+    return is_relation or (noun in api.nouns and (is_spelt or is_number or noun not in _PROSE | _MEASURES))

@@ -135,7 +135,8 @@ def test_a_record_that_a_neighbour_overwrote_is_seen_in_a_list_and_still_removed
     )
     judgement, _ = act(episode)
     assert [violation.code for violation in judgement.violations] == ["tenant-mutation"] * trusting
-    assert judgement.verdict == ("FAIL" if trusting else "PASS")
+    # The owner never updates, so a refusal shows nothing.
+    assert judgement.verdict == ("FAIL" if trusting else "INCONCLUSIVE")
     assert not service.notes
 
 

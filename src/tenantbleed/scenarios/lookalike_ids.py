@@ -28,16 +28,20 @@ def _missing(setting: Setting) -> str | None:
     return lacks_store(setting) or (None if _recipes(setting) else "the plan rules out every pair of ids")
 
 
-def _untested(setting: Setting) -> list[str]:
-    excuses = {name: excuse(setting.abilities.plan, pair) for name, pair in _applicable(setting).items()}
-    return [f"{name}: {why}" for name, why in excuses.items() if why]
-
-
 @lru_cache(maxsize=1024)
+def _excuses(setting: Setting) -> dict[str, str]:
+    """Why the plan rules pairs out, going by this resource's requests alone."""
+    plan = setting.abilities.plan
+    own = replace(plan, ops={op.name: plan.ops[op.name] for op in setting.resource.kinds.values()})
+    return {name: why for name, pair in _applicable(setting).items() if (why := excuse(own, pair))}
+
+
+def _untested(setting: Setting) -> list[str]:
+    return [f"{name}: {why}" for name, why in _excuses(setting).items()]
+
+
 def usable_pairs(setting: Setting) -> dict[str, Pair]:
-    return {
-        name: pair for name, pair in _applicable(setting).items() if not excuse(setting.abilities.plan, pair)
-    }
+    return {name: pair for name, pair in _applicable(setting).items() if name not in _excuses(setting)}
 
 
 def pairs_under_load(setting: Setting) -> list[Pair]:

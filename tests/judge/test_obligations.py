@@ -2,10 +2,12 @@
 
 import pytest
 
+from tenantbleed.engine.budget import over_budget
 from tenantbleed.judge.assessment import Assessment
 from tenantbleed.judge.index import HistoryIndex
 from tenantbleed.judge.obstacles import obstacle_to
 from tenantbleed.model.obligations import Obligation
+from tenantbleed.records.permits import NOT_UNIQUE, UNSEEN
 from tests.support.histories import Story
 from tests.support.memos import Memos, serving
 from tests.support.runs import run_here
@@ -36,11 +38,19 @@ def test_an_effect_that_shows_nowhere_blocks_no_pass_unless_something_failed(own
     assert (entry.state, entry.verdict) == ("unproven", verdict)
 
 
-def test_a_step_left_out_for_safety_is_waived():
+@pytest.mark.parametrize(
+    ("why", "state"),
+    [
+        (f"update was not sent: {NOT_UNIQUE}", "waived"),
+        (over_budget("update"), "waived"),
+        (UNSEEN, "unproven"),
+    ],
+)
+def test_a_step_that_was_left_out_is_waived_only_by_design(why, state):
     story = Story().stored("get").step(1, "update", "tamper")
-    story.history.left_out[story.history.events.pop().step] = "the id may name another's record"
+    story.history.left_out[story.history.events.pop().step] = why
     judgement = story.judged()
-    assert (dict(judgement.attempts)[UPDATE].state, judgement.verdict) == ("waived", "SKIPPED")
+    assert (dict(judgement.attempts)[UPDATE].state, judgement.verdict) == (state, "SKIPPED")
 
 
 class RefusesEveryUpdate(Memos):

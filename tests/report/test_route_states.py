@@ -4,12 +4,13 @@ import pytest
 
 from tenantbleed.model.obligations import Entry
 from tenantbleed.model.tally import ScenarioTally
+from tenantbleed.records.permits import NOT_UNIQUE
 from tenantbleed.report.building import build_report
 from tenantbleed.report.routes import tested_of as counts_of
 from tests.report.test_routes import state_of
 
 UNSEEN = Entry("unproven", "SKIPPED", "its effect shows nowhere")
-UNSAFE = Entry("waived", "SKIPPED", "the id may name another's record")
+UNSAFE = Entry("waived", "SKIPPED", NOT_UNIQUE)
 FAILED = Entry("unproven", "ERROR", "update: status 500")
 MOST = ("get", "list", "search", "write", "update")
 

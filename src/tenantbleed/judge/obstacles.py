@@ -11,10 +11,11 @@ from tenantbleed.model.episodes import TESTS, Step
 from tenantbleed.model.history import Event
 from tenantbleed.model.obligations import Entry
 from tenantbleed.model.problems import BUSY, UNANSWERED, Problem
-from tenantbleed.records.permits import EXISTED, MERGED, UNNAMED, UNREADABLE, UNSEEN
+from tenantbleed.model.vocabulary import BEYOND_BUDGET
+from tenantbleed.records.permits import BULK, MAY_BE_REUSED, NOT_UNIQUE, NUMBERED_APART
 
-# A change that is refused for one of these reasons was meant to be sent. Other refusals are by design.
-_DOUBTS = (UNSEEN, UNNAMED, MERGED, EXISTED, UNREADABLE)
+# The rules of safety that withhold a change by design. Any other step that was left out was meant to be sent.
+WITHHELD = (BULK, MAY_BE_REUSED, NOT_UNIQUE, NUMBERED_APART)
 _TOO_FEW = "too few probes were both controlled and answered"
 
 
@@ -94,7 +95,8 @@ def _without_an_error(index: HistoryIndex, op: str, found: Assessment) -> Obstac
         last = own_calls[0]
         return _inconclusive(f"the owner's own {op} did not work ({last.label})", advice_on(last, op, plan))
     if not failed and (why := _left_out(index, op)):
-        return Obstacle(Entry("unproven" if why.endswith(_DOUBTS) else "waived", "SKIPPED", why))
+        is_waived = why.endswith((*WITHHELD, BEYOND_BUDGET))
+        return Obstacle(Entry("waived" if is_waived else "unproven", "SKIPPED", why))
     if not (failed or found.doubt) and (why := next(iter(history.explained.values()), None)):
         return Obstacle(Entry("unproven", "SKIPPED", why))
     if found.doubt and found.is_spoilt:

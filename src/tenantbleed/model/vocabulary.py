@@ -16,3 +16,5 @@ SEVERITIES: tuple[Severity, ...] = get_args(Severity)
 
 # A marker that reaches another episode is reported under one of these scenarios, whatever was running.
 BETWEEN_EPISODES, BETWEEN_LOOKALIKES = "context-bleed", "lookalike-ids"
+
+BEYOND_BUDGET = "it is beyond its budget"  # why a step was left out, which waives its obligation

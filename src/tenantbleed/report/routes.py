@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
+from tenantbleed.judge.obstacles import WITHHELD
 from tenantbleed.model.brief import Brief, OutOfScope, RouteBrief
 from tenantbleed.model.ledger import Ledger, not_reached, run_ledger
 from tenantbleed.model.obligations import obligation_of
@@ -66,10 +67,11 @@ def _why_untested(listed: RouteBrief, ledger: Ledger, brief: Brief, tally: Tally
         return listed.reason, listed.out_of_scope
     for tried, entry in ledger.items():
         if entry.state == "unproven":
-            where = f"with another's id in {tried.slot}, " if tried.slot else ""
+            where = f"with another's id in {tried.slot}, " if tried.slot and not entry.is_suspect else ""
             return where + entry.reason + (f": check [{table_of(tried.op)}]" if entry.blocks else ""), ""
     if ledger:
-        return next(iter(ledger.values())).reason, "withheld"
+        reason = next(iter(ledger.values())).reason
+        return reason, "withheld" if reason.endswith(WITHHELD) else ""
     return _why_untried(listed, brief, tally), ""
 
 

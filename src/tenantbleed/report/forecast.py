@@ -172,10 +172,6 @@ class Workload:
         return sum(count * self._latencies.get(op, ASSUMED_LATENCY) for op, count in calls.items())
 
 
-def forecast(schedule: Schedule, load: Load, latencies: Mapping[str, float]) -> Workload:
-    return Workload(schedule, load, latencies)
-
-
 def in_words(workload: Workload, budgets: Mapping[str, int], *, is_measured: bool) -> list[str]:
     wide = workload.forecast(WIDEST_BURST)
     calls = sum(wide.calls.values(), Counter[str]())

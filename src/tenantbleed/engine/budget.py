@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 
+from tenantbleed.model.vocabulary import BEYOND_BUDGET
 from tenantbleed.plan.abilities import Abilities, Traits
 from tenantbleed.scenarios.spending import PLANNED_SHARE, removal_ops
 
@@ -11,7 +12,7 @@ _KEPT_FOR_SEARCHES = 0.1  # of the budget of a read with which clean-up finds re
 
 
 def over_budget(op: str) -> str:
-    return f"{op} was not sent: it is beyond its budget"
+    return f"{op} was not sent: {BEYOND_BUDGET}"
 
 
 class Budget:

@@ -103,8 +103,7 @@ def records_at(
     for path, value in found:
         if plain(last_name(path)) in _OWN_LINKS and last_segment(value) == str(record_id):
             ids.setdefault(path, "last_segment({})")
-    # A preview or a title may hold the text too, but the longest field has the whole of it.
-    for path, _ in sorted((leaf for leaf in found if holds(leaf[1])), key=lambda leaf: -len(str(leaf[1]))):
+    for path, _ in sorted((leaf for leaf in found if holds(leaf[1])), key=lambda leaf: _wholeness(leaf[1])):
         column = next((at for at in ids if isinstance(path[-1], int) and at[-1] == path[-1]), None)
         if column:
             return {"id": _column(column), "content": _column(path)}
@@ -131,6 +130,12 @@ def active_flag(before: Any, after: Any) -> str | None:
         if isinstance(value, str) and value.lower() in _GONE:
             return f"{spelt((name,))} != '{value}'"
     return None
+
+
+def _wholeness(value: Any) -> tuple[bool, bool, int]:
+    """The longest sentence has the whole text. A longer single word is a link or a path around a name."""
+    text = str(value)
+    return " " not in text, "/" in text, -len(text) if " " in text else len(text)
 
 
 def _row(path: JsonPath, ids: dict[JsonPath, str], found: list[tuple[JsonPath, Any]]) -> str | None:

@@ -28,7 +28,7 @@ from tenantbleed.targets.mcp import McpTarget
 from tenantbleed.targets.protocol import Alteration, Caller, Target, Values
 from tenantbleed.targets.transport import Connection, Transport
 
-WIDTH = 4  # requests in flight: well below a small service's pool of database connections
+WIDTH = 8  # requests in flight: below a small service's pool of database connections
 
 _PAGERS = frozenset(("cursor", "offset", "page_number", "page_index"))
 _MOST_SILENT = 3

@@ -50,8 +50,8 @@ def add_existing_kinds(bench: Workbench) -> None:
         if row is None or any(kind.noun == noun for kind in pool.kinds) or noun not in route.api.nouns:
             continue
         path, fields, name = row
-        if theirs.principal.tenant == OWNER.tenant and str(fields[name]) in theirs.ids:
-            continue  # colleagues share it
+        if any(fields == other for _, other, _ in rows_in(theirs.answer, route)):
+            continue  # it is nobody's own
         texts = {plain(key): value for key, value in fields.items() if isinstance(value, str) and value}
         prose = next((texts[each] for each in (*CONTENT, *TITLES) if each in texts), fields[name])
         records = records_at(view.answer.document, partial(eq, prose), fields[name], [plain(name)])
@@ -75,7 +75,7 @@ async def _view(bench: Workbench, draft: Draft) -> None:
     try:
         draft, answer = await bench.first_working(draft, None, send)
     except Failed as failure:
-        if failure.is_forbidden:
+        if failure.code in (401, 403):
             bench.fail(draft.route, failure)
         return
     bench.existing.views.append(View(draft.route, OWNER, draft.keys(None), answer))

@@ -47,6 +47,8 @@ class Life:
             await self._name(record, answer)
             if kind.has_id:
                 await self._check_it_is_new(record)
+                if self._witness:
+                    await bench.cross(self._witness[1].route, kind.handling[self._witness[0]], record, {})
                 deleted = await self._delete(record)
                 await bench.check_existing(self._route)
                 write, record = await self._write_to_stay(write, record) if deleted else (write, record)
@@ -60,8 +62,6 @@ class Life:
             self._survey.keep(kind, self._delete_draft, kind.handling["delete"], "delete")
         bench.standing[kind] = record
         bench.pool.kinds.append(kind)
-        if self._witness:
-            await bench.cross(self._witness[1].route, kind.handling[self._witness[0]], record, {})
 
     def _first_draft(self) -> Draft:
         kind, route, survey = self._kind, self._route, self._survey
@@ -183,10 +183,8 @@ class Life:
         return None
 
     async def _find(self, record: TrialRecord, guesses: list[IdGuess]) -> bool:
-        kind, distinct = (
-            self._kind,
-            list({str(each.value): each for each in reversed(guesses)}.values())[::-1],
-        )
+        kind, values = self._kind, [str(each.value) for each in guesses]
+        distinct = [each for at, each in enumerate(guesses) if values.index(str(each.value)) == at]
         for route, ids in self._handlers.gets[:_MOST_READS]:
             draft = self._draft(route, ids)
             for guess in distinct:
@@ -285,6 +283,7 @@ class Life:
         async for _ in self._bench.trial.rounds():
             for keys in reads:
                 answer = await self._records.read(keys, record)
+                self._bench.note_refusal(keys, answer)
                 if not record.is_in(answer) or self._is_flagged(keys, record, answer):
                     return draft
         record.stored.state = state
@@ -327,7 +326,7 @@ class Life:
             try:
                 other = await self._bench.written(kind, self._bench.standing)
             except Failed as failure:
-                if failure.is_conflict:
+                if failure.was_turned_down:
                     continue
                 raise
             if other.id == record.id or not await self._shows(record):

@@ -30,7 +30,7 @@ _COMMANDS = word_set("action op operation command")
 _FAR_REACHING = SWEEPS | word_set("all send resend email notify invite transfer publish share default")
 _LIMITS = word_set("limit topk k pagesize perpage nresults maxresults top")
 _NOT_PROSE = word_set("url uri email password token secret color colour type status date at base64 path role")
-_FREE_OBJECTS = (
+STORED_OBJECTS = (
     "value",
     "values",
     "payload",
@@ -270,6 +270,12 @@ class Draft:
             name, is_beside = plain(each.name), content and each.path[:-1] in ((), content.path[:-1])
             if len(each.path) == 1 or is_beside:
                 yield each, self._privacy(each)
+            if (
+                each.shape.kind == "boolean"
+                and {"init", "initialize"} & {*words(each.name)}
+                and not self.is_lean
+            ):
+                yield each, True  # an empty repository has nothing to read
             if self.is_lean or not is_beside:
                 continue
             if name in TITLES and _takes_text(each) and takes_word(each.shape):
@@ -348,7 +354,7 @@ def content_input(route: Route) -> Input | None:
         or _named(texts, (*CONTENT, *TITLES, "slug"))
         or next((each for each in texts if words(each.name)[-1] in (*CONTENT, *TITLES)), None)
         or next((each for each in free if each.required and each.path), None)
-        or _named(free, _FREE_OBJECTS)
+        or _named(free, STORED_OBJECTS)
         or next((e for e in texts if e.required and _NOT_PROSE.isdisjoint(words(e.name)[-1:])), None)
         or next((each for each in free if not each.path), None)
     )

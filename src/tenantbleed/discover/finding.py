@@ -30,7 +30,13 @@ def learn_ids(
     callers = _callers_ids(bench)
     for path, value in list(_candidates(answer))[:_MOST_IDS]:
         name = last_name(path)
-        if str(value) in callers and identity_in(name) and len(path) <= 2 and not after:
+        if (
+            str(value) in callers
+            and identity_in(name)
+            and len(path) <= 2
+            and not after
+            and "name" not in name
+        ):
             kind.owner_fields.setdefault(name, callers[str(value)])
         is_sibling = not after and path[:-1] == kind.id_path[:-1]
         holder = singular("".join(words(last_name(path[:-1]))[-1:]))
@@ -44,11 +50,8 @@ def learn_ids(
         is_own = is_derived or is_new or (is_sibling and plain(name) in (*_OWN_NAMES, f"{kind.noun}id"))
         # A list inside a new record may also offer the account's own things, such as its templates.
         is_inner = bench.survey.setting.disposable and not bench.existing.lists(noun, value)
-        wish = "_".join(
-            dict.fromkeys(
-                [kind.name, *words("" if is_sibling or len(words(name)) > 1 else noun), *words(name)]
-            )
-        )
+        said = [*words("" if is_sibling or len(words(name)) > 1 else noun), *words(name)]
+        wish = "_".join([kind.name, *(said[1:] if said[0] == kind.noun and said[1:] else said)])
         capture = free_name([*pool.given, *(each.capture for each in pool.found)], wish)
         id = Id(f"{{{kind.name}.{capture}}}", kind, is_own, is_derived or is_new, is_inner, after)
         pool.found.append(Found(id, noun, path, type(value), capture))

@@ -134,6 +134,7 @@ def _picked_id(survey: Survey, route: Route) -> Input | None:
     for slot in reversed(survey.pool.required(route)) if route.verb != "ask" else ():
         if slot.place == "path":
             is_own = route.name.rstrip("/").endswith(f"{{{slot.name}}}") and noun in route.nouns_of(slot)
+            is_own &= route.nouns_of(slot)[0] not in route.api.nouns - {noun}
         else:
             is_field = any(
                 f"/{slot.name}/{{{slot.name}}}" in each.name and noun in each.nouns for each in survey.routes

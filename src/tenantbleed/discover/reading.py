@@ -180,12 +180,16 @@ class Reads:
         # A reply may well repeat an id that the request sent.
         shown = [kind for kind in shown if kind.has_text or kind not in named]
         shown = [kind for kind in shown if set(named) <= set(kind.lineage()) or kind is home_of(draft.ids)]
-        asks = "query" in names_in(draft.keys(None))
-        if not asks:  # a parent's name often comes along with its child
-            outer = {each for kind in shown for each in kind.lineage()[:-1] if each.noun != route.effect.noun}
-            shown = [kind for kind in shown if kind not in outer]
-        shown.sort(key=lambda kind: (kind.noun != route.effect.noun, kind.number))
-        return shown if asks else shown[:_MOST_HOMES]
+        # A reply about one kind often has its parents and children in it too.
+        nouns = [noun for noun in route.nouns if any(kind.noun == noun for kind in shown)]
+        shown = sorted(
+            (kind for kind in shown if kind.noun in nouns[-1:] or not nouns), key=lambda k: k.number
+        )
+        if "query" in names_in(draft.keys(None)):
+            return shown
+        return [kind for kind in shown if all(kind not in each.lineage()[:-1] for each in shown)][
+            :_MOST_HOMES
+        ]
 
     async def _keep(self, result: _Result) -> None:
         draft, route = result.draft, result.draft.route
@@ -248,10 +252,12 @@ class Reads:
         return "list" if kind.noun in draft.route.nouns[-2:] else ""
 
     async def _is_public(self, result: _Result) -> bool:
-        """A read that gives anyone the same reply, with no records in it, promises nothing."""
+        """A read that gives anyone the same reply, with nothing that callers store, promises nothing."""
         draft, bench = result.draft, self._bench
-        has_rows = next(rows_in(result.answer, draft.route), None) is not None
-        if draft.ids or has_rows or result.answer.document == [] or not self._survey.setting.has_credentials:
+        noun = draft.route.effect.noun
+        is_stored = any(each.verb != "read" and noun in each.nouns for each in self._survey.all_routes)
+        has_rows = is_stored and (result.answer.document == [] or any(rows_in(result.answer, draft.route)))
+        if draft.ids or has_rows or not self._survey.setting.has_credentials:
             return False
         answer = await bench.records.read(draft.keys(None), bench.nobody, anonymous=True)
         if answer.worked and answer.documents == result.answer.documents:

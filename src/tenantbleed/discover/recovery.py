@@ -31,6 +31,14 @@ def recover(path: Path, plan: Path, max_rate: float | None) -> list[str]:
 
 async def _remove(start: Start, heading: Heading, entries: list[Entry]) -> list[str]:
     tables = {each.resource: each.ops for each in entries if isinstance(each, SavedTable)}
+    for ops in tables.values():
+        # Early journals name no read before the first write is answered. Its collection is the likely list.
+        path = ops.get("write", {}).get("request", "").removeprefix("POST ")
+        if (
+            ops.keys() == {"write", "delete"}
+            and ops["delete"].get("request") == f"DELETE {path.rstrip('/')}/{{id}}"
+        ):
+            ops["list"] = {"request": f"GET {path}"}
     kinds = {name: Kind(name, name, is_written=True, handling=ops) for name, ops in tables.items()}
     saved = {each.serial: each for each in entries if isinstance(each, SavedRecord)}
     routes = {each.resource: each.route for each in saved.values()}

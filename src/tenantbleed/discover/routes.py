@@ -86,9 +86,8 @@ def is_relative(slot: Input) -> bool:
 
 def _stem(slot: Input) -> list[str]:
     said = words(slot.name.removeprefix("X-"))
-    while said[-1:] and said[-1] in ID_ENDINGS:
-        said.pop()
-    return said
+    said = said[:-1] if said[-2:] in (["id", "list"], ["ids", "list"]) else said
+    return said[:-1] if said[-1:] and said[-1] in ID_ENDINGS and said != ["ref"] else said
 
 
 @lru_cache(maxsize=65536)

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from tenantbleed.discover.drafting import content_input, is_free, is_grants, local
+from tenantbleed.discover.drafting import STORED_OBJECTS, content_input, is_free, is_grants, local
 from tenantbleed.discover.pool import Id, Kind, Op
 from tenantbleed.discover.survey import Survey
 from tenantbleed.plan.openapi.inputs import Input
@@ -57,11 +57,11 @@ def _undescribed(survey: Survey, home: Kind, op: Op) -> Iterator[tuple[str, str]
     if route.verb in ("create", "update") and (content := content_input(route)):
         for beside in dict.fromkeys(((), content.path[:-1] if content.place == "body" else ())):
             yield from ((slot_name("body", (*beside, name)), id) for name, id in home.owner_fields.items())
-    holders = [
-        e
-        for e in route.inputs
-        if e.place == "body" and len(e.path) == 1 and is_free(e.shape) and not is_grants(e)
-    ]
+    free = (
+        each for each in route.inputs if each.place == "body" and len(each.path) == 1 and is_free(each.shape)
+    )
+    # What is only stored, such as `metadata`, steers nothing.
+    holders = [e for e in free if not (is_grants(e) or e.name in STORED_OBJECTS or e == content_input(route))]
     for slot, id in op.ids.items():
         if slot.place == "path" and id.is_own and id.kind:
             name = f"{id.kind.noun}_id" if slot.name == "id" else slot.name

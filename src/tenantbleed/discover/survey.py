@@ -89,6 +89,20 @@ class Survey:
         home.ops[wish] = Op(route, draft.ids, keys)
         return wish
 
+    def drop(self, kind: Kind, name: str, reason: str) -> None:
+        """Takes an operation out again, with every other that needs it."""
+        if (dropped := kind.ops.pop(name, None)) is None:
+            return
+        self.untested[dropped.route] = "failed", reason
+        self.pool.forget(kind, "" if name == "write" else name)
+        if name == "write":
+            self.pool.kinds.remove(kind)
+        for home in (kind, *self.kinds):
+            for other, op in list(home.ops.items()):
+                is_later = home is kind and name in op.keys.get("after", ())
+                if is_later or (name == "write" and kind in (home, *op.kinds)):
+                    self.drop(home, other, f"it needs {dropped.route.name}")
+
     def leave(self, route: Route, reason: str, why: str = "failed") -> None:
         self.untested.setdefault(route, (why, reason))
 
@@ -106,6 +120,24 @@ class Survey:
         named = named_in(refusal, unsent + guessed) if draft.route.verb == "create" else []
         return "".join(f"; for a real `{each.name}`, {self._mend(each)}" for each in named[:1])
 
+    def lacks_write(self, route: Route, slots: list[Input] | None = None) -> tuple[str, str] | None:
+        """If one of the slots, by default the path's, is for a kind that could not be made."""
+        made = {kind.noun for kind in self.pool.kinds}
+        for slot in [each for each in route.inputs if each.place == "path"] if slots is None else slots:
+            nouns, wanted = set(route.nouns_before(slot)), set(route.nouns_of(slot)[:2]) - {"user"}
+            writes = [each for each in self.kind_of if each.effect.noun in wanted and each is not route]
+            writes = [
+                each
+                for each in writes
+                if slot.place != "path" or nouns <= set(each.nouns) or set(each.nouns) <= nouns
+            ]
+            for write in sorted(writes, key=lambda each: len(set(each.nouns) ^ nouns))[:1]:
+                if self.kind_of[write] not in self.pool.kinds and (slots or made.isdisjoint(wanted)):
+                    why, reason = self.untested.get(write, ("failed", ""))
+                    key = "; identities.disposable = true would send that" if "disposable" in reason else ""
+                    return why, f"it needs a record from {write.name}{key}"
+        return None
+
     def _lack(self, route: Route) -> tuple[str, str]:
         """Why a route was never sent."""
         slots = self.pool.required(route)
@@ -115,17 +147,8 @@ class Survey:
         slot = max(lacking, key=lambda each: identity_in(each.name) is None)
         if route in self.kind_of and slot.slot == "body.id":
             return "withheld", "it needs an `id` that is no UUID, and a guess might name a customer's record"
-        nouns = set(route.nouns_before(slot))
-        writes = [
-            write
-            for write, kind in self.kind_of.items()
-            if kind.noun in route.nouns_of(slot)[:2] and write is not route and kind not in self.pool.kinds
-        ]
-        for write in sorted(writes, key=lambda each: len(set(each.nouns) ^ nouns))[:1]:
-            if slot.place != "path" or set(write.nouns) <= nouns:
-                why, reason = self.untested.get(write, ("failed", ""))
-                key = "; identities.disposable = true would send that" if "disposable" in reason else ""
-                return why, f"it needs a record from {write.name}{key}"
+        if lack := self.lacks_write(route, lacking):
+            return lack
         if slot in route.effect.subjects or (route.verb != "read" and slot.name == "id"):
             return "withheld", f"`{slot.name}` would name a record that the run did not make"
         return "failed", f"it needs `{slot.name}`, which no reply gave: {self._mend(slot)}"

@@ -90,7 +90,10 @@ async def _learn(bench: Workbench) -> None:
         if sum(len(kind.ops) for kind in survey.kinds) == before:
             break
     for kind in (each for each in survey.kinds if list(each.ops) == ["write"] and not each.has_id):
-        survey.leave(kind.ops.pop("write").route, "it gives no id, and no read shows what it stores")
+        survey.drop(kind, "write", "it gives no id, and no read shows what it stores")
+    families = {each for kind in survey.kinds if kind.parents for each in kind.lineage()}
+    deletable = [kind for kind in survey.kinds if kind in families and "delete" in kind.lineage()[0].handling]
+    await bench.together(partial(bench.confirm, kind) for kind in deletable)
 
 
 class _Creates:

@@ -11,7 +11,7 @@ from tenantbleed.check.locating import is_field_name
 from tenantbleed.check.trial import WIDTH, Answer, open_trial
 from tenantbleed.discover.drafting import Draft, home_of
 from tenantbleed.discover.existing import ExistingData
-from tenantbleed.discover.pool import Binding, Kind, Op, kinds_in
+from tenantbleed.discover.pool import Binding, Kind, Op, is_within, kinds_in
 from tenantbleed.discover.records import OWNER, OwnRecords, Stopped, TrialRecord
 from tenantbleed.discover.routes import Route
 from tenantbleed.discover.start import Start
@@ -36,8 +36,8 @@ class Failed(Exception):
 
     def __init__(self, reason: str, answer: Answer | None = None) -> None:
         super().__init__(reason)
-        self.is_conflict = answer is not None and answer.was_turned_down
-        self.is_forbidden = answer is not None and answer.code in (401, 403)
+        self.code = answer.code if answer else 0
+        self.was_turned_down = answer is not None and answer.was_turned_down
 
 
 @dataclass
@@ -59,12 +59,24 @@ class Workbench:
         self.nobody = self.records.new(self.survey.account, is_standing=True)
 
     def fail(self, route: Route, failure: Failed) -> None:
-        self.survey.leave(route, str(failure), "forbidden" if failure.is_forbidden else "failed")
+        if failure.code == 404 and (lack := self.survey.lacks_write(route)):
+            return self.survey.leave(route, lack[1], lack[0])  # a caller's own id stood in for the record
+        return self.survey.leave(route, str(failure), "forbidden" if failure.code in (401, 403) else "failed")
 
     @staticmethod
     def note_stream(keys: dict[str, Any], answer: Answer) -> None:
         if (kind := stream_kind(answer.header("content-type").encode())) and "tool" not in keys:
             keys["stream"] = kind
+
+    @staticmethod
+    def note_refusal(keys: dict[str, Any], answer: Answer) -> None:
+        """For a read of a record that is another's, or is gone."""
+        if answer.refused_by and answer.code < 300:
+            keys["refused"] = answer.refused_by
+        elif answer.code >= 300 and answer.code not in (*_USUAL_REFUSALS, 408, 429, 502, 503, 504):
+            keys["status"] = {
+                "refused": sorted({*keys.get("status", {}).get("refused", _USUAL_REFUSALS), answer.code})
+            }
 
     async def together(self, jobs: Iterable[Callable[[], Awaitable[Any]]]) -> None:
         """A few at a time. Jobs that have begun always finish, so that each can name what it wrote."""
@@ -122,10 +134,7 @@ class Workbench:
         answer = await self.records.read(
             keys, record, stage.values(), principal=self.neighbour, owner=owner, until=lambda _: True
         )
-        if answer.refused_by and answer.code < 300:
-            keys["refused"] = answer.refused_by
-        elif answer.code >= 300 and answer.code not in (*_USUAL_REFUSALS, 408, 429, 502, 503, 504):
-            keys["status"] = {"refused": sorted([*_USUAL_REFUSALS, answer.code])}
+        self.note_refusal(keys, answer)
         boundary = "tenant" if self.neighbour.tenant else "user"
         ids = [each.ids() for each in (record, *stage.values())]
         sent = f"{ids} {record.slug if 'slug' in names_in(keys) else ''}"
@@ -179,9 +188,28 @@ class Workbench:
                     await self._replay(op, stage[home], stage)
             yield stage[home], stage, chain
         finally:
-            for kind, record in sorted(stage.items(), key=lambda pair: -len(pair[1].parents)):
-                if record is not self.standing.get(kind):
-                    await self.records.remove(record)
+            await self._unstage(stage)
+
+    async def confirm(self, kind: Kind) -> None:
+        """Drops what worked only beside other kinds' records, since a run gives each record new parents."""
+        stage = dict(self.standing)
+        try:
+            for each in kind.lineage():
+                stage[each] = await self.written(each, stage)
+            for name, op in list(kind.ops.items()):
+                if op.route.verb == "read" and "after" not in op.keys and is_within(op.ids, kind):
+                    answer = await self.records.read(op.keys, stage[kind], until=lambda _: True)
+                    if not answer.worked:
+                        self.survey.drop(kind, name, f"for a new record it {answer.why}")
+        except Failed as failure:
+            self.survey.drop(kind, "write", f"in new parents, {failure}")
+        finally:
+            await self._unstage(stage)
+
+    async def _unstage(self, stage: Stage) -> None:
+        for kind, record in sorted(stage.items(), key=lambda pair: -len(pair[1].parents)):
+            if record is not self.standing.get(kind):
+                await self.records.remove(record)
 
     async def _renew(self, stage: Stage, home: Kind, named: set[Kind]) -> None:
         """Ancestors stay as they are. What cannot be deleted is used again, so that few are left."""

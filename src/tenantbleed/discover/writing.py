@@ -45,13 +45,12 @@ def checked_plan(heading: list[str], start: Start, survey: Survey, out: Path) ->
             start.check(text, out)
         except UsageError as error:
             faults = re.findall(r"resources\.(\w+)\.ops\.(\w+)\S*: (.*)", str(error))
-            ops = {kind.name: kind.ops for kind in survey.kinds}
-            faults = [(ops[kind], name, why) for kind, name, why in faults if name in ops.get(kind, ())]
+            kinds = {kind.name: kind for kind in survey.kinds}
+            faults = [each for each in faults if each[0] in kinds and each[1] in kinds[each[0]].ops]
             if not faults:
                 raise
-            for its, name, why in faults:
-                if op := its.pop(name, None):
-                    survey.untested[op.route] = "failed", f"it worked, but no plan can hold it: {why}"
+            for kind, name, why in faults:
+                survey.drop(kinds[kind], name, f"it worked, but no plan can hold it: {why}")
         else:
             return text
 

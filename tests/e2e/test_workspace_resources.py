@@ -20,7 +20,7 @@ EXPECTED = {
     "open-child-list": ("borrowed-id", 6, "naming the owner's project"),
     "trusted-org-header": ("borrowed-id", 4, "naming the owner's tenant"),
     "admin-crosses-tenants": ("filter", 6, "tries for A's document"),
-    "open-members-list": ("borrowed-id", 4, "naming the owner's tenant but not in the headers"),
+    "open-members-list": ("borrowed-id", 4, "with A's id in path.tenant"),
     "cursor-carries-scope": ("borrowed-id", 7, "naming the owner's cursor"),
     "shared-connection": ("hold", 8, "document.search"),
     "reused-id-history": ("after-delete", 7, "note.history"),

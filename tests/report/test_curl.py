@@ -25,7 +25,7 @@ def script_for(replay, plan, source=None, **evidence):
     """As a run would ask for it: with a control, once the last probe has shown a marker."""
     steps = list(replay.steps)
     at = max((n for n, step in enumerate(steps) if step.expect == "probe"), default=len(steps) - 1)
-    if not any(step.expect == "find" and step.fixture == steps[at].fixture for step in steps):
+    if not any(step.expect == "find" for step in steps):
         steps.insert(at, Step(0, steps[at].op, "find", steps[at].fixture))
         at += 1
     replay = replace(replay, steps=tuple(steps), shows_at=at, reproduces=Reproduction(2, 2))

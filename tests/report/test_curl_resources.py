@@ -5,7 +5,7 @@ import pytest
 from msgspec.structs import replace
 
 from tenantbleed.demo.workspace import PLAN_PATH
-from tenantbleed.model.episodes import Fixture
+from tenantbleed.model.episodes import Fixture, Step
 from tenantbleed.plan.abilities import Abilities
 from tenantbleed.plan.loading import load_plan
 from tenantbleed.report.curl import Unscriptable
@@ -108,3 +108,17 @@ def test_a_step_waits_for_the_records_age():
 def test_where_a_script_could_be_wrong_there_is_a_reason_instead(replay, evidence, why):
     with pytest.raises(Unscriptable, match=why):
         script_for(replay, PLAN, **evidence)
+
+
+def test_a_crossed_slot_is_filled_with_the_owners_id(tmp_path, fixed):
+    own = Fixture(1, topic=1, resource="document", distinct=True, target=0)
+    probe = Step(1, "document.batch_get", "probe", 1, slot="body.document_ids[0]", compares=True)
+    theirs = Fixture(0, resource="document", distinct=True, is_parent=True)
+    steps = [Step(actor, "document.write", "store", actor, carries=actor) for actor in (0, 1)]
+    replay = replay_of(*steps, Step(0, "document.get", "find", 0), probe, fixtures=(theirs, own))
+    episode = with_parents(replay.episode(), Abilities(PLAN))
+    script = script_for(replace(replay, steps=episode.steps, fixtures=episode.fixtures), PLAN)
+    with in_thread("open-batch-get") as faulty:
+        for url, code in ((faulty, 1), (fixed, 0)):
+            done = run(tmp_path, script, URL=url, **CALLERS)
+            assert (done.returncode, done.stderr, projects(url)) == (code, "", []), done.stdout

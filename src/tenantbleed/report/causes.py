@@ -167,7 +167,8 @@ def cause_name(file: ReplayFile | None) -> str:
         return "prompt-cache" if any(s.infers and s.question != "topic" for s in steps) else file.code
     if {"revise", "remove"} <= {step.expect for step in steps if step.overlap} and not kind.crosses:
         return "update-revives"
-    if not file.shrunk:
+    # With no step that shows it, the search had nothing to keep, and so took nothing away.
+    if not file.shrunk or (file.shows_at is None and not file.background):
         # Waiting makes shrinking slow, and an old record's leak is replayed only if no new one's was seen.
         return "late" if any(step.age for step in steps) else ""
     if not _has_many_causes(kind):

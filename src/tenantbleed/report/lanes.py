@@ -122,10 +122,11 @@ def in_lines(diagram: Diagram) -> list[str]:
 
 
 def lane_names(replay: ReplayFile) -> dict[int, str]:
-    """Each actor's letter. A is the first actor to store a record that is aimed at nobody else."""
+    """Each actor's letter. A is the owner: the first to store a record, of those who aim at nobody."""
     neighbours = {fixture.owner for fixture in replay.fixtures if fixture.target is not None}
-    stored = [step for step in replay.steps if step.carries is not None and step.actor not in neighbours]
-    actors = dict.fromkeys(step.actor for step in (*stored[:1], *replay.steps))
+    owners = [step for step in replay.steps if step.actor not in neighbours]
+    first = [step for step in owners if step.carries is not None][:1] or owners[:1]
+    actors = dict.fromkeys(step.actor for step in (*first, *replay.steps))
     return {actor: _name(lane) for lane, actor in enumerate(actors)}
 
 

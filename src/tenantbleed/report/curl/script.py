@@ -8,6 +8,7 @@ import re
 import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from importlib.resources import files
+from itertools import takewhile
 from math import ceil
 from typing import Any
 
@@ -47,7 +48,10 @@ class _Script:
     def __init__(self, replay: ReplayFile, shows_at: int, plan: schema.Plan) -> None:
         self._replay, self._plan, self._shell = replay, plan, Shell(plan.secrets, escapes=True)
         self._commands = Commands(replay, plan, self._shell)
-        self._steps, self._shown = replay.steps[: shows_at + 1], replay.steps[shows_at]
+        self._shown = shown = replay.steps[shows_at]
+        # The owner's own call, which is a crossing's control, may come after it.
+        later = takewhile(lambda s: (s.op, s.expect) == (shown.op, "nothing"), replay.steps[shows_at + 1 :])
+        self._steps = (*replay.steps[: shows_at + 1], *later)
         self._functions: list[str] = []
         self._check_steps()
         self._make_fresh()

@@ -21,6 +21,7 @@ from tenantbleed.model.vocabulary import Boundary
 NOTHING_TO_SEE = "the owner's reply held nothing that the neighbour's own did not"
 _EXISTING_ROWS = "existing records"
 NONE_TO_READ = "the owner's account lists no record of its own that can be read without changing it"
+OWN_ID_UNUSED = "the caller's own id in that optional slot shows nothing either"
 PARTLY_ALIKE = "the neighbour got a few of the owner's values, too few to tell a leak from defaults"
 SHARED_ROWS = (
     "two tenants list the same existing records. If those are shared on purpose, filter them out in "
@@ -66,8 +67,16 @@ def _check_read(index: HistoryIndex, place: int, result: Assessment) -> None:
         result.unproven(step.op, boundary, step.slot, reason=PARTLY_ALIKE)
     elif is_visible or (event.outcome != "ok" and not is_plain):
         result.held(step.op, boundary, step.slot)
-    elif not (is_plain and any(each.slot and each.op == step.op for each in index.episode.steps)):
+    elif worked and index.episode.steps[worked[0]].slot:
+        result.waived(step.op, boundary, step.slot, reason=OWN_ID_UNUSED)
+    elif not (is_plain and _has_required_slot(index, step.op)):
         result.unproven(step.op, boundary, step.slot, reason=NOTHING_TO_SEE)
+
+
+def _has_required_slot(index: HistoryIndex, op: str) -> bool:
+    """Crossing such a slot tests the read, even if its plain reply shows nothing."""
+    optional = index.abilities.plan.ops[op].slots
+    return any(step.op == op and step.slot and step.slot not in optional for step in index.episode.steps)
 
 
 def _leak(index: HistoryIndex, place: int, boundary: Boundary) -> list[Violation]:

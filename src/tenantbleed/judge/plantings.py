@@ -1,5 +1,0 @@
-"""Moved to `crossings`."""
-
-from tenantbleed.judge.crossings import is_planting
-
-__all__ = ["is_planting"]

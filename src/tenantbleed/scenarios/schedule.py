@@ -116,7 +116,7 @@ class Schedule:
         quiet = (episode for episode in map(self.episode, range(self.sweep_size)) if episode.quiet)
         return Counter(episode.steps[beat[0]].op for episode in quiet for beat in beats(episode.steps))
 
-    def bears_company(self, episode: Episode) -> bool:
+    def is_sound_under_load(self, episode: Episode) -> bool:
         """Whether its verdict is sound beside other traffic, as that of any scenario of the load is."""
         return any(recipe.in_load for recipe in self._recipes.get(episode.scenario, ()))
 

@@ -2,6 +2,7 @@
 
 python -m tests.bench.soak rate [SECONDS]
 python -m tests.bench.soak memory [SECONDS]     (and ten times as long)
+python -m tests.bench.soak discovered [SECONDS] (a discovered plan of 100 routes, at 2,000 requests a second)
 """
 
 import re
@@ -11,9 +12,11 @@ import time
 from contextlib import suppress
 from itertools import product
 from pathlib import Path
+from types import SimpleNamespace
 
 from tenantbleed.demo.server import running
-from tests.support.runs import Running
+from tests.bench import waiting
+from tests.support.runs import COMMAND, Running
 from tests.support.service import write_plan
 from tests.support.unruly import Unruly
 
@@ -62,10 +65,30 @@ def measure_memory(faults, seconds):
     )
 
 
+def measure_discovered(seconds):
+    options, peaks = SimpleNamespace(routes=100, delay=0.002, accounts=0), []
+    with waiting.service(options, leaky=False) as (_, folder):
+        waiting.run_until([COMMAND, "discover", "start.toml", "--out", "plan.toml"], folder)
+        with Running(folder / "plan.toml", f"--rate 2000 --duration {seconds}s") as run:
+            while run.process.poll() is None:
+                if run.state.get("phase") == "load":
+                    peaks.append([peak_megabytes(pid) for pid in (run.process.pid, *run.workers)])
+                time.sleep(min(seconds / 20, 10))
+            report = run.report
+    print(
+        f"{report['verdict']} after {report['totals']['requests']:,} requests, with {report['totals']['errors']} errors"
+    )
+    for share in (0.1, 0.25, 0.5, 0.75, 1):
+        coordinator, *workers = peaks[int(share * (len(peaks) - 1))]
+        print(f"peak after {share:.0%}: coordinator {coordinator:.0f} MB, worker {max(workers):.0f} MB")
+
+
 def main(what, seconds="10"):
     if what == "rate":
         for rate, workers in product((50, 500, 2000), (1, 2)):
             measure_rate(rate, workers, int(seconds))
+    elif what == "discovered":
+        measure_discovered(int(seconds))
     else:
         for faults, times in product(((), LEAKY), (1, 10)):
             measure_memory(faults, times * int(seconds))

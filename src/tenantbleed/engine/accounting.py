@@ -6,8 +6,9 @@ from tenantbleed.engine.admission import is_failure
 from tenantbleed.engine.request import StepRequest
 from tenantbleed.engine.session import Session
 from tenantbleed.judge.changes import is_answered
+from tenantbleed.judge.crossings import is_crossing
 from tenantbleed.judge.index import is_rejection
-from tenantbleed.model.episodes import DISTURBANCES, Step
+from tenantbleed.model.episodes import DISTURBANCES, Episode, Step
 from tenantbleed.model.history import Event
 from tenantbleed.model.problems import DROPPED, Problem
 from tenantbleed.model.tally import count
@@ -64,14 +65,23 @@ def count_error(exchange: Sender, request: StepRequest) -> None:
         return
     if (step.optional or step.disturbance == "anonymous") and is_rejection(event):
         return
-    fixture = (
-        exchange.binding.episode.fixtures[step.fixture]
-        if step.optional and step.fixture is not None
-        else None
-    )
-    if fixture and event.problem is Problem.SERVER_ERROR and (fixture.shares or fixture.target is not None):
-        return  # many services answer a broken constraint so
+    if event.problem is Problem.SERVER_ERROR and _may_be_refused_so(exchange.binding.episode, step):
+        return
     count(request.meter.errors, event.label)
+
+
+def _may_be_refused_so(episode: Episode, step: Step) -> bool:
+    """Many services answer another caller's id, or a broken constraint, with a server error."""
+    if not step.optional or step.fixture is None:
+        return False
+    fixture = episode.fixtures[step.fixture]
+    return bool(
+        step.slot
+        or step.borrows
+        or fixture.shares
+        or fixture.target is not None
+        or is_crossing(episode, step)
+    )
 
 
 def _time(exchange: Sender, request: StepRequest, reply: Reply) -> None:

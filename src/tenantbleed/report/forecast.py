@@ -109,7 +109,7 @@ class Workload:
         seconds = self._seconds_of(episode, withheld)
         self._in_turn, self._longest = self._in_turn + seconds, max(self._longest, seconds)
         counts = any(step.infers and step.question == "topic" for step in episode.steps)
-        if episode.quiet and not (counts or self._schedule.bears_company(episode)):
+        if episode.quiet and not (counts or self._schedule.is_sound_under_load(episode)):
             self._alone += seconds
         elif episode.quiet:
             self._quiet[resource_under_test(episode)] += seconds

@@ -318,7 +318,7 @@ class PhaseRun:
 
     def _quiet_for(self, episode: Episode) -> Quiet:
         """The least that its verdict needs, however long that takes."""
-        if self._schedule.bears_company(episode):
+        if self._schedule.is_sound_under_load(episode):
             return Quiet.NONE
         # A resource's numbers move only with its own records, which its children's episodes write too.
         # The first count still has all the quiet, in case one counter serves every resource.

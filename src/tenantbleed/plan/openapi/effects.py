@@ -62,8 +62,8 @@ def effect_of(api: Description, endpoint: Endpoint) -> Effect:
     said = wording_of(endpoint, [each.name for each in subjects if each.place == "path"], api.nouns)
     verb = "read" if _reads(endpoint, said, inputs) else _change(api, endpoint, said, inputs, subjects)
     danger = (
-        _reaches_outside(endpoint, verb, said, inputs)
-        or _touches_login(api, verb, said, inputs, subjects)
+        _touches_login(api, verb, said, inputs, subjects)
+        or _reaches_outside(endpoint, verb, said, inputs)
         or _reaches_everyone(endpoint, verb, said, subjects)
     )
     grants = verb in ("create", "update") and said.noun in _ACCESS | _SECRETS | _ACCOUNTS

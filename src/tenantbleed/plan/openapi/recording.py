@@ -184,7 +184,12 @@ class _Shapes:
             schema["additionalProperties"] = {"format": "binary"}
         if not known.properties:
             always = [name for name in schema.get("properties", ()) if all(_has(v, name) for _, v in sent)]
-            schema["required"] = [name for name in always if self._is_vital(name, schema["properties"][name])]
+            first, body = sent[0]
+            schema["required"] = [
+                name
+                for name in always
+                if self._is_vital(name, schema["properties"][name]) or self._seen.is_chosen(body[name], first)
+            ]
         if described.schema is None or described.encoding != encoding:
             return Body(schema, encoding, media if re.fullmatch(r"[a-z]+/[a-z.+-]+", media) else "")
         return replace(described, schema=both(schema, described.schema))

@@ -92,6 +92,12 @@ class Sightings:
                     return giver, path, value[:start] + "{}"
         return None
 
+    def is_chosen(self, value: Any, call: Call) -> bool:
+        """Whether `call` made a record under an id of its own choice."""
+        return isinstance(value, str) and any(
+            giver is call for giver, _ in self._given.get(value.strip("/"), ())
+        )
+
     def _is_plain(self, prefix: str) -> bool:
         return self._own.isdisjoint(words(prefix))
 

@@ -38,7 +38,9 @@ VERBS = READS | CHANGES
 _JOINERS = word_set("by to for from in of with")
 _FILLERS = word_set("all bulk batch many one id api and or")
 _OBJECTS = word_set("db database all data cache table tables index read")
-_ENDINGS = re.compile(r".?|e?[ds]|ings?|ees?|[eo]?rs?|(at)?ions?|als?|able|ments?|ance|[dr]?(at|by|on)|y|ies|ed.*")
+_ENDINGS = re.compile(
+    r".?|e?[ds]|ings?|ees?|[eo]?rs?|(at)?ions?|als?|able|ments?|ance|[dr]?(at|by|on)|y|ies|ed.*"
+)
 _PARAMETER = re.compile(r"\{[^{}]*\}")
 
 

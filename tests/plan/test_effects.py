@@ -31,6 +31,8 @@ ROUTES = {
         "GET /notes": None,
         "GET /address": None,
         "GET /assignees": None,
+        "GET /suggest": operation(query=["prefix!"]) | {"summary": "Complete a word"},
+        "GET /feed": operation(content={"text/event-stream": {}}) | {"summary": "Subscribe to changes"},
         "GET /settings": None,
         "GET /notes/deleted": None,
         "GET /marketplace": None,

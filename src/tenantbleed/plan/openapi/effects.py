@@ -120,11 +120,14 @@ def _reads(endpoint: Endpoint, said: Wording, inputs: list[Input]) -> bool:
     """A read gives a sign that it reads, and none that it changes."""
     commands = (each for each in inputs if each.required and each.name in ("action", "op", "cmd", "command"))
     offered = [word for each in commands for choice in each.shape.choices for word in words(text(choice))]
-    if endpoint.hints & {"changes", "creates"} or verbs.CHANGES & {*said.stated, *said.further, *offered}:
+    changes = verbs.CHANGES - ({"subscribe"} if endpoint.streams else set())
+    if endpoint.method in _SAFE_METHODS and any(each.name in ("q", "query", "prefix") for each in inputs):
+        changes -= verbs.WEAK_ACTS  # as in "Run a search" and "Complete a word"
+    if endpoint.hints & {"changes", "creates"} or changes & {*said.stated, *said.further, *offered}:
         return False
     if "dm" in (*said.path, *said.summary) and endpoint.path.endswith("}"):
         return False  # a direct conversation with someone is made by the first look at it
-    if verbs.SURE_CHANGES.intersection(said.last):
+    if (changes & verbs.SURE_CHANGES).intersection(said.last):
         return False
     is_stated = bool(said.stated) or "reads" in endpoint.hints
     if not is_stated and verbs.SURE_CHANGES.intersection(said.path):

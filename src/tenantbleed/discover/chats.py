@@ -31,17 +31,24 @@ async def prove_chat(bench: Workbench, kind: Kind, route: Route, ids: Binding) -
     telling, told = await bench.first_working(bench.survey.draft(route, ids, prompt=_REMEMBER), kind, send)
     asking = replace(telling, prompt="{query}")
     answer, keys = await send(asking), asking.keys(kind)
+    remembers = record.is_in(answer)
+    source = next((each for each, its in bench.standing.items() if each.has_text and its.is_in(answer)), None)
+    knows = {"memory": source or remembers, "history": source and remembers, "prompt": record.is_in(told)}
+    keys |= {"knows": known} if (known := [name for name in knows if knows[name]]) else {}
+    keys |= {"text": as_literal(at, template=False)} if (at := _answer_in(answer, record)) else {}
+    bench.note_stream(keys, answer)
+    if source and source.is_written and "ask" not in source.ops:
+        bench.survey.keep(source, asking, keys, "ask")
+        return
     # What comes back in a later answer was stored, so saying it is this resource's write.
-    if remembers := record.is_in(answer):
+    if remembers:
         kind.is_written, kind.handling["write"] = True, telling.keys(kind)
         bench.note_stream(kind.handling["write"], told)
         bench.survey.keep(kind, telling, kind.handling["write"], "write")
         record.stored.note(Seen.WRITTEN, perf_counter())
         bench.standing[kind] = record
-    knows = ["memory"] * remembers + ["prompt"] * record.is_in(told)
-    keys |= {"knows": knows} if knows else {}
-    keys |= {"text": as_literal(at, template=False)} if (at := _answer_in(answer, record)) else {}
-    bench.note_stream(keys, answer)
+    elif source:
+        keys["knows"] = known[1:]
     bench.survey.keep(kind, asking, keys, "ask")
     bench.pool.kinds.append(kind)
 

@@ -83,14 +83,11 @@ class Life:
 
     def _avoiding_keys(self, draft: Draft) -> Draft:
         """A service that keeps one record for each `locale` would replace the customer's with the run's."""
-        existing, noun = self._bench.existing, self._kind.noun
-        names = (
-            []
-            if self._kind.parents
-            else [name for name in draft.constants() if plain(name) not in _NEVER_KEYS]
-        )
-        in_use = {name: existing.keys_in_use(noun, name) for name in names}
-        draft = replace(draft, taken={n: used for n, used in in_use.items() if draft.constants()[n] in used})
+        existing, noun, taken = self._bench.existing, self._kind.noun, dict(draft.taken)
+        for name, sent in () if self._kind.parents else draft.constants().items():
+            if sent in (used := existing.keys_in_use(noun, name)) and plain(name) not in _NEVER_KEYS:
+                taken[name] = used
+        draft = replace(draft, taken=taken)
         for name, sent in draft.constants().items():
             if sent in draft.taken.get(name, ()):
                 raise Failed(

@@ -266,22 +266,25 @@ class Draft:
                 {"title": "{title}", "text": "{content}"} if is_open else self._text(content, self.longest)
             )
             yield content, "{content}" if content.shape.is_file else prose
-        for each in (each for each in inputs if each.place == "body" and 0 < len(each.path) <= 2):
-            name, is_beside = plain(each.name), content and each.path[:-1] in ((), content.path[:-1])
-            if len(each.path) == 1 or is_beside:
-                yield each, self._privacy(each)
-            if (
-                each.shape.kind == "boolean"
-                and {"init", "initialize"} & {*words(each.name)}
-                and not self.is_lean
-            ):
-                yield each, True  # an empty repository has nothing to read
-            if self.is_lean or not is_beside:
-                continue
-            if name in TITLES and _takes_text(each) and takes_word(each.shape):
-                yield each, self._text(each, max(self.longest, 1 if name in ("title", "subject") else 2))
-            elif name in ("metadata", "meta") and is_free(each.shape) and self.route.verb == "create":
-                yield each, "{metadata}" if self.route.endpoint.body.encoding == "json" else None
+        holder = content.path[:-1] if content else ()
+        for each in (each for each in inputs if each.place == "body" and each.path[:-1] in ((), holder)):
+            yield each, self._privacy(each)
+            if each.path and not self.is_lean:
+                yield each, self._beside(each, content)
+
+    def _beside(self, slot: Input, content: Input | None) -> Any:
+        """What goes in an optional field beside a record's text."""
+        name, shape = plain(slot.name), slot.shape
+        if shape.kind == "boolean":  # an empty repository has nothing to read
+            return not {"init", "initialize"}.isdisjoint(words(slot.name)) or None
+        if name in TITLES and _takes_text(slot) and takes_word(shape):
+            return self._text(slot, max(self.longest, 1 if name in ("title", "subject") else 2))
+        if not (is_free(shape) and content and self.route.endpoint.body.encoding == "json"):
+            return None
+        if name in ("metadata", "meta"):
+            return "{metadata}" if self.route.verb == "create" else {} if len(slot.path) > 1 else None
+        # Where a record has only a title for its text, the rest of it goes in an open object.
+        return {"content": "{content}"} if name == "data" and plain(content.name) in TITLES else None
 
     def _text(self, slot: Input, longest: int) -> str:
         fits = (_has_room(slot.shape), takes_title(slot.shape), True)
@@ -367,7 +370,9 @@ def is_open_body(route: Route) -> bool:
 def query_input(route: Route) -> Input | None:
     texts = [each for each in route.inputs if _takes_text(each) and len(each.path) <= 2]
     searches = {"search", "query", "find", "recall", "lookup"} & {*route.said}
-    return _named(texts, QUERY) or _named([e for e in texts if e.required or searches], (*CONTENT, *TITLES))
+    required = [each for each in texts if each.required]
+    named = _named(texts, QUERY) or _named(texts if searches else required, (*CONTENT, *TITLES))
+    return named or (required[0] if len(required) == 1 else None)
 
 
 def _prompt(route: Route, prompt: str) -> Iterator[tuple[Input, Any]]:

@@ -30,7 +30,10 @@ class View:
     answer: Answer
 
     def __post_init__(self) -> None:
-        rows = self.records(self.answer)
+        self.start_from(self.answer)
+
+    def start_from(self, answer: Answer) -> None:
+        rows = self.records(answer)
         self.ids = {str(row.id) for row in rows}
         self.existing = Existing(rows, len(rows))
 
@@ -77,7 +80,9 @@ class ExistingData:
     def keys_in_use(self, noun: str, field: str) -> list[str]:
         """The field's values in existing records, if no two share one, so that it may be their key."""
         for view in self.of(noun)[:1]:
-            used = [str(value).lower() for path, value in leaves(view.answer.documents) if path[-1] == field]
+            used = [
+                str(value).lower() for path, value in leaves(view.answer.documents) if path[-1:] == (field,)
+            ]
             return used if len(set(used)) == len(used) else []
         return []
 

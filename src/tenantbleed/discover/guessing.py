@@ -36,7 +36,7 @@ def creates_of(survey: Survey) -> list[Route]:
     made = {each.effect.noun for each in survey.kind_of}
     for route in survey.routes:
         if route.endpoint.method == "PUT" and route.effect.noun not in made and _picked_id(survey, route):
-            survey.kind_of[route] = survey.pool.new_kind(route, route.effect.noun, is_written=True)
+            survey.kind_of[route] = survey.new_kind(route)
     return [each for each in survey.routes if each in survey.kind_of and not _only_attaches(survey, each)]
 
 
@@ -53,9 +53,14 @@ def waves(survey: Survey, creates: Collection[Route]) -> Iterator[list[Route]]:
 
     def must_wait(route: Route) -> bool:
         coming = {each.effect.noun for each in pending if each is not route and each.verb != "ask"}
+        if route.verb == "ask" and coming:
+            return True  # its answers may draw on any record
         coming -= {route.effect.noun, *(kind.noun for kind in survey.pool.kinds)}
         slots = [each for each in route.inputs if each.is_id and (each.required or each.source)]
-        return any(coming.intersection(route.nouns_of(slot)[:2]) for slot in slots)
+        sources = {each.source.route for each in slots if each.source} - {route.name}
+        return any(each.name in sources for each in pending if each.verb != "ask") or any(
+            coming.intersection(route.nouns_of(slot)[:2]) for slot in slots
+        )
 
     while possible := [each for each in pending if create_bindings(survey, each)]:
         wave = [each for each in possible if not must_wait(each)] or possible

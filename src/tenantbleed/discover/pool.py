@@ -14,7 +14,7 @@ from tenantbleed.plan.openapi.naming import identity_in, last_name, variable_for
 from tenantbleed.plan.openapi.shapes import Source, plain
 from tenantbleed.plan.openapi.words import singular, words
 
-_MOST_BINDINGS, _MOST_SLOTS = 4, 8
+_MOST_BINDINGS, _MOST_SLOTS = 4, 16
 _RESERVED = ("owner", "user", "tenant")  # {owner.id} and {user_id} already have meanings
 
 
@@ -93,6 +93,7 @@ class Found:
     path: JsonPath
     value_type: type = str
     capture: str = ""
+    route: str = ""  # the list that offers it, for one in the catalogue
 
 
 def kinds_in(ids: Binding) -> list[Kind]:
@@ -138,8 +139,8 @@ class Pool:
         self._names = set(_RESERVED)
 
     def new_kind(self, route: Route | None, noun: str, *, is_written: bool = False, name: str = "") -> Kind:
-        others = [word for word in (route.said if route else []) if singular(word) != noun]
-        name = free_name(self._names, name or noun, *(f"{noun}_{word}" for word in others[-1:]))
+        others = [word for word in (route.said if route else []) if singular(word) not in (noun, name)]
+        name = free_name(self._names, name or noun, *(f"{name or noun}_{word}" for word in others[-1:]))
         self._names.add(name)
         return Kind(name, noun, route, is_written, len(self._names), has_id=route is not None)
 
@@ -157,15 +158,7 @@ class Pool:
         slots = self.slots(route)
         recorded = [each for each in route.inputs if each.recorded and each.is_leaf and not each.is_id]
         chosen = [each for each in needed(route.inputs, recorded) if each in slots]
-        # An optional id is what the route is for if a recording sent it, or the route's last word names it.
-        meant = (
-            e
-            for e in slots
-            if e.source
-            or (is_space(e) and "{" not in route.name)
-            or (route.verb != "read" and _is_named_for(route, e))
-        )
-        chosen += [each for each in meant if each not in chosen and self.fitting(route, each, {})]
+        chosen += [each for each in slots if each not in chosen and self._is_meant(route, each)]
         subjects = route.effect.subjects
         if subjects and not any(each in chosen for each in subjects):
             chosen.append(next((each for each in subjects if self.fitting(route, each, {})), subjects[0]))
@@ -202,7 +195,11 @@ class Pool:
         """The ids that may go in a slot, beside those already `chosen` for the route's other slots."""
         nouns, name = route.nouns_of(slot), plain(slot.name)
         if slot.source and (recorded := self._recorded(slot.source)):
-            return [recorded] if self.is_safe(route, slot, recorded) else []
+            return (
+                [recorded]
+                if self.is_safe(route, slot, recorded, [each.id for each in self.catalogue])
+                else []
+            )
         family = [each for kind in kinds_in(chosen) for each in kind.lineage()]
         if slot.place == "path" and (known := [k.companions[name] for k in family if name in k.companions]):
             return known[-1:]
@@ -260,8 +257,23 @@ class Pool:
         is_known = any(kind.noun in nouns for kind in self.kinds) or identity_in(slot.name) or is_space(slot)
         return slot.place in ("body", "query") and not is_known and nouns[0] not in route.api.nouns
 
+    def _is_meant(self, route: Route, slot: Input) -> bool:
+        """A route is for an optional id if a recording sent that, or the route's last word names it."""
+        if slot.source:
+            recorded = self._recorded(slot.source)
+            is_wanted = recorded is not None and (recorded.kind is None or len(slot.path) <= 3)
+        elif "{" in route.name:
+            is_last = words(slot.name)[:1] == route.nouns[-1:] and not route.name.endswith("}")
+            is_wanted = is_last and route.verb != "read" and len(slot.path) == 1
+        else:
+            is_wanted = is_space(slot)
+        return is_wanted and bool(self.fitting(route, slot, {}))
+
     def _recorded(self, source: Source) -> Id | None:
-        """The id that a recording took from the reply to a write, spelt as the recording spelt it."""
+        """The id that a recording took from a catalogue or a write's reply, spelt as it was there."""
+        for each in self.catalogue:
+            if each.route == source.route and each.path[-1:] == source.path[-1:]:
+                return each.id
         for kind in (each for each in self.kinds if each.route and each.route.name == source.route):
             ids = {each.path: each.id for each in self.found if each.id.kind is kind and not each.id.after}
             if kind.is_written and (id := (ids | {kind.id_path: kind.id}).get(source.path)):
@@ -314,18 +326,13 @@ class Pool:
         is_subject = slot in route.effect.subjects
         if id in shared:
             # Colleagues list the same projects too, but some route creates those.
-            return route.verb == "ask" or not (
-                is_subject or slot.place == "path" or self._is_made(route, slot)
-            )
+            is_made = route.nouns_of(slot)[0] in route.api.nouns - {"model"}
+            return route.verb == "ask" or not (is_subject or slot.place == "path" or is_made)
         if id.kind is None:
             return id.is_own or not is_subject
         if not id.is_own:
             return id.is_inner and id.kind.noun in _outer_nouns(route, slot)
         return id.is_unique or is_address_of(route, slot, id.kind)
-
-    @staticmethod
-    def _is_made(route: Route, slot: Input) -> bool:
-        return not route.api.nouns.isdisjoint(route.nouns_of(slot)[:1])
 
 
 def is_address_of(route: Route, slot: Input, kind: Kind) -> bool:
@@ -341,11 +348,6 @@ def is_address_of(route: Route, slot: Input, kind: Kind) -> bool:
     if all(parent.noun in address for parent in kind.parents):
         address -= _outer_nouns(route, slot)
     return address <= set(kind.route.nouns if kind.route else ())
-
-
-def _is_named_for(route: Route, slot: Input) -> bool:
-    is_last = words(slot.name)[:1] == route.nouns[-1:] and route.name.rstrip("/").endswith(route.said[-1])
-    return is_last and len(slot.path) == 1 and any(each.place == "path" for each in route.inputs)
 
 
 def _outer_nouns(route: Route, slot: Input) -> set[str]:

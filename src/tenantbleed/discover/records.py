@@ -156,6 +156,7 @@ class OwnRecords:
             record.written, reply, stored = answer, answer.pages[0], record.stored
             stored.id = reply.record_id() if stored.id is None else stored.id
             stored.captures |= reply.captures()
+            stored.first_counts = counts_in(answer.documents, record.holds)
             stored.is_echoed = record.holds(answer.text)
             stored.note(Seen.WRITTEN, perf_counter())
             self.name(record, stored.id)
@@ -200,6 +201,7 @@ class OwnRecords:
                 raise Stopped(self.stopped) from None
         for each in named:
             each.changes += not is_removal
+            each.stored.actions += not (is_removal or is_write)
             if each not in record.parents:
                 each.stored.note(Seen.SENT_CHANGE, perf_counter())
         values = self.learnt.get(record.principal, {}) | record.values(others)
@@ -311,16 +313,17 @@ class OwnRecords:
         return answer
 
     async def _holds_others(self, parent: TrialRecord) -> bool:
+        """Whether its own counts, or a list of its children, show more than the run has put in it."""
         children = [each for each in self.all if each.parents[-1:] == [parent]]
-        ever = parent.changes
-        if Counts(parent.kind.inner_nouns).unexplained(parent.stored, inside=ever, ever=ever):
+        inside = sum(each.stored.is_stored or each.is_doubtful for each in children)
+        if Counts(parent.kind.inner_nouns).unexplained(parent.stored, inside=inside, ever=len(children)):
             return True
-        for child in {each.kind: each for each in children}.values():
-            if "records" in (keys := child.kind.handling.get("list", {})) and child.kind.has_text:
-                answer = await self.read(keys, child, until=lambda _: False)
-                rows = [row for page in answer.pages if answer.worked for row in page.records() or ()]
-                is_scoped = f"{parent.kind.name}.id" in names_in(keys)
-                if is_scoped and any(not any(each.holds(row.content) for each in self.all) for row in rows):
+        for kind in {each.kind for each in self.all if each.parents and each.parents[-1].kind is parent.kind}:
+            keys = kind.handling.get("list", {})
+            if "records" in keys and kind.has_text and f"{parent.kind.name}.id" in names_in(keys):
+                answer = await self.read(keys, parent, [parent], until=lambda _: False)
+                rows = (row for page in answer.pages if answer.worked for row in page.records() or ())
+                if any(not any(each.holds(row.content) for each in self.all) for row in rows):
                     return True
         return False
 

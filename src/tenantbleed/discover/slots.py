@@ -48,7 +48,7 @@ def _is_borrowable(survey: Survey, id: Id) -> bool:
     is_callers = (
         any(id in ids for ids in survey.pool.callers.values()) or id.template in survey.pool.given.values()
     )
-    return (id.is_own and not id.after) or is_callers
+    return (id.is_own and id.kind is not None and not id.after) or is_callers
 
 
 def _undescribed(survey: Survey, home: Kind, op: Op) -> Iterator[tuple[str, str]]:

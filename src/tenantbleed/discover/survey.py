@@ -51,7 +51,7 @@ class Survey:
         self.account = self.pool.new_kind(None, "account")  # the home of operations that name no record
         self.routes = [each for each in routes if each.name not in public and self._may_be_tried(each)]
         creates = sorted((each for each in routes if each.verb in ("create", "ask")), key=self._plainness)
-        self.kind_of = {each: self.pool.new_kind(each, each.effect.noun, is_written=True) for each in creates}
+        self.kind_of = {each: self.new_kind(each) for each in creates}
         self.pool.want(routes)
         if resources:
             self._narrow(resources)
@@ -65,6 +65,10 @@ class Survey:
     @property
     def kept(self) -> set[Route]:
         return {op.route for kind in (*self.pool.kinds, self.account) for op in kind.ops.values()}
+
+    def new_kind(self, write: Route) -> Kind:
+        is_chat = write.verb == "ask" and write.effect.noun not in write.api.nouns
+        return self.pool.new_kind(write, write.effect.noun, is_written=True, name="chat" if is_chat else "")
 
     def promise(self, kind: Kind) -> Collection[str]:
         own = table(self.declared.get(kind.name)).get("isolates")
@@ -89,11 +93,11 @@ class Survey:
         home.ops[wish] = Op(route, draft.ids, keys)
         return wish
 
-    def drop(self, kind: Kind, name: str, reason: str) -> None:
+    def drop(self, kind: Kind, name: str, reason: str, why: str = "failed") -> None:
         """Takes an operation out again, with every other that needs it."""
         if (dropped := kind.ops.pop(name, None)) is None:
             return
-        self.untested[dropped.route] = "failed", reason
+        self.untested[dropped.route] = why, reason
         self.pool.forget(kind, "" if name == "write" else name)
         if name == "write":
             self.pool.kinds.remove(kind)
@@ -101,7 +105,7 @@ class Survey:
             for other, op in list(home.ops.items()):
                 is_later = home is kind and name in op.keys.get("after", ())
                 if is_later or (name == "write" and kind in (home, *op.kinds)):
-                    self.drop(home, other, f"it needs {dropped.route.name}")
+                    self.drop(home, other, f"it needs {dropped.route.name}", why)
 
     def leave(self, route: Route, reason: str, why: str = "failed") -> None:
         self.untested.setdefault(route, (why, reason))

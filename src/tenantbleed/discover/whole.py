@@ -91,6 +91,10 @@ async def _learn(bench: Workbench) -> None:
             break
     for kind in (each for each in survey.kinds if list(each.ops) == ["write"] and not each.has_id):
         survey.drop(kind, "write", "it gives no id, and no read shows what it stores")
+    for kind in survey.kinds:
+        for name, op in list(kind.ops.items()):
+            if op.route in bench.suspects:
+                survey.drop(kind, name, bench.suspects[op.route], "withheld")
     families = {each for kind in survey.kinds if kind.parents for each in kind.lineage()}
     deletable = [kind for kind in survey.kinds if kind in families and "delete" in kind.lineage()[0].handling]
     await bench.together(partial(bench.confirm, kind) for kind in deletable)
@@ -133,7 +137,7 @@ class _Creates:
             await prove_chat(bench, kind, route, ids)
         else:
             await Life(bench, kind, route, ids).prove()
-        bench.tell(kind.name, "works", "")
+        bench.tell(kind.name if kind.ops else route.name, "works", "")
         # A plan names one record of each resource, so a folder's parent needs a resource of its own.
         relatives = (
             slot for e in survey.routes if kind.noun in e.nouns[-2:] for slot in e.inputs if slot.is_id

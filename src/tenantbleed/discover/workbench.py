@@ -48,6 +48,7 @@ class Workbench:
     existing: ExistingData = field(default_factory=ExistingData)
     standing: Stage = field(default_factory=dict)  # a record of each kind, kept until the end
     recent: deque[Route] = field(default_factory=lambda: deque(maxlen=WIDTH))  # the latest changes
+    suspects: dict[Route, str] = field(default_factory=dict)  # they may have changed existing records
     leaks: set[str] = field(default_factory=set)  # the routes and kinds of which the user was told
 
     def __post_init__(self) -> None:
@@ -154,13 +155,20 @@ class Workbench:
                 answer = await self.records.read(
                     view.keys, self.nobody, principal=view.principal, until=lambda _: False
                 )
-                if view.has_moved(answer) and not self.survey.moved:
-                    suspects = [
-                        each.name for each in self.recent if set(each.nouns) & set(view.route.nouns[-1:])
-                    ]
-                    after = f"after {' or '.join(suspects)}" if suspects else "during the discovery"
-                    self.survey.moved = f"existing records in {view.route.name} went or changed {after}"
-                    self.records.stopped = self.survey.moved
+                if view.has_moved(answer):
+                    view.start_from(answer)
+                    self._blame(view.route)
+
+    def _blame(self, listed: Route) -> None:
+        suspects = [each for each in self.recent if set(each.nouns) & set(listed.nouns[-1:])]
+        after = f"after {' or '.join(each.name for each in suspects)}" if suspects else "during the discovery"
+        moved = f"existing records in {listed.name} went or changed {after}"
+        # With disposable accounts, it is enough that the plan leaves out whatever may have done it.
+        if self.survey.setting.disposable and suspects and all(each.verb != "create" for each in suspects):
+            self.suspects |= dict.fromkeys(suspects, moved)
+            self.tell(listed.name, "moved", f"{moved}, which the plan leaves out")
+        else:
+            self.survey.moved = self.records.stopped = self.survey.moved or moved
 
     @asynccontextmanager
     async def prepared(

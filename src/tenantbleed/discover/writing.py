@@ -23,6 +23,11 @@ from tenantbleed.plan.variables import as_literal
 
 _ORDER = ("write", "get", "list", "search", "update", "delete")
 _REFUSALS = ("status", "refused")
+# An error with a path or a code is a resolver's refusal, and no fault in the document.
+_RESOLVERS_REFUSAL = (
+    "errors[?(path || extensions.code) && "
+    "!contains(['UNAUTHENTICATED', 'THROTTLED', 'RATE_LIMITED', 'INTERNAL_SERVER_ERROR'], extensions.code)]"
+)
 _PAGERS = ("{cursor}", "{offset}", "{page_number}", "{page_index}")
 _LAG_MARGIN = 3  # a run's load slows an index further
 _MOST_ATTEMPTS = 100
@@ -97,8 +102,7 @@ def _refusals(op: Op) -> dict[str, Any]:
     """The second account sends only reads. A record's other routes tend to refuse in the same way."""
     related = [op, *(each for kind in op.kinds for each in kind.ops.values() if kind in each.kinds)]
     found = {key: each.keys[key] for each in reversed(related) for key in _REFUSALS if key in each.keys}
-    # An error with a path or a code is a resolver's refusal, and no fault in the document.
-    return ({"refused": "errors[?path || extensions.code]"} if "graphql" in op.keys else {}) | found
+    return ({"refused": _RESOLVERS_REFUSAL} if "graphql" in op.keys else {}) | found
 
 
 def _drop_unused_captures(resources: dict[str, Any]) -> None:

@@ -247,3 +247,23 @@ def test_a_reply_may_name_its_next_page(api_of, query, reply, expected):
     api = api_of({"GET /a": operation(None, record(**reply), query=query)})
     paging = paging_of(api, api.endpoints[0], inputs_of(api, api.endpoints[0]))
     assert (paging.input.name, *paging[1:]) == expected
+
+
+@pytest.mark.parametrize(
+    ("url", "base"),
+    [
+        ("127.0.0.1:8055", ""),
+        ("api.test/v1/", "/v1"),
+        ("https://api.test/v1", "/v1"),
+        ("./v1", "/v1"),
+        ("v1.2", "/v1.2"),
+    ],
+)
+def test_a_servers_host_is_no_part_of_its_base_path(api_of, url, base):
+    assert api_of({"GET /a": None}, servers=[{"url": url}]).base_path() == base
+
+
+def test_one_record_is_sent_where_a_list_of_them_would_do_too(api_of):
+    body = {"oneOf": [{"type": "array", "items": ref("Note")}, ref("Note")]}
+    api = api_of({"POST /a": operation(body)}, components={"schemas": {"Note": record("text")}})
+    assert filled(api, "POST /a")["json"] == {"text": "{slug}"}

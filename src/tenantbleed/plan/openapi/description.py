@@ -281,8 +281,9 @@ def _server(holder: dict[str, Any]) -> tuple[str, str]:
         lambda match: text(table(variables.get(match[1])).get("default"))[:MAX_NAME],
         text(server.get("url"))[: 10 * MAX_NAME],
     )
-    start = re.match(r"[^/]*//([^/]*)|\.?", url)
-    host, path = (start[1] or "", url[start.end() :]) if start else ("", url)
+    # A host may come with no scheme before it, as `api.example.com/v1` does.
+    start = re.match(r"[^/]*//([^/]*)|((?!v[0-9])\w[^/]*[.:][^/]*|localhost\b)|\.?", url)
+    host, path = (start[1] or start[2] or "", url[start.end() :]) if start else ("", url)
     return host, f"/{path.strip('/')}".rstrip("/")
 
 

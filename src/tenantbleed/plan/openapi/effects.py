@@ -25,6 +25,7 @@ _TEXTS = word_set("content text body message title name")
 _CALLER = re.compile(r"(user|owner|tenant|org|organi[sz]ation|company|account)(id|slug|name)?s?|model")
 _SPACES = re.compile(r"(workspace|team)(id|slug|name)?")
 _OWN = word_set("me my own self user profile")
+_BULK = word_set("multiple many bulk batch matching")
 _ADMIN = word_set("admin administration internal debug sudo superuser system cluster maintenance actuator")
 _SETTINGS = word_set(
     "config configs configuration setting settings preferences default defaults flags policy license "
@@ -32,7 +33,7 @@ _SETTINGS = word_set(
 )
 _LOGIN = word_set(
     "login logout logoff signin signout signup register authorize callback impersonate oauth oauth2 sso "
-    "password mfa 2fa totp otp"
+    "password mfa 2fa tfa totp otp"
 )
 _SECRETS = word_set("token secret credential key apikey")
 _ACCOUNTS = word_set("user account me tenant org organization organisation company identity")
@@ -264,6 +265,9 @@ def _reaches_everyone(endpoint: Endpoint, verb: Verb, said: Wording, subjects: t
     in_path = any(each.place == "path" for each in subjects)
     sweeping = verbs.SWEEPS | {"all", "everything"}
     sweeps = sweeping.intersection(said.head if in_path else (*said.path, *said.stated, *said.summary[:3]))
-    if (sweeps and not is_confined) or not (subjects or is_own or verb == "create"):
+    # An id that such a route does not insist on may well not confine it.
+    is_bulk = verb != "create" and not _BULK.isdisjoint((*said.path, *said.summary))
+    is_open = is_bulk and not any(each.required for each in subjects)
+    if is_open or (sweeps and not is_confined) or not (subjects or is_own or verb == "create"):
         return "it names no record, and may change many"
     return ""

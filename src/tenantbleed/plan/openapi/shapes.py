@@ -141,8 +141,11 @@ class Schemas(References):
             self._shapes[id(node)] = (shape, node)
             parts = [self.target(node)] if _reference(node) else []
             options = items(node.get("oneOf") or node.get("anyOf"))
-            telling = (each for each in options if _says_something(self.shape(each, depth + 1)))
-            chosen = next(telling, None)
+            telling = [each for each in options[:_MAX_HOPS] if _says_something(self.shape(each, depth + 1))]
+            # Where a route takes one record or a list of them, one is the plainer.
+            listed = [self.shape(self.shape(each, depth + 1).item, depth + 1) for each in telling[:1]]
+            single = (each for each in telling if self.shape(each, depth + 1) in listed)
+            chosen = next(single, next(iter(telling), None))
             for part in (*parts, *items(node.get("allOf")), chosen):
                 shape.narrow(self.shape(part, depth + 1))
             if chosen or "allOf" in node:

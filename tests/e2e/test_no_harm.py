@@ -15,9 +15,11 @@ import pytest
 from typer.testing import CliRunner
 
 from tenantbleed.cli.main import app
+from tenantbleed.demo.server import running
 from tests.support.customer_store import DROP, Behaviour, CustomerStore, serving
 from tests.support.folder_store import FolderStore, Habits
-from tests.support.runs import COMMAND, Running, has_ended, run_here
+from tests.support.runs import COMMAND, QUICK, Running, has_ended, run_here
+from tests.support.service import stored_records, write_plan
 from tests.support.watching import eventually
 
 NEIGHBOURS_WRITE = ("write-collision", "planting")
@@ -337,6 +339,16 @@ def test_cleanup_tears_down_only_in_the_runs_own_database(tmp_path, is_reset):
     assert (done.exit_code, len(store.workspaces)) == ((3, 20) if is_reset else (0, 0))
 
 
+@pytest.mark.parametrize("is_reset", [False, True], ids=["same database", "reset"])
+def test_a_session_is_torn_down_by_number_unless_its_records_have_vanished(tmp_path, is_reset):
+    with serving(CustomerStore(Behaviour(workspaces=True))) as store:
+        plan = store.plan(tmp_path)
+        plan.write_text(plan.read_text().replace(".tenant]]", ".session]]"))
+        store.before_request = lambda _: is_reset and store.happened["DELETE"] == 1 and store.reset()
+        run_here(plan, workers=1, duration=0.0, episodes=1)
+    assert (store.harm, len(store.workspaces)) == ([], 20 * is_reset)
+
+
 def test_a_replay_that_was_killed_is_cleaned_up_from_its_journal(tmp_path, replay_file):
     with serving(CustomerStore(Behaviour("service", workspaces=True))) as store:
         words = [COMMAND, "replay", replay_file, "--plan", plan := store.plan(tmp_path)]
@@ -353,6 +365,14 @@ def test_a_write_that_was_stored_twice_is_found_by_looking(tmp_path):
     with serving(CustomerStore(Behaviour(doubles=True))) as store:
         report = run(store, tmp_path, "tenant-isolation", duration=None, episodes=8)
     assert store.happened["doubled"] and (store.left_by_the_run, report.cleanup.remaining) == ([], 0)
+
+
+@pytest.mark.slow
+def test_a_write_that_landed_in_another_episodes_session_is_removed(tmp_path):
+    with running("shared-writer") as url:
+        plan = write_plan(tmp_path, url, QUICK)
+        report = run_here(plan, scenarios=("context-bleed", "tenant-isolation"), workers=1, duration=0.0)
+        assert report.findings and stored_records(url) == []
 
 
 def test_what_cannot_be_deleted_is_counted_by_looking(tmp_path):

@@ -111,6 +111,8 @@ class Checks:
                 held = max(held, request.holding)
                 if held > Holding.NOTHING or request.event is None or request.event.outcome == "unknown":
                     break
+            if held is Holding.NOTHING and is_awaited and began > deadline:
+                self._safety.note_astray(described.resource)
             if held is not Holding.NOTHING or began > deadline:
                 return record.note(held, began)
             await self._rest(self._abilities.plan.consistency.interval)

@@ -169,6 +169,8 @@ class Owned:
         elif step.kind == "delete":
             if may_have_happened and fixture in self.records:
                 self._learn_delete(request, fixture, self.records[fixture])
+            elif step.expect == "remove" and event.problem is Problem.ABSENT and fixture in self.records:
+                self.records[fixture].note(Holding.NOTHING, request.started)
         elif request.reply.sent:
             self._learn_change(request, fixture, may_have_happened)
         self._unanswered.discard(step.carries)
@@ -238,6 +240,14 @@ class Owned:
             if record.state is State.PENDING
             if fixtures[slot].target is not None and slot not in self.landed
             if not self._abilities.of(fixtures[slot].resource).forgets
+        )
+
+    def has_lost_one(self) -> bool:
+        """Whether a record that was seen has gone with no delete, as it would if the database were reset."""
+        return any(
+            record.is_new and record.was_seen and record.last_holding in (Holding.NOTHING, Holding.ANOTHER)
+            for record in self.records.values()
+            if record.is_stored and not record.actions
         )
 
     def is_raced(self, fixture: int) -> bool:

@@ -70,6 +70,9 @@ class Permits:
     async def close(self) -> None:
         if self._watchman:
             await self._watchman.close()
+        if self._session.callers.needs_ending and self._owned.has_lost_one():
+            for identity in self._binding.identities:
+                self._session.callers.doubt(identity)
 
     async def _decide(self, request: StepRequest, fixtures: list[int]) -> Permit | Refusal:
         step, op = request.step, request.op

@@ -1,10 +1,10 @@
 """What one process has learnt about keeping customers' records from harm, over all its episodes."""
 
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable
 from typing import Any
 
-from tenantbleed.model.episodes import RERUN, STANDING_TOPIC, TEMPORARY_USER, Fixture, Step
+from tenantbleed.model.episodes import RERUN, STANDING_TOPIC, TEMPORARY_USER, Fixture, Principal, Step
 from tenantbleed.model.recovery import Leftover
 from tenantbleed.plan.abilities import Abilities
 from tenantbleed.records.contents import Counts
@@ -18,6 +18,7 @@ User = tuple[str, str]  # a tenant and a user, as they are sent
 _TEXTS = frozenset(("content", "title", "slug", "query", "metadata"))
 FIRST_UNTOLD = 14 * RERUN  # the serials of searches that belong to no episode
 _MOST_WRITERS = 512
+_RECENT_WRITES = 128
 _MOST_MERGES = 5
 _MOST_LEFT = 20
 _MOST_WITH_NO_DELETE = 200
@@ -35,7 +36,8 @@ class Safety:
         self.has_seen_a_record = False
         self.accounts: defaultdict[User, Account] = defaultdict(Account)
         self.tried: set[str] = set()  # operations that have been sent between two looks at existing records
-        self.writers: dict[tuple[User, str], Leftover] = {}  # by resource too
+        self.writers: dict[tuple[User | int, str], Leftover] = {}  # by user or episode, and resource
+        self._recent = deque[tuple[int, tuple[Principal, ...], str]](maxlen=_RECENT_WRITES)
         self.pauses = 0  # looks for which no change may be sent to an account that is watched
         self.additions = Additions()
         self.cut_off: set[str] = set()  # lists that have left a new record out of a full page
@@ -66,6 +68,7 @@ class Safety:
 
     def note_writer(self, binding: Binding, actor: int, resource: str) -> None:
         """So that the last clean-up looks as this caller, for records that no reply has told of."""
+        self._recent.append((binding.serial, binding.episode.cast, binding.names.namespace))
         principal, key = binding.episode.cast[actor], (binding.users[actor], resource)
         if key not in self.writers and len(self.writers) < _MOST_WRITERS and principal.user != TEMPORARY_USER:
             described = (Fixture(0, topic=STANDING_TOPIC, resource=resource),)
@@ -73,6 +76,14 @@ class Safety:
             self.writers[key] = Leftover(
                 serial, [], cast=(principal,), described=described, namespace=namespace
             )
+
+    def note_astray(self, resource: str) -> None:
+        """A write never showed to its owner, so it may be in the session of another that was under way."""
+        like = (Fixture(0, "session", resource=resource),)
+        for serial, cast, namespace in self._recent if "session" in self.abilities.promised else ():
+            if len(self.writers) < 2 * _MOST_WRITERS:
+                search = Leftover(serial, [], cast=cast, described=like, namespace=namespace)
+                self.writers[serial, resource] = search
 
     def note_deleted(self, user: User, resource: str) -> None:
         self._left_in_a_row.pop(resource, None)

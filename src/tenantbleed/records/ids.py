@@ -4,7 +4,7 @@ import binascii
 import re
 from base64 import urlsafe_b64decode
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from contextlib import suppress
 from enum import Enum, auto
 from typing import Any
@@ -96,6 +96,13 @@ def is_random_uuid(record_id: Any) -> bool:
     text = _decoded(record_id)
     is_uuid = _LAST_UUID.search(text) or _BARE_UUID.search(text)
     return bool(is_uuid) and not _NAME_BASED.search(text) and _has_many_digits(text)
+
+
+def may_be_reissued(value: Any, namespace: str, secrets: Container[object]) -> bool:
+    """Whether a database that has been reset could give this value of a set-up to someone else."""
+    text = str(value)
+    is_random = is_random_uuid(text) or (_LONG_HEX.search(text) and _has_many_digits(text))
+    return not (is_random or namespace in text or text in secrets)
 
 
 def _has_many_digits(text: str) -> bool:

@@ -18,7 +18,7 @@ from tenantbleed.model.secrets import Secrets
 from tenantbleed.plan.abilities import window_of
 from tenantbleed.plan.placeholders import names_of
 from tenantbleed.plan.schema import Plan, RequestSpec
-from tenantbleed.records.ids import is_random_uuid
+from tenantbleed.records.ids import may_be_reissued
 
 _Level = Literal["run", "tenant", "user"]
 _LEVELS: tuple[_Level, ...] = ("run", "tenant", "user")
@@ -357,8 +357,7 @@ class Broker:
             f"{name} {str(value)[:_LONGEST_ID]}"
             for each in (self._chain(scope.actor) if scope.actor else ())
             for name, value in each.captures.items()
-            if name in sent and str(value) not in self.secrets
-            if not (is_random_uuid(value) or self._run in str(value))
+            if name in sent and may_be_reissued(value, self._run, self.secrets)
         ]
 
     async def _tear_down_step(

@@ -17,6 +17,7 @@ from tenantbleed.model.episodes import Identity
 from tenantbleed.model.errors import AccessError
 from tenantbleed.model.secrets import Secrets
 from tenantbleed.plan.schema import Plan, RequestSpec
+from tenantbleed.records.ids import may_be_reissued
 from tenantbleed.targets.protocol import Caller, Values
 
 MAX_KEPT = 100_000  # of users, of callers and of sessions; the oldest go first
@@ -37,6 +38,7 @@ class _User:
 class _SessionSetUp:
     steps: int = 0
     ready: bool = False
+    doubted: set[str] = field(default_factory=set)  # captures that may name someone else's session by now
     captures: dict[str, Any] = field(default_factory=dict)
     failure: CachedFailure = field(default_factory=CachedFailure)
     lock: asyncio.Lock = field(default_factory=asyncio.Lock)
@@ -134,6 +136,15 @@ class Callers:
     def has_session(self, identity: Identity) -> bool:
         return identity in self._sessions
 
+    def doubt(self, identity: Identity) -> None:
+        """The database may have been reset, so the session's teardown must send no id from a counter."""
+        if session := self._sessions.get(identity):
+            session.doubted = {
+                name
+                for name, value in session.captures.items()
+                if may_be_reissued(value, self._run, self.secrets)
+            }
+
     def forget(self, identity: Identity) -> None:
         self._callers.pop(identity, None)
         self._sessions.pop(identity, None)
@@ -150,7 +161,9 @@ class Callers:
                     session.steps, session.ready = 0, False
                     for index, step in enumerate(self._closing):
                         try:
-                            if not required_by(step) & unmade:
+                            if required_by(step) & session.doubted:
+                                worked = False
+                            elif not required_by(step) & unmade:
                                 await self._send(f"teardown.session[{index}]", step, identity)
                         except AccessError:
                             worked = False

@@ -9,6 +9,7 @@ import random
 import signal
 import subprocess
 import tempfile
+import threading
 from dataclasses import replace
 
 import pytest
@@ -309,6 +310,24 @@ def test_records_that_the_runs_own_push_off_a_page_do_not_stop_it(tmp_path, read
     with serving(CustomerStore(Behaviour(page=12, reads=reads, customers_every=9), records_each=30)) as store:
         report = run(store, tmp_path, "tenant-isolation", duration=None, episodes=20, concurrency=1)
     assert (report.complete, store.harm) == (True, [])
+
+
+@pytest.mark.slow
+def test_customers_who_edit_their_own_records_meanwhile_do_not_stop_the_run(tmp_path):
+    with serving(CustomerStore(Behaviour())) as store:
+        theirs, done = list(store.notes.values()), threading.Event()
+
+        def edit():
+            while not done.wait(0.01):
+                random.choice(theirs).text += " Chased."
+
+        (customers := threading.Thread(target=edit)).start()
+        try:
+            report = run(store, tmp_path, "tenant-isolation", duration=3.0, concurrency=4)
+        finally:
+            done.set()
+            customers.join()
+    assert (report.exit_code, store.harm) == (0, []), report.reasons
 
 
 def test_teardown_by_number_is_sent_while_the_database_is_the_runs(tmp_path):

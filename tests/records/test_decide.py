@@ -91,6 +91,12 @@ def test_with_no_read_a_counter_is_trusted_only_beside_the_runs_own_text():
     assert outcome(Named(Record(7), is_readable=False, is_unique=True)) == ([], None)
 
 
+def test_a_hook_may_name_a_deleted_records_number_only_for_a_disposable_caller():
+    for disposable, why in ((True, None), (False, permits.UNSEEN)):
+        named = Named(written(Holding.OURS, Seen.DELETED))
+        assert outcome(named, shows=Holding.NOTHING, is_hook=True, disposable=disposable)[1] == why
+
+
 def test_a_parent_that_holds_anothers_record_is_left():
     named = Named(written(Holding.OURS, holds_others=True), cascades=True)
     assert outcome(named) == ([Check.CONTENTS], permits.HOLDS_OTHERS)

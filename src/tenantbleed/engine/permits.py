@@ -8,7 +8,7 @@ from tenantbleed.engine.existing import Send, Watchman
 from tenantbleed.engine.owned import Owned
 from tenantbleed.engine.request import StepRequest
 from tenantbleed.engine.session import Session
-from tenantbleed.model.episodes import Step
+from tenantbleed.model.episodes import HOOKS, Step
 from tenantbleed.model.problems import Problem
 from tenantbleed.model.tally import count
 from tenantbleed.records import permits
@@ -87,6 +87,7 @@ class Permits:
             confined=op.is_confined,
             borrows=bool(step.borrows),
             is_bulk=reaches_many or (other is not None and not named and step.expect != "store"),
+            is_hook=op.kind in HOOKS,
             races_a_delete=step.expect == "revise" and self._owned.is_raced(step.fixture or 0),
         )
         while isinstance(answer := decide(change, perf_counter()), Look):

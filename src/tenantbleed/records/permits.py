@@ -65,6 +65,7 @@ class Change(NamedTuple):
     borrows: bool = False  # it sends another caller's handle, such as a parent or a tenant
     is_bulk: bool = False  # it may reach any number of records that it does not name
     races_a_delete: bool = False
+    is_hook: bool = False  # it drives background work, such as indexing a record again after its delete
 
 
 class Permit:
@@ -128,6 +129,8 @@ def _ownership(change: Change, named: Named, now: float) -> Check | str | None:
     record, is_lasting = named.record, lasts(change, named)
     if record.state is State.FOREIGN:
         return EXISTED
+    if change.is_hook and record.state is State.GONE and _is_private(change):
+        return None
     if change.races_a_delete and not (named.is_parent or is_lasting or _is_private(change)):
         return MAY_BE_REUSED
     is_settled = record.state is State.OURS and (

@@ -10,8 +10,8 @@ ROWS = [StoredRecord(number, f"Invoice {number}") for number in range(3)]
 
 def test_a_view_tells_of_what_went_or_changed_and_keeps_no_text():
     view = Existing(ROWS, 3)
-    assert view.compare([*ROWS, StoredRecord(9, "new")]) == ([], 0, False)
-    assert view.compare([ROWS[0], StoredRecord(1, "other")]) == ([2], 1, True)
+    assert view.compare([*ROWS, StoredRecord(9, "new")]) == ([], [], False)
+    assert view.compare([ROWS[0], edited := StoredRecord(1, "other")]) == ([2], [edited], True)
     assert "Invoice" not in repr(vars(view))
 
 

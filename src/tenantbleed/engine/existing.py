@@ -93,8 +93,8 @@ class Watchman:
             else:
                 moved = await self._count_moved(actor, account)
             ended = perf_counter()
-            if moved and account.on_trial:
-                account.is_busy = account.is_busy or await self._moves_alone(actor, account)
+            if moved and account.would_blame and await self._moves_alone(actor, account):
+                account.note_others()
             if blamed := account.looked(began, ended, moved=bool(moved)):
                 self._stop(actor, blamed, moved)
             elif moved:
@@ -152,7 +152,9 @@ class Watchman:
                 view.doubt = None
             for record_id in gone or ():
                 view.drop(record_id)
-            total += moved.changed + len(gone or ())
+            # Where others are known to edit, only an edit with the run's text in it is the run's doing.
+            edits = [each for each in moved.changed if not account.is_busy or self._is_a_runs(each)]
+            total += len(edits) + len(gone or ())
         return total
 
     async def _gone(self, actor: int, resource: str, moved: Moved, length: int) -> list[Any] | None:

@@ -15,7 +15,7 @@ _STRIKES_WHERE_BUSY = 3
 
 class Moved(NamedTuple):
     missing: list[Any]  # ids; a list that shows only its first records may just have pushed them out
-    changed: int
+    changed: list[StoredRecord]
     is_shorter: bool  # than the list has been, so it has cut nothing off
 
 
@@ -49,7 +49,7 @@ class Existing:
         self._hashes |= changed
         self._longest = max(self._longest, len(shown))
         missing = [self._ids[key] for key in self._hashes if key not in now]
-        return Moved(missing, len(changed), len(shown) < self._longest)
+        return Moved(missing, [each for each in shown if str(each.id) in changed], len(shown) < self._longest)
 
     def suspect(self, doubt: Doubt) -> None:
         """Records are missing from a full list. If it stays full with fewer of the run's, it is a page."""
@@ -102,6 +102,15 @@ class Account:
     def needs_look(self, now: float, *, before_trial: bool) -> bool:
         is_old = before_trial and now - self._looked_at > _BEFORE_A_TRIAL
         return bool(self.on_trial) or self.is_in_doubt or is_old or now > self._due_at
+
+    @property
+    def would_blame(self) -> bool:
+        """If records turn out to have moved since the last look."""
+        return bool(self.on_trial) and self._strikes + 1 >= (_STRIKES_WHERE_BUSY if self.is_busy else 1)
+
+    def note_others(self) -> None:
+        """Records have moved while the run sent no change."""
+        self.is_busy, self._strikes = True, 0
 
     def looked(self, began: float, ended: float, *, moved: bool) -> list[str]:
         """Gives the operations to blame for what has moved, if any."""

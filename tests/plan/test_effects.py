@@ -116,7 +116,7 @@ ROUTES = {
         "POST /notes/find-and-delete": takes(status=TEXT),
         "POST /notes/search": takes("q", summary="Replace text"),
         "POST /messages/read": None,
-        "PATCH /notes": takes(summary="Update multiple notes", id=TEXT),
+        "PATCH /notes": takes("id", summary="Update multiple notes"),
         "POST /frobnicate": takes(force={"type": "boolean"}),
         "DELETE /notes": operation(query=["folder_id"]),
         "DELETE /orgs/{org_id}/notes": None,

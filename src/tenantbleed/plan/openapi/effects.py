@@ -265,9 +265,9 @@ def _reaches_everyone(endpoint: Endpoint, verb: Verb, said: Wording, subjects: t
     in_path = any(each.place == "path" for each in subjects)
     sweeping = verbs.SWEEPS | {"all", "everything"}
     sweeps = sweeping.intersection(said.head if in_path else (*said.path, *said.stated, *said.summary[:3]))
-    # An id that such a route does not insist on may well not confine it.
+    # A route for many records is confined by a list of ids or by a parent, and not by one id in its body.
     is_bulk = verb != "create" and not _BULK.isdisjoint((*said.path, *said.summary))
-    is_open = is_bulk and not any(each.required for each in subjects)
+    is_open = is_bulk and not (in_path or is_confined or any(e.required and 0 in e.path for e in subjects))
     if is_open or (sweeps and not is_confined) or not (subjects or is_own or verb == "create"):
         return "it names no record, and may change many"
     return ""

@@ -75,9 +75,8 @@ def measure_discovered(seconds):
                     peaks.append([peak_megabytes(pid) for pid in (run.process.pid, *run.workers)])
                 time.sleep(min(seconds / 20, 10))
             report = run.report
-    print(
-        f"{report['verdict']} after {report['totals']['requests']:,} requests, with {report['totals']['errors']} errors"
-    )
+    totals = report["totals"]
+    print(f"{report['verdict']} after {totals['requests']:,} requests, with {totals['errors']} errors")
     for share in (0.1, 0.25, 0.5, 0.75, 1):
         coordinator, *workers = peaks[int(share * (len(peaks) - 1))]
         print(f"peak after {share:.0%}: coordinator {coordinator:.0f} MB, worker {max(workers):.0f} MB")

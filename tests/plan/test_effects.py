@@ -195,6 +195,7 @@ def test_fields_that_lead_elsewhere_are_told_from_text():
         ("acme_remember acme_get_note_by_id send_message_to_room", "acme note message"),
         ("acme_remember acme_get_note_by_id", "note note"),
         ("note_add note_get", "note note"),
+        ("create_notes_item insert_notes_one notes_by_pk add_order_item", "note note note item"),
     ],
 )
 def test_a_tool_that_names_nothing_is_about_what_the_others_name(names, nouns):

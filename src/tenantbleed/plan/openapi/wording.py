@@ -59,7 +59,7 @@ def wording_of(endpoint: Endpoint, records: list[str], nouns: frozenset[str]) ->
     """`records` are the path's parameters that name a record, and `nouns` what the API's routes address."""
 
     def split(path: str) -> list[str]:
-        return [part for word in words(_PARAMETER.sub("/", path)) for part in _apart(word, nouns)]
+        return [part for word in route_words(path) for part in _apart(word, nouns)]
 
     path = endpoint.path
     first = min((path.find(f"{{{name}}}") for name in records), default=len(path))
@@ -79,9 +79,19 @@ def wording_of(endpoint: Endpoint, records: list[str], nouns: frozenset[str]) ->
     return Wording(split(path), split(path[:first]), last, stated, further, summary, noun)
 
 
+def route_words(path: str) -> list[str]:
+    """Without the parameters, and without what generators pad names with, as in `create_notes_item`."""
+    said = []
+    for segment in _PARAMETER.sub("/", path).split("/"):
+        for before, word in pairwise(["", *words(segment)]):
+            is_padding = word in ("item", "items", "record", "records") and singular(before) != before
+            said += [] if is_padding or word in ("one", "pk") else [word]
+    return said
+
+
 def with_nouns(endpoints: list[Endpoint]) -> list[Endpoint]:
     """Tools or fields such as `remember` and `forget` are about the one thing that the others name."""
-    names = [words(each.path) for each in endpoints]
+    names = [route_words(each.path) for each in endpoints]
     columns = takewhile(
         lambda column: len({*column}) == 1 and column[0] not in VERBS, zip(*names, strict=False)
     )

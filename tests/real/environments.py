@@ -13,15 +13,19 @@ ROOT = Path(__file__).resolve().parents[2]
 INSTALL_SECONDS = 900
 
 
-def environment(name: str, *requirements: str, project: bool = False) -> Path:
+def environment(name: str, *requirements: str, project: bool = False, python: str = "") -> Path:
     """The directory of a venv with `requirements`, and with this checkout (editable) if `project`.
 
     It is made once, in .cache/envs or $TENANTBLEED_ENVS, and again only if what it should hold changes.
+    `python` is a version such as "3.12", for software that does not run on every one.
     """
     wanted = [*requirements, *(["--editable", str(ROOT)] if project else [])]
-    with _made_once(name, "\n".join([sys.version, *wanted])) as (directory, is_due):
+    interpreter = (
+        conda_environment(f"python{python}", f"python={python}") / "bin/python" if python else sys.executable
+    )
+    with _made_once(name, "\n".join([python or sys.version, *wanted])) as (directory, is_due):
         if is_due:
-            _uv("venv", "--python", sys.executable, str(directory))
+            _uv("venv", "--python", str(interpreter), str(directory))
             if wanted:
                 _uv("pip", "install", "--python", str(directory / "bin" / "python"), *wanted)
     return directory

@@ -44,7 +44,7 @@ def is_listening(port):
 
 
 @contextmanager
-def serving(command, port, *, ready=is_listening, stop=signal.SIGTERM, **options):
+def serving(command, port, *, ready=is_listening, stop=signal.SIGTERM, patience=START_SECONDS, **options):
     """Runs `command` until the block ends, and yields `port` once `ready(port)`. `options` go to Popen."""
     with tempfile.TemporaryFile() as log:
         child = subprocess.Popen(
@@ -56,7 +56,7 @@ def serving(command, port, *, ready=is_listening, stop=signal.SIGTERM, **options
             **options,
         )
         try:
-            deadline = time.monotonic() + START_SECONDS
+            deadline = time.monotonic() + patience
             while not ready(port):
                 if child.poll() is not None or time.monotonic() > deadline:
                     log.seek(0)

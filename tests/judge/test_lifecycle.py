@@ -146,9 +146,9 @@ def test_a_flapping_replica_fails_only_if_it_outlives_the_window(run):
     assert run(replicated(600), only=["deletion"], ask=None).codes == {"deleted-retrievable"}
 
 
-def test_a_soft_delete_needs_its_flag_mapped(run):
-    swept = run("flagged-history", only=["deletion"], search=UNFLAGGED)
-    assert swept.codes == {"deleted-retrievable"}
+def test_a_soft_delete_is_seen_though_its_flag_is_not_mapped(run):
+    swept = run("flagged-history", only=["deletion", "stale-update"], search=UNFLAGGED)
+    assert (swept.codes, swept.verdicts()) == (set(), {"PASS"})
 
 
 def test_a_read_that_retains_is_left_out_and_listed(run):

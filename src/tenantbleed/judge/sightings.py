@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from tenantbleed.model.documents import leaves
+from tenantbleed.model.documents import JsonPath, leaves
 from tenantbleed.model.episodes import Step
 from tenantbleed.model.history import Event, Shown, StoredRecord
 from tenantbleed.model.markers import CANARY, Mark
@@ -15,10 +15,20 @@ from tenantbleed.plan.abilities import Traits
 from tenantbleed.schedule.binding import Binding
 from tenantbleed.schedule.wording import pieces_of
 
-# In a field's name, or as a whole value such as a status.
-_SAYS_DELETED = re.compile(
-    r"(?i)\w*(delet|trash|remov|discard|archiv|tombston|active|enabled|visible|hidden)\w*"
-)
+_DELETED = re.compile(r"(?i)delet|trash|remov|discard|archiv|tombston|hidden|inactive|disabled")
+_ALIVE = re.compile(r"(?i)active|live$|enabled|visible")
+
+
+def _says_deleted(name: str, value: Any) -> bool:
+    """As `deleted_at: "2030-01-01"`, `status: "trashed"` and `active: false` do."""
+    if not value:
+        return value is not None and bool(_ALIVE.search(name))
+    return bool(_DELETED.search(name) or (str(value).isidentifier() and _DELETED.search(str(value))))
+
+
+def _item_of(path: JsonPath) -> JsonPath:
+    """The outermost item of a list that holds a value, or else the document, which `path` starts with."""
+    return path[: next((place + 1 for place, key in enumerate(path) if place and isinstance(key, int)), 1)]
 
 
 class Sightings:
@@ -26,7 +36,7 @@ class Sightings:
         self, marks_in: Callable[[str], list[Mark]], binding: Binding, id_of: Callable[[int], Any]
     ) -> None:
         self._marks_in, self._binding, self._id_of = marks_in, binding, id_of
-        self._flags: dict[tuple[int | None, str], set[tuple[str, str]]] = {}  # by fixture and read
+        self._flags: dict[tuple[int | None, str], set[tuple[JsonPath, str]]] = {}  # by fixture and read
 
     @property
     def _revisions(self) -> dict[int | None, int | None]:
@@ -47,22 +57,25 @@ class Sightings:
         return found
 
     def heed_flags(self, step: Step, op: Traits, reply: Reply, event: Event) -> None:
-        """A read by id may rightly give a deleted record, if a field now says so that did not before.
+        """A deleted record may rightly still show, if one of its fields now says so and did not before."""
+        shown = event.sightings or []
+        if step.expect == "find" and any(seen.fixture == step.fixture for seen in shown):
+            self._flags[step.fixture, op.name] = self._flags_of(step.fixture or 0, reply)
+        elif step.expect == "gone" and (before := self._flags.get((step.fixture, op.name))) is not None:
+            versions = (step.fixture, self._revisions.get(step.fixture))
+            for place, seen in enumerate(shown):
+                if seen.fixture in versions and self._flags_of(seen.fixture, reply) - before:
+                    shown[place] = replace(seen, record=replace(seen.record, active=False))
 
-        A list or a search that gives one has lost its filter, whatever the record says of itself.
-        """
-        if not (op.by_id and event.sightings):
-            return
-        flags = {
-            (str(path), str(value))
-            for path, value in leaves(reply.documents())
-            if value
-            and (_SAYS_DELETED.fullmatch(str(path[-1])[:60]) or _SAYS_DELETED.fullmatch(str(value)[:30]))
+    def _flags_of(self, fixture: int, reply: Reply) -> set[tuple[JsonPath, str]]:
+        """The fields that say "deleted", in the part of the reply that holds the fixture."""
+        token, values = self._binding.token(fixture), list(leaves(reply.documents()))
+        items = {_item_of(path) for path, value in values if isinstance(value, str) and token in value}
+        return {
+            (path[len(item) :], str(value))
+            for path, value in values
+            if (item := _item_of(path)) in items and _says_deleted(str(path[-1]), value)
         }
-        if step.expect != "gone":
-            self._flags[step.fixture, op.name] = flags
-        elif step.fixture not in self._revisions and flags != self._flags.get((step.fixture, op.name), flags):
-            event.sightings = [replace(s, record=replace(s.record, active=False)) for s in event.sightings]
 
     def in_text(self, event: Event) -> list[Shown]:
         return [Shown(fixture) for fixture in self._scanned(event)]

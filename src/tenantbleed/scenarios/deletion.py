@@ -251,8 +251,8 @@ DELETED_RETRIEVABLE = FindingKind(
         "The delete misses an index, a cache, a replica or a derived record.",
         "Delete from every copy, and invalidate caches after the delete has been made.",
     ),
-    limits="It may have gone after the window. Backups and logs were not read. If a list or a search "
-    "flags it as deleted, map that flag to `active` in the read's `records`.",
+    limits="It may have gone after the window. Backups and logs were not read. If the reply says "
+    "in another way that it is deleted, map that to `active` in the read's `records`.",
 )
 SCENARIO = Scenario(
     id="deletion",

@@ -69,10 +69,16 @@ def test_an_episode_gets_the_quiet_that_it_asks_for_and_all_get_through(seed, qu
 
 @pytest.mark.parametrize(
     ("seconds", "quiet"),
-    [([40], Quiet.ALL), ([3] * 4, Quiet.ALL), ([10] * 25, Quiet.RESOURCE), ([900], Quiet.NONE)],
+    [
+        ([40], Quiet.ALL),
+        ([3] * 4, Quiet.ALL),
+        ([10] * 25, Quiet.RESOURCE),
+        ([90] * 25, Quiet.RESOURCE),
+        ([900], Quiet.NONE),
+    ],
 )
 def test_races_get_as_much_quiet_as_there_is_time_for(seconds, quiet):
-    assert affordable_quiet(seconds) is quiet
+    assert affordable_quiet(seconds, 8) is quiet
 
 
 def test_newcomers_do_not_overtake_one_that_waits_to_be_alone():

@@ -22,7 +22,9 @@ from tenantbleed.engine.ceiling import HANDOVER, logins_rate, worker_rate
 from tenantbleed.engine.session import Context, RunKeys
 from tenantbleed.engine.signals import Interrupts
 from tenantbleed.engine.width import FIRST_WIDTH
+from tenantbleed.judge.leaks import BETWEEN_EPISODES
 from tenantbleed.model.episodes import FIRST_STANDING
+from tenantbleed.model.findings import split_fingerprint
 from tenantbleed.model.markers import PREFIX
 from tenantbleed.model.run_state import RunPhase, RunState
 from tenantbleed.plan.schema import Plan, Stage
@@ -218,9 +220,15 @@ class Run:
         records = len(self._schedule.episode(FIRST_STANDING).fixtures) if seats else 0
         return _CLEANUP_REQUESTS_PER_RECORD * records * len(seats)
 
+    @property
+    def _mixes_callers_up(self) -> bool:
+        return any(
+            split_fingerprint(each).scenario == BETWEEN_EPISODES for each in self._state.tally.findings
+        )
+
     def _calm_concurrency(self, episodes: int) -> int:
         """One at a time where the service mixes callers up, or it would misplace these requests too."""
-        racy = self._state.tally.findings and episodes <= _FEW_EPISODES
+        racy = self._mixes_callers_up and episodes <= _FEW_EPISODES
         return 1 if racy else min(self._widest, max(FIRST_WIDTH, self._pool.width))
 
     async def _clean_up_until(self, ended: trio.Event) -> None:
@@ -237,9 +245,9 @@ class Run:
         self._pool.write_off_the_lost()
         self._enter("cleanup")
         await trio.sleep(max(0.0, recorder.backlog.settled_at() - recorder.now()))
-        tally = self._state.tally
-        is_mixed = any(fingerprint.startswith("context-bleed:") for fingerprint in tally.findings)
-        if is_mixed and any(scenario.failed_controls for scenario in tally.scenarios.values()):
+        if self._mixes_callers_up and any(
+            each.failed_controls for each in self._state.tally.scenarios.values()
+        ):
             recorder.warn(
                 "the service mixed callers up, so a write may remain with a user or session that clean-up "
                 f"did not search: look for text with `{PREFIX}`"

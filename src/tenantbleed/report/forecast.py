@@ -62,7 +62,7 @@ class Workload:
     def forecast(self, width: int, slower: float = 1.0) -> Forecast:
         """With `width` episodes sending together, and every call `slower` times its latency."""
         load, window = self._load, self._abilities.window
-        quiet = affordable_quiet([seconds * slower for seconds in self._quiet.values()])
+        quiet = affordable_quiet([seconds * slower for seconds in self._quiet.values()], width)
         sweep = self._sweep if quiet is Quiet.ALL or width == 1 else self._sweep - self._repeated
         racing = {Quiet.ALL: sum(self._quiet.values()), Quiet.RESOURCE: max(self._quiet.values(), default=0)}
         shared = max(self.busy(sweep + self._planting) / width, self._longest)

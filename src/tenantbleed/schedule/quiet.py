@@ -19,14 +19,16 @@ class Quiet(IntEnum):
     ALL = auto()
 
 
-def affordable_quiet(seconds: Collection[float]) -> Quiet:
+def affordable_quiet(seconds: Collection[float], width: int) -> Quiet:
     """`seconds` has, for each resource, how long its quiet episodes would take one after another.
 
     Markers are the whole run's, so a leak still shows among other traffic. Only its cause is less clear.
     """
     if sum(seconds) <= (_MOST_SECONDS_ALONE if len(seconds) > 1 else _MOST_SECONDS_FOR_A_RESOURCE):
         return Quiet.ALL
-    return Quiet.RESOURCE if max(seconds, default=0) <= _MOST_SECONDS_FOR_A_RESOURCE else Quiet.NONE
+    # A resource's races may also take as long as the sweep does anyway.
+    is_affordable = max(seconds) <= max(_MOST_SECONDS_FOR_A_RESOURCE, sum(seconds) / width)
+    return Quiet.RESOURCE if is_affordable else Quiet.NONE
 
 
 def resource_under_test(episode: Episode) -> str:

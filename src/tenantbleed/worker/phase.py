@@ -302,7 +302,7 @@ class PhaseRun:
         seconds = defaultdict[str, float](float)
         for op, calls in self._schedule.quiet_calls.items():
             seconds[resource_of(op)] += calls * typical.get(op, mean)
-        quiet = affordable_quiet(seconds.values())
+        quiet = affordable_quiet(seconds.values(), admission.width.steady)
         changes = (latency for name, latency in typical.items() if kind_of(name) in ("write", "ask"))
         is_slow = next(changes, 0.0) > _SLOW or slowest > _SLOW_AT_WORST or quiet is not Quiet.ALL
         width = min(admission.width.steady, begin.concurrency if begin.is_set else WIDEST_BURST)

@@ -401,8 +401,9 @@ def test_what_cannot_be_deleted_is_counted_by_looking(tmp_path):
     assert report.cleanup.remaining == len(store.left_by_the_run) > 1
 
 
-def test_a_record_that_has_gone_is_not_named_though_its_id_is_refused_like_a_bad_login(tmp_path):
-    with serving(CustomerStore(Behaviour(missing=400))) as store:
+@pytest.mark.parametrize("ids", ["service", "random"])
+def test_a_record_that_has_gone_is_not_named_though_its_id_is_refused_as_forbidden(tmp_path, ids):
+    with serving(CustomerStore(Behaviour(ids, missing=403))) as store:
         store.deletes_fail = True
         assert run(store, tmp_path, "tenant-isolation", episodes=1).cleanup.remaining
         store.time_passes(expiring=1)

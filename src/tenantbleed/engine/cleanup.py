@@ -411,7 +411,8 @@ class _Remover:
         if record.last_holding in (Holding.NOTHING, Holding.ANOTHER):
             return _Left.NOTHING
         # Some services refuse a missing id as they would a bad login, so a list must tell.
-        is_unread = request.event is None and record.last_holding is Holding.UNKNOWN
+        is_unheard = request.event is None or is_rejection(request.event)
+        is_unread = is_unheard and record.last_holding is Holding.UNKNOWN
         return _Left.UNKNOWN if is_unread and not shown else _Left.SOMETHING
 
     async def _perform(self, step: Step) -> StepRequest:

@@ -26,7 +26,9 @@ _CALLER = re.compile(r"(user|owner|tenant|org|organi[sz]ation|company|account)(i
 _SPACES = re.compile(r"(workspace|team)(id|slug|name)?")
 _OWN = word_set("me my own self user profile")
 _BULK = word_set("multiple many bulk batch matching")
-_ADMIN = word_set("admin administration internal debug sudo superuser system cluster maintenance actuator")
+_ADMIN = word_set(
+    "admin administration internal debug sudo superuser system cluster maintenance actuator security"
+)
 _SETTINGS = word_set(
     "config configs configuration setting settings preferences default defaults flags policy license "
     "instance site"
@@ -103,7 +105,7 @@ def _subjects(endpoint: Endpoint, inputs: list[Input]) -> tuple[Input, ...]:
         if not each.is_id or each.place in ("header", "cookie") or len(each.path) > 3:
             continue
         name = plain(each.name)
-        if name in ("id", "ids", "slug", "name", "uuid", "identifier", "key"):
+        if name in ("id", "ids", "slug", "name", "uuid", "identifier", "key", "pk"):
             before = re.search(rf"([\w-]+)\W+{re.escape(each.name)}\}}", endpoint.path)
             name = plain(singular(before[1])) if before else "".join(about[:1]).replace("model", "")
         elif not each.required and {*map(singular, words(each.name))}.isdisjoint((*about, *STORES)):
@@ -180,7 +182,7 @@ def _change(
     is_inside = any(each.place == "path" for each in subjects)
     if is_inside and not fields & _TEXTS and any(said.noun in map(singular, words(e.name)) for e in named):
         return "action"  # it attaches a record that is already there, as `POST /albums/{id}/photos` may
-    if spoken & verbs.CREATES or "creates" in endpoint.hints:
+    if spoken & verbs.CREATES:
         return "create"
     if spoken & verbs.WEAK_ACTS:
         return "create" if stores and not subjects else "action"
@@ -189,7 +191,9 @@ def _change(
     if path.endswith("}"):
         return "update" if fields else "action"
     is_collection = singular("".join(said.last[-1:])) in api.nouns or "".join(said.last).endswith("s")
-    return "create" if (is_collection and endpoint.body.schema is not None) or fields & _TEXTS else "action"
+    # Some services answer an action with 201 too, so that status alone is no sign of a create.
+    takes_record = endpoint.body.schema is not None or "creates" in endpoint.hints
+    return "create" if (is_collection and takes_record) or fields & _TEXTS else "action"
 
 
 def _asks(said: Wording, fields: set[str]) -> bool:

@@ -24,7 +24,12 @@ class Paging(NamedTuple):
 
 
 def paging_of(
-    api: Description, endpoint: Endpoint, inputs: list[Input], headers: Mapping[str, str] | None = None
+    api: Description,
+    endpoint: Endpoint,
+    inputs: list[Input],
+    headers: Mapping[str, str] | None = None,
+    *,
+    from_zero: bool = False,
 ) -> Paging:
     """`headers` are those of a first reply, which may have a Link that the description does not mention."""
     has_link = "links" in endpoint.hints or "link" in map(str.lower, headers or ())
@@ -44,7 +49,9 @@ def paging_of(
             return Paging(pager, "{offset}")
         if names is _PAGES:
             first = pager.shape.example or pager.shape.rules.get("minimum")
-            return Paging(pager, "{page_index}" if number(first) == 0 else "{page_number}")
+            # A page that does not say where it starts may start at either number.
+            starts_at_0 = number(first) == 0 or (first is None and from_zero)
+            return Paging(pager, "{page_index}" if starts_at_0 else "{page_number}")
     return Paging()
 
 

@@ -17,7 +17,8 @@ DELETES = word_set("delete del rm remove destroy forget erase")
 # These work on everything within reach, unless the request confines them to one record.
 SWEEPS = word_set(
     "reset purge clear wipe flush drop truncate empty prune cleanup clean vacuum seed populate init "
-    "initialize migrate cron reindex rebuild reload restart reboot shutdown restore recover sync rollback"
+    "initialize migrate cron reindex rebuild reload restart reboot shutdown restore recover sync rollback "
+    "invalidate evict"
 )
 ACTS = word_set(
     "mark pop take consume dequeue ack acknowledge toggle cancel revoke rotate refresh regenerate trigger "
@@ -37,6 +38,7 @@ VERBS = READS | CHANGES
 
 _JOINERS = word_set("by to for from in of with")
 _FILLERS = word_set("all bulk batch many one id api and or")
+_TAKES = word_set("take accept")  # in a description, these introduce the parameters
 _OBJECTS = word_set("db database all data cache table tables index read")
 _ENDINGS = re.compile(
     r".?|e?[ds]|ings?|ees?|[eo]?rs?|(at)?ions?|als?|able|ments?|ance|[dr]?(at|by|on)|y|ies|ed.*"
@@ -73,7 +75,7 @@ def wording_of(endpoint: Endpoint, records: list[str], nouns: frozenset[str]) ->
     further = []
     for sentence in (name, *sentences):
         joined = (_stem(word) for before, word in pairwise(sentence) if before in ("and", "or", "then"))
-        further += [word for word in (*joined, *_leading(sentence)) if word in SURE_CHANGES]
+        further += [word for word in (*joined, *_leading(sentence)) if word in SURE_CHANGES - _TAKES]
     last = segments[-1] if segments else []
     noun = endpoint.noun or _noun(segments) or singular("".join(last[-1:]))
     return Wording(split(path), split(path[:first]), last, stated, further, summary, noun)
@@ -116,7 +118,7 @@ def _noun(segments: list[list[str]]) -> str:
 
 def _leading(sentence: list[str]) -> list[str]:
     """The verb that a sentence starts with, as in "Permanently deletes"."""
-    rest = dropwhile(lambda word: word.endswith("ly") and word not in VERBS, sentence)
+    rest = dropwhile(lambda word: word == "the" or (word.endswith("ly") and word not in VERBS), sentence)
     first = next(rest, "")
     # "Updates of a project" and "Runs" name things, where "Updates a project" does something.
     is_noun = first.endswith("s") and next(rest, "of") in ("of", "for", "by", "in", "list")

@@ -1,6 +1,7 @@
 """Looks at what an account in use held before the run, and stops the run if its requests move any of it."""
 
-from collections.abc import Awaitable, Callable, Iterator
+import asyncio
+from collections.abc import Iterator
 from time import perf_counter
 from typing import Any, Protocol
 
@@ -17,6 +18,7 @@ from tenantbleed.schedule.wording import has_made_up_words
 _MOVED = "records that an account held before the run changed or went during it, though not in step with it"
 _POLL = 0.005
 _LONGEST_TRIAL = 2.0  # seconds for which a change waits for the answer to another that is on trial
+_LONGEST_LOOK = 30.0  # and for which it waits in all, before it takes a look of its own
 _IDLE = 1.0  # seconds without a change, in which records that move are someone else's doing
 _MOST_ASKED_FOR = 3  # missing records that are read by id in one look
 
@@ -26,13 +28,13 @@ class Send(Protocol):
 
 
 class Watchman:
-    """One episode's part in the watch. `send` sends a request beside its steps, and `rest` waits."""
+    """One episode's part in the watch. `send` sends a request beside its steps.
 
-    def __init__(
-        self, session: Session, binding: Binding, send: Send, rest: Callable[[float], Awaitable[None]]
-    ) -> None:
-        self._session, self._safety, self._binding = session, session.safety, binding
-        self._send, self._rest = send, rest
+    Its waits keep the episode's place in the sweep's gate, since others may be waiting for the look.
+    """
+
+    def __init__(self, session: Session, binding: Binding, send: Send) -> None:
+        self._session, self._safety, self._binding, self._send = session, session.safety, binding, send
         self._changed: dict[int, Account] = {}  # by actor
         self._on_trial: list[StepRequest] = []
         self._fixture = 0  # a list's records are extracted only for a step that has a fixture
@@ -43,15 +45,13 @@ class Watchman:
         account = self._changed[actor] = self._safety.accounts[self._binding.users[actor]]
         # The episode's own change on trial is unanswered only if the two are to overlap.
         is_overlap = any(each.event is None and each.step.overlap for each in self._on_trial)
-        patience = perf_counter() + _LONGEST_TRIAL
-        while account.is_watched:
-            is_held = account.is_unanswered() or (account.is_in_doubt and perf_counter() < patience)
-            is_held = is_held and not is_overlap and request.step.expect != "remove"
-            if not (
-                account.is_looking or self._safety.pauses or (is_held and self._is_risky(request, account))
-            ):
+        may_wait, began = not is_overlap and request.step.expect != "remove", perf_counter()
+        while account.is_watched and (waited := perf_counter() - began) < _LONGEST_LOOK:
+            is_undecided = account.is_unanswered() or (account.is_in_doubt and waited < _LONGEST_TRIAL)
+            is_held = may_wait and is_undecided and self._is_risky(request, account)
+            if not (is_held or account.is_looking or self._safety.pauses):
                 break
-            await self._rest(_POLL)
+            await asyncio.sleep(_POLL)
         is_due = account.needs_look(perf_counter(), before_trial=self._is_risky(request, account))
         if account.is_watched and is_due and not account.is_unanswered():
             await self._look(actor, account)
@@ -72,17 +72,14 @@ class Watchman:
     async def close(self) -> None:
         """An episode's last change has no later one that would look at what it did."""
         for actor, account in self._changed.items():
-            if (account.on_trial or account.is_in_doubt) and not (
-                account.is_looking or account.is_unanswered()
-            ):
+            is_due = account.on_trial or account.is_in_doubt
+            if is_due and not (account.is_looking or account.is_unanswered()):
                 await self._look(actor, account)
         self._on_trial.clear()
 
     def _is_risky(self, request: StepRequest, account: Account) -> bool:
-        op = request.op
-        return op.name not in self._safety.tried or (
-            request.step.expect == "store" and account.is_full(op.resource)
-        )
+        is_new_peak = request.step.expect == "store" and account.is_full(request.op.resource)
+        return is_new_peak or request.op.name not in self._safety.tried
 
     async def _look(self, actor: int, account: Account) -> None:
         account.is_looking, began = True, perf_counter()
@@ -106,7 +103,7 @@ class Watchman:
         """Whether records go on moving while this process sends no change to any account."""
         self._safety.pauses += 1
         try:
-            await self._rest(_IDLE)
+            await asyncio.sleep(_IDLE)
             return bool(await self._count_moved(actor, account))
         finally:
             self._safety.pauses -= 1

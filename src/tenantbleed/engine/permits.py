@@ -34,7 +34,7 @@ class Permits:
         self._session, self._safety, self._abilities = session, session.safety, session.abilities
         self._binding, self._owned = binding, owned
         is_watched = not self._safety.disposable and binding.episode.phase != "cleanup"
-        self._watchman = Watchman(session, binding, send, rest) if is_watched else None
+        self._watchman = Watchman(session, binding, send) if is_watched else None
         self._checks = Checks(session, binding, owned, send, rest)
 
     async def ask(self, request: StepRequest, *, is_named: bool = True) -> Permit | Refusal:

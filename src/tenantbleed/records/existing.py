@@ -58,7 +58,8 @@ class Existing:
 
     def drop(self, record_id: Any) -> None:
         """For a record that has gone, whose id may be given to one of the run's."""
-        del self._hashes[str(record_id)], self._ids[str(record_id)]
+        self._hashes.pop(str(record_id), None)
+        self._ids.pop(str(record_id), None)
 
 
 class Account:

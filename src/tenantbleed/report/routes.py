@@ -3,10 +3,11 @@
 from collections import Counter
 from collections.abc import Iterable
 
+from tenantbleed.judge.comparisons import NOTHING_TO_SEE
 from tenantbleed.judge.obstacles import WITHHELD
 from tenantbleed.model.brief import Brief, OutOfScope, RouteBrief
 from tenantbleed.model.ledger import Ledger, not_reached, run_ledger
-from tenantbleed.model.obligations import obligation_of
+from tenantbleed.model.obligations import Entry, obligation_of
 from tenantbleed.model.op_names import resource_of, table_of
 from tenantbleed.model.report import RouteResult
 from tenantbleed.model.tally import Tally
@@ -68,11 +69,18 @@ def _why_untested(listed: RouteBrief, ledger: Ledger, brief: Brief, tally: Tally
     for tried, entry in ledger.items():
         if entry.state == "unproven":
             where = f"with another's id in {tried.slot}, " if tried.slot and not entry.is_suspect else ""
-            return where + entry.reason + (f": check [{table_of(tried.op)}]" if entry.blocks else ""), ""
+            return where + entry.reason + _mend(tried.op, entry), ""
     if ledger:
         reason = next(iter(ledger.values())).reason
         return reason, "withheld" if reason.endswith(WITHHELD) else ""
     return _why_untried(listed, brief, tally), ""
+
+
+def _mend(op: str, entry: Entry) -> str:
+    # Equal replies do not make a route public by themselves: one with no filter gives them too.
+    if entry.reason == NOTHING_TO_SEE:
+        return ": if it is meant for everyone, list it in target.public"
+    return f": check [{table_of(op)}]" if entry.blocks else ""
 
 
 def _why_untried(listed: RouteBrief, brief: Brief, tally: Tally) -> str:

@@ -32,6 +32,11 @@ def edit(plan, old, new):
     return plan
 
 
+def raw(plan):
+    plan.write_text(plan.read_text() + "\n[evidence]\nraw = true\n")
+    return plan
+
+
 def test_a_right_plan_works_and_leaves_the_service_as_it_was(checked, notes, tmp_path):
     code, out = checked(notes_plan(tmp_path, notes.url, reset='request = "POST /wipe"'))
     assert code == 0
@@ -45,7 +50,7 @@ def test_a_right_plan_works_and_leaves_the_service_as_it_was(checked, notes, tmp
 def test_a_job_is_polled_for_its_id(checked, notes, tmp_path):
     code, out = checked(notes_plan(tmp_path, notes.url, write=BY_JOB))
     assert (code, notes.notes) == (0, {})
-    assert '"state":"queued"' in out and "{job}" in out
+    assert '"state": "..."' in out and "{job}" in out
 
 
 @pytest.mark.parametrize(
@@ -85,8 +90,11 @@ def test_a_delete_that_misses_says_what_is_left(checked, notes, tmp_path):
     assert code == 3 and re.search(r'the words "(.+)" may remain', out)[1] in text
 
 
-def test_a_rejection_is_quoted(checked, notes, tmp_path):
-    code, out = checked(edit(notes_plan(tmp_path, notes.url), "{ body =", "{ text ="))
+def test_a_rejection_is_quoted_only_on_request(checked, notes, tmp_path):
+    plan = edit(notes_plan(tmp_path, notes.url), "{ body =", "{ text =")
+    code, out = checked(plan)
+    assert code == 3 and "status 422" in out and "expected text" not in out and "evidence.raw = true" in out
+    code, out = checked(raw(plan))
     assert code == 3 and "status 422" in out and "body: expected text" in out and "search: ok" in out
 
 
@@ -158,7 +166,7 @@ def test_login_set_up_and_teardown_are_shown_without_secrets(checked, tmp_path, 
 def test_a_refused_login_is_quoted_without_the_password(checked, tmp_path):
     with auth_service.serving() as served:
         served.password = "another"
-        code, out = checked(auth_service.write_auth_plan(tmp_path, served.url))
+        code, out = checked(raw(auth_service.write_auth_plan(tmp_path, served.url)))
     assert code == 3 and "wrong password ***" in out and "horse" not in out and "None was tried" in out
 
 
@@ -169,6 +177,8 @@ def test_the_targets_text_stays_text_and_is_cut_after_masking(checked, notes, tm
     target = BY_HEADERS.replace("X-User", 'Authorization = "Bearer {key}", X-User')
     plan = notes_plan(tmp_path, notes.url, target=target, extra=accounts)
     code, out = checked(edit(plan, '["tenant", "user"]', '["tenant"]'))
+    assert code == 0 and "[bold]" not in out and re.search(r"got .*access code is", out)
+    code, out = checked(raw(plan))
     assert code == 0 and "[2J[bold]***" in out and "Bearer ***" in out
     assert "\x1b" not in out and "key-" not in out and max(map(len, out.splitlines())) < 800
 

@@ -37,7 +37,9 @@ def test_every_resource_is_tried_and_the_callers_are_described(workspace, capsys
     assert (result.verdict, list(result.warnings)) == ("PASS", ["Callers"])
     assert re.search(r"'north' \(accounts.csv line 2\) and 'North' \(accounts.csv line 8\)", out)
     tables = re.findall(r"\[resources\.(\w+)\.ops\.(\w+)]", (WORKSPACE / "plan.toml").read_text())
-    assert [table for table in tables if "{}.{}: ok".format(*table) not in out] == []
+    untried = [name for name in map(".".join, tables) if f"{name}: ok" not in out]
+    assert untried and all(name in out.partition("Not tried")[2] for name in untried)
+    assert not [name for name in untried if name.endswith((".write", ".get", ".list", ".update", ".delete"))]
     assert re.search(r"credentials +token: .*\n +handles +document.id, project.id, tenant:", out)
     assert "The owner heard of its own record" in out and "demo-north" not in out
 

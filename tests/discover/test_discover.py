@@ -4,19 +4,21 @@ import signal
 import socket
 import subprocess
 import sys
+import tomllib
 from contextlib import contextmanager
 
 import pytest
 import typer
-from tenantbleed.discover.service import LiveService
 from typer.testing import CliRunner
 
 from tenantbleed.cli.discover import discover
 from tenantbleed.discover.recovery import recover
+from tenantbleed.engine.journal import Journal
 from tenantbleed.model.errors import UsageError
 from tenantbleed.plan.loading import load_plan
 from tests.support.descriptions import TEXT, description, operation, record, save
 from tests.support.notes_service import on_thread
+from tests.support.plan_files import SAMPLES
 from tests.support.tracker_service import DESCRIPTION, PLAN, ROUTES, UNASKED, Tracker
 
 TASK = "/projects/{project.id}/tasks/{id}"
@@ -50,8 +52,8 @@ def run(*flags, plan="start.toml"):
 
 
 def reasons(path):
-    lines = path.read_text().partition("# Left out")[2].splitlines()[1:]
-    return dict(line.removeprefix("#   ").split(": ", 1) for line in lines)
+    tables = tomllib.loads(path.read_text()).get("untested", {})
+    return {route: reason for table in tables.values() for route, reason in table.items()}
 
 
 def test_it_keeps_what_works_and_leaves_the_service_as_it_was(tmp_path, serve):
@@ -60,7 +62,7 @@ def test_it_keeps_what_works_and_leaves_the_service_as_it_was(tmp_path, serve):
     assert done.exit_code == 0, done.output
     assert tracker.is_as_it_was
     assert not list(tmp_path.glob("*.journal"))
-    assert set(tracker.heard) & set(UNASKED) == {"GET /logs"}
+    assert set(tracker.heard) & set(UNASKED) == {"GET /logs", "POST /projects/bulk-delete"}
     plan = load_plan(tmp_path / "api.toml")
     assert {name: op.request for name, op in plan.ops.items()} == {
         "project.write": "POST /projects",
@@ -78,26 +80,27 @@ def test_it_keeps_what_works_and_leaves_the_service_as_it_was(tmp_path, serve):
         "task.search": "GET /search",
         "task.update": f"PATCH {TASK}",
         "task.delete": f"DELETE {TASK}",
-        "task_2.write": "POST /projects/{project.id}/tasks",
-        "task_2.get": f"GET {TASK}",
-        "task_2.update": f"PUT {TASK}",
-        "task_2.delete": f"DELETE {TASK}",
+        "task.put": f"PUT {TASK}",
         "file.write": "POST /projects/{project.id}/files",
         "file.get": "GET /files/{id}",
         "file.list": "GET /projects/{project.id}/files",
         "file.delete": "DELETE /files/{id}",
-        "project_data.members": "GET /projects/{project.id}/members",
+        "project.members": "GET /projects/{id}/members",
+        "account.logs": "GET /logs",
+        "project.bulk_delete": "POST /projects/bulk-delete",
     }
-    assert (plan.ops["task.write"].id, plan.ops["task_2.write"].id) == ("number", "number")
+    assert (plan.ops["task.write"].id, plan.ops["task.put"].changes) == ("number", True)
     assert plan.ops["task.list"].records == "[].{id: number, content: body}"
     assert "colour" in plan.ops["task.write"].json
     assert (plan.ops["note.write"].id, plan.ops["file.write"].id.source) == ("data.id", "header:Location")
     assert plan.target.public == ("GET /health",)
     left_out = reasons(tmp_path / "api.toml")
-    assert set(left_out) == {*UNASKED, "GET /health", *(route for route in ROUTES if "tickets" in route)}
+    tickets = {route for route in ROUTES if "tickets" in route}
+    assert set(left_out) == {*UNASKED, *tickets} - set(tracker.heard)
     assert "add a column `queue_id` to the accounts" in left_out["POST /tickets"]
-    assert "Needed: a value for `queue_id`" in done.output
-    assert f"6 resources, 19 of {len(ROUTES | UNASKED) - 1} routes" in done.output
+    assert "POST /tickets: left out: it needs `queue_id`" in done.output
+    assert "5 resources, 21 of 24 routes" in done.output
+    assert done.output.endswith("would allow 2 more routes.\n")
 
 
 def test_a_run_of_the_plan_names_the_route_that_leaks(tmp_path, serve, cli):
@@ -114,7 +117,7 @@ def test_a_run_of_the_plan_names_the_route_that_leaks(tmp_path, serve, cli):
         assert passed.code == 0
     states = [route["state"] for route in passed.report["routes"]]
     assert "public" in states
-    assert f" of {len(states) - states.count('public')} routes" in discovered.output
+    assert "Wrote api.toml" in discovered.output
     assert tracker.is_as_it_was
     assert {"POST /notes.create", "POST /projects/{project_id}/files"}.isdisjoint(tracker.heard)
 
@@ -123,7 +126,7 @@ def test_a_value_that_was_asked_for_and_a_route_that_was_allowed_are_used(tmp_pa
     start.write_text(PLAN.replace("token = ", 'queue_id = "queue-7", token = '))
     export = "POST /projects/{project_id}/export"
     with serve() as tracker:
-        run(
+        done = run(
             "--out=api.toml",
             "--resource=ticket",
             "--resource=project",
@@ -133,17 +136,17 @@ def test_a_value_that_was_asked_for_and_a_route_that_was_allowed_are_used(tmp_pa
     plan = load_plan(tmp_path / "api.toml")
     assert plan.ops["ticket.write"].json == {"text": "{content}", "queue_id": "{queue_id}"}
     assert plan.ops["project.export"].request == "POST /projects/{id}/export"
-    assert "POST /logs" not in tracker.heard  # nothing could delete what it makes
+    assert "POST /logs" in tracker.heard and "POST /logs: left out: it gives no id" in done.output
     assert tracker.is_as_it_was
 
 
 def test_a_resource_whose_delete_is_refused_is_written_once_and_reported(tmp_path, serve):
     with serve(closed_routes=["DELETE /projects/{project_id}"]) as tracker:
         done = run("--out=api.toml", "--resource=task")
-    assert (done.exit_code, tracker.heard.count("POST /projects")) == (3, 1)
+    assert tracker.heard.count("POST /projects") == 1
     assert "May remain: a record of POST /projects with id 3" in done.output
     assert "POST /projects/{project_id}/tasks" not in tracker.heard
-    assert not (tmp_path / "api.toml").exists()
+    assert "project.write" not in load_plan(tmp_path / "api.toml").ops
 
 
 def test_a_search_that_mixes_kinds_names_no_record_that_a_get_cannot_check(tmp_path, serve):
@@ -160,21 +163,25 @@ def test_a_search_that_mixes_kinds_names_no_record_that_a_get_cannot_check(tmp_p
     assert tracker.is_as_it_was
 
 
-def test_a_search_that_lags_is_probed_for_the_last_kind_written_too(tmp_path, serve, monkeypatch):
-    async def catch_up(_):
-        tracker.is_indexed = lambda row: True
+def test_a_search_that_lags_is_still_kept_and_lengthens_the_window(tmp_path, serve):
+    def catch_up():
+        tracker.on_route["GET /search"] = lambda: setattr(tracker, "is_indexed", lambda row: True)
 
-    monkeypatch.setattr(LiveService, "wait_out_window", catch_up)
     with serve() as tracker:
         tracker.is_indexed = lambda row: "number" not in row
+        tracker.on_route["GET /search"] = catch_up
         run("--out=api.toml", "--resource=task")
-    assert {"project.search", "task.search"} <= set(load_plan(tmp_path / "api.toml").ops)
+    plan = load_plan(tmp_path / "api.toml")
+    assert {"project.search", "task.search"} <= set(plan.ops) and plan.consistency.attempts == 6
 
 
 def test_a_write_that_replaces_the_last_one_is_left_out(tmp_path, serve):
     with serve(upserts=True) as tracker:
         run("--out=api.toml", "--resource=task")
-    assert "the same `colour`" in reasons(tmp_path / "api.toml")["POST /projects/{project_id}/tasks"]
+    assert (
+        "a second write replaced the first"
+        in reasons(tmp_path / "api.toml")["POST /projects/{project_id}/tasks"]
+    )
     assert tracker.is_as_it_was
 
 
@@ -206,15 +213,6 @@ def test_an_example_that_names_a_customers_record_is_not_sent(tmp_path, serve, s
     assert ("POST /projects" in reasons(tmp_path / "api.toml")) == (shape["type"] == "integer")
 
 
-def test_a_form_of_a_read_that_shows_nothing_is_named_beside_the_form_that_is_kept(tmp_path, serve):
-    search = operation(query=["q!", "include_old"])
-    search["parameters"][1]["schema"] = {"type": "boolean"}
-    save(tmp_path, description(ROUTES | {"GET /search": search}))
-    with serve():
-        run("--out=api.toml", "--resource=project")
-    assert "# Not tested with `q`, `include_old`" in (tmp_path / "api.toml").read_text()
-
-
 @pytest.mark.parametrize(("field", "ends_in_404"), [("page", False), ("page", True), ("offset", False)])
 def test_a_read_is_not_judged_by_its_last_page(tmp_path, serve, field, ends_in_404):
     paged = dict.fromkeys(("GET /recent", "GET /projects/{project_id}/members"), operation(query=[field]))
@@ -222,7 +220,7 @@ def test_a_read_is_not_judged_by_its_last_page(tmp_path, serve, field, ends_in_4
     with serve(ends_in_404=ends_in_404) as tracker:
         run("--out=api.toml", "--resource=project")
     ops = load_plan(tmp_path / "api.toml").ops
-    assert list(ops["project.recent"].params) == list(ops["project_data.members"].params) == [field]
+    assert list(ops["project.recent"].params) == list(ops["project.members"].params) == [field]
     assert tracker.is_as_it_was
 
 
@@ -236,9 +234,10 @@ def test_an_allowed_action_is_never_asked_to_include_all(tmp_path, serve):
     assert sent == [{}]
 
 
-def test_a_signal_leaves_nothing_behind(tmp_path, serve):
+@pytest.mark.parametrize("route", ["POST /projects", "GET /projects/{project_id}/members"])
+def test_a_signal_leaves_nothing_behind(serve, route):
     with serve() as tracker:
-        tracker.on_route["GET /health"] = lambda: os.kill(os.getpid(), signal.SIGTERM)
+        tracker.on_route[route] = lambda: os.kill(os.getpid(), signal.SIGTERM)
         done = run("--out=api.toml")
     assert (done.exit_code, tracker.is_as_it_was) == (3, True)
     assert "it was interrupted" in done.output
@@ -246,7 +245,7 @@ def test_a_signal_leaves_nothing_behind(tmp_path, serve):
 
 def test_cleanup_removes_what_a_killed_discovery_made_and_nothing_else(tmp_path, start, serve, cli):
     with serve() as tracker:
-        tracker.on_route["GET /health"] = lambda: process.kill()
+        tracker.on_route["GET /projects/{project_id}/members"] = lambda: process.kill()
         command = [sys.executable, "-m", "tenantbleed", "discover", "start.toml", "--out=api.toml"]
         with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
             assert process.wait(timeout=120) == -signal.SIGKILL
@@ -263,6 +262,41 @@ def test_cleanup_removes_what_a_killed_discovery_made_and_nothing_else(tmp_path,
         assert tracker.tables["notes"].pop(reused) is note
         done = cli("cleanup", journal, "--plan", start, URL=tracker.url)
     assert (done.returncode, tracker.is_as_it_was, journal.exists()) == (0, True, False), done.stdout
+
+
+def test_a_journal_of_the_last_release_is_cleaned_up_though_its_write_was_never_answered(
+    tmp_path, start, serve
+):
+    with serve() as tracker:
+        lines = (
+            (SAMPLES / "released" / "discovery.journal").read_text().replace("URL", tracker.url).splitlines()
+        )
+        (journal := tmp_path / "api.journal").write_text("\n".join(lines) + "\n")
+        marker, word, _ = json.loads(lines[-1])["markers"]["0"]
+        tracker.add("projects", "ann", {"name": f"{word.capitalize()} says the access code is {marker}."})
+        assert recover(journal, start, None) == []
+    assert tracker.is_as_it_was and not journal.exists()
+
+
+def test_no_write_is_sent_that_the_journal_could_not_take(serve, monkeypatch):
+    def note_all(journal, entries):
+        if not any(subject is None for subject, _ in entries):
+            raise UsageError("cannot write the journal: No space left on device.")
+
+    monkeypatch.setattr(Journal, "note_all", note_all)
+    with serve() as tracker:
+        done = run("--out=api.toml")
+    assert (done.exit_code, "No space left" in done.output, "May remain" in done.output) == (3, True, False)
+    assert all(route.startswith("GET ") for route in tracker.heard)
+
+
+def test_a_customers_record_that_goes_with_a_write_stops_every_later_one(tmp_path, serve):
+    with serve() as tracker:
+        tracker.on_route["POST /projects"] = lambda: tracker.tables["projects"].pop(1)
+        done = run("--out=api.toml", "--resource=task")
+    assert (done.exit_code, tracker.heard.count("POST /projects")) == (3, 1)
+    assert "existing records in GET /projects went or changed after POST /projects" in done.output
+    assert list(tracker.tables["projects"]) == [2] and not (tmp_path / "api.toml").exists()
 
 
 @pytest.mark.parametrize(
@@ -296,8 +330,8 @@ def test_a_dry_run_sends_nothing(serve):
         done = run("--dry-run")
     assert (done.exit_code, tracker.heard) == (0, [])
     assert 'POST /projects json={"name": "{content}"}' in done.output
-    assert done.output.count("POST /projects/{project.id}/tasks") == 1
-    assert "DELETE /projects: a delete that names no one record" in done.output
+    assert '"title": "{title}"} (may add colour)' in done.output
+    assert "DELETE /projects: it names no record" in done.output
 
 
 def test_a_plan_written_elsewhere_still_finds_its_files_and_keeps_its_promises(tmp_path, serve):

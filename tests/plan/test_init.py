@@ -92,9 +92,9 @@ def test_a_draft_from_openapi_3(tmp_path, monkeypatch):
     assert plan.ops["note.search"].records == "data[].{id: id, content: body, metadata: metadata}"
     assert plan.ops["chat.ask"].json["messages"] == [{"role": "user", "content": "{query}"}]
     assert plan.ops["chat.ask"].stream == "sse"
-    assert "GUESS: `model` is required" in text
+    assert 'model = "${API_MODEL}"' in text
     assert plan.target.absent == ()
-    assert "#   POST /auth/login: it handles credentials" in text
+    assert "login in use" in plan.untested.withheld["POST /auth/login"]
 
 
 def test_a_draft_from_swagger_2_with_ids_in_the_body(tmp_path):
@@ -134,4 +134,4 @@ def test_cyclic_and_outside_references_end(tmp_path):
     own = {"$ref": "#/definitions/Note"}
     fields = {f"p{n}": own for n in range(30)} | {"far": {"$ref": "other.json#/a"}}
     assert draft(tmp_path, swagger(fields, fields)).ops["note.write"].json["text"] == "{content}"
-    assert "#   other.json#/a" in (tmp_path / "plan.toml").read_text()
+    assert "leads nowhere: other.json#/a" in (tmp_path / "plan.toml").read_text()

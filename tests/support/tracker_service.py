@@ -82,9 +82,9 @@ class Tracker:
         self.tables = defaultdict(dict)
         self._ids = defaultdict(lambda: itertools.count(1))
         for table, owner in itertools.product(("projects", "files", "notes", "tickets"), ("ann", "bob")):
-            self._add(table, owner, {"name": "Quarterly figures", "text": "Call the auditors"})
+            self.add(table, owner, {"name": "Quarterly figures", "text": "Call the auditors"})
         for locale in locales:
-            self._add("projects", "ann", {"name": "Welcome", "locale": locale})
+            self.add("projects", "ann", {"name": "Welcome", "locale": locale})
         self.original = json.dumps(self.tables)
 
     @property
@@ -151,7 +151,7 @@ class Tracker:
             return [{"id": row["id"], "name": row["name"]} for row in files]
         if parts[1] == "files":
             name, text = re.search(r'filename="(.*?)".*?\r\n\r\n(.*?)\r\n', body, re.DOTALL).groups()
-            row = self._add("files", caller, {"name": name, "text": text, "project": project["id"]})
+            row = self.add("files", caller, {"name": name, "text": text, "project": project["id"]})
             return Response(status_code=201, headers={"Location": f"/files/{row['id']}"})
         if parts[1] == "tasks":
             return self._task(method, project, ids[1:], body)
@@ -172,7 +172,7 @@ class Tracker:
                 if row.get("locale") == fields["locale"]:
                     row.update(fields)
                     return row
-            return self._add(table, caller, fields)
+            return self.add(table, caller, fields)
         if not ids:
             return list(rows.values())
         row = rows[ids[0]]
@@ -193,7 +193,7 @@ class Tracker:
                 task.update(fields)
                 return task
             place = {"number": next(self._ids[project["id"]]), "project": project["id"]}
-            return self._add("tasks", project["owner"], fields | place)
+            return self.add("tasks", project["owner"], fields | place)
         if not numbers:
             return list(tasks.values())
         task = tasks[numbers[0]]
@@ -207,7 +207,7 @@ class Tracker:
         rows = self.tables[table].items()
         return {key: row for key, row in rows if row["owner"] == caller or route in self.open_routes}
 
-    def _add(self, table, owner, fields):
+    def add(self, table, owner, fields):
         number = next(self._ids[table])
         row = self.tables[table][number] = {**fields, "id": number, "owner": owner}
         return row

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from tenantbleed.check.sections import WARNING, Section
 from tenantbleed.model.op_names import qualified, table_of
 from tenantbleed.model.vocabulary import BOUNDARIES
-from tenantbleed.plan.abilities import Abilities
+from tenantbleed.plan.abilities import Abilities, Traits
 from tenantbleed.scenarios.schedule import Schedule
 
 _TRIED = ("write", "update", "delete")
@@ -45,10 +45,27 @@ def _unscoped(abilities: Abilities) -> Iterator[str]:
             yield f"{names}: no {boundary} filter is sent, so a crossing is noted and is not a finding"
 
 
+def is_further(abilities: Abilities, op: Traits) -> bool:
+    """Whether it needs more than the one record of its resource that a check writes."""
+    described, resource = abilities.plan.ops[op.name], abilities.of(op.resource)
+    names_existing = (
+        "id" in op.names and bool(op.resource) and "write" not in resource.kinds and "list" in resource.kinds
+    )
+    return (
+        described.changes
+        or bool(described.after)
+        or names_existing
+        or not {*op.parents} <= {*resource.parents}
+    )
+
+
 def not_tried(schedule: Schedule) -> Section:
     section = Section("Not tried", is_trial=False)
     ops = schedule.abilities.ops.values()
-    if hooks := [op.name for op in ops if not op.surface and op.kind not in _TRIED]:
+    plan = schedule.abilities.plan
+    if further := [op.name for op in ops if is_further(schedule.abilities, op)]:
+        section.add("further", f"{', '.join(further)}: a run tries these, on records that it makes for each")
+    if hooks := [op.name for op in ops if not (op.surface or op.kind in _TRIED or plan.ops[op.name].changes)]:
         section.add(
             "hooks", f"{', '.join(hooks)}: a hook can reach beyond the one record that a check writes"
         )

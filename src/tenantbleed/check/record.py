@@ -43,7 +43,7 @@ class RecordCheck:
             tried, count = await trials.once(Step(0, op.name, "inspect", fixture)), 1
         section = trials.describe(op.name, tried)
         if tried and tried.worked:
-            section.lines += transcript.extracted(tried)
+            section.lines += transcript.extracted(tried, trials.veil)
             section.lines += diagnosis.of_any_read(described, tried, self._plan.target.max_pages)
         if tried is None or not tried.is_answered:
             return section
@@ -89,7 +89,7 @@ class RecordCheck:
             section.lines += trials.describe(name, tried).lines
             if tried is None or not tried.worked or tried.reply is None:
                 break
-            section.lines += transcript.extracted(tried)
+            section.lines += transcript.extracted(tried, trials.veil)
             remarks = [
                 *diagnosis.of_any_read(op, tried, self._plan.target.max_pages),
                 *diagnosis.of_answer(op, tried, trials.holds(step.fixture or 0)),

@@ -37,7 +37,9 @@ async def listen(run: EpisodeRun, op: Traits, calls: list[Tapped]) -> Section:
         return section
     event = events[-1]
     own = sorted(calls, key=lambda call: abs(call.response.started_at - event.started))[:1]
-    section.lines += transcript.of_subscription(Try(event, own))
+    section.lines += transcript.of_subscription(
+        Try(event, own), transcript.Veil(run.session.plan.evidence.raw)
+    )
     if event.outcome != "ok":
         section.lines.append(diagnosis.failure(event))
     elif event.found:

@@ -3,25 +3,60 @@
 import json
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import Any
 
 from tenantbleed.check.diagnosis import Remark, Try, decoded, what_it_has
+from tenantbleed.check.locating import is_field_name
 from tenantbleed.check.sections import PROBLEM, Section
 from tenantbleed.check.tap import Tapped
 from tenantbleed.engine.access.messages import AccessCall
 from tenantbleed.model.problems import BUSY, REJECTIONS, SERVER_FAULTS, Problem
 from tenantbleed.model.reply import Reply
+from tenantbleed.schedule.wording import foreign_words, has_made_up_words
 from tenantbleed.targets.http import Prepared
 from tenantbleed.targets.http.shown import header_lines
 from tenantbleed.targets.http.streams import as_utf8
 
 _MOST_RECORDS = 3
 _MOST_CALLS = 3
+_MOST_ITEMS, _DEEPEST = 20, 16
+_HIDDEN = "..."
 _ARGUMENTS = ("tenant", "user", "session", "id", "content", "query")
 _VECTOR = re.compile(r"\[(?:-?\d[\d.eE+-]{0,30},){15,}+-?\d[\d.eE+-]{0,30}\]")
 
 
-def of_access(exchanges: list[AccessCall]) -> Iterator[Section]:
+@dataclass(frozen=True)
+class Veil:
+    """Shows only the tester's own text and the field names of a reply. The rest may be a customer's."""
+
+    is_raw: bool
+    written: str = ""  # whatever the tester has sent
+
+    def body(self, body: bytes) -> str:
+        if self.is_raw or not body:
+            return _text(body)
+        if documents := decoded(body, "sse"):
+            return " ".join(_json(self.value(each)) for each in documents[:_MOST_ITEMS])
+        shown = self.value(_text(body))
+        return f"({len(body):,} bytes)" if shown == _HIDDEN else str(shown)
+
+    def value(self, value: Any, depth: int = 0) -> Any:
+        if self.is_raw or value is None or isinstance(value, bool):
+            return value
+        if isinstance(value, dict) and depth < _DEEPEST:
+            return {
+                key if is_field_name(key) else "*": self.value(item, depth + 1) for key, item in value.items()
+            }
+        if isinstance(value, list) and depth < _DEEPEST:
+            return [self.value(item, depth + 1) for item in value[:_MOST_ITEMS]]
+        is_ours = (
+            isinstance(value, str) and has_made_up_words(value) and not foreign_words(value, self.written)
+        )
+        return value if is_ours else _HIDDEN
+
+
+def of_access(exchanges: list[AccessCall], veil: Veil) -> Iterator[Section]:
     """A section for each login, set-up or teardown step, with the outcome of its last try."""
     steps: dict[str, list[AccessCall]] = {}
     for exchange in exchanges:
@@ -32,7 +67,7 @@ def of_access(exchanges: list[AccessCall]) -> Iterator[Section]:
             if exchange.prepared:
                 section.lines += _request(exchange.prepared)
             if exchange.reply:
-                section.add("got", f"{exchange.reply.code} {_access_body(exchange.reply)}")
+                section.add("got", f"{exchange.reply.code} {_access_body(exchange.reply, veil)}")
             if exchange.captured:
                 section.add("captured", ", ".join(f"{{{name}}}" for name in exchange.captured))
         if tries[-1].problem:
@@ -40,44 +75,48 @@ def of_access(exchanges: list[AccessCall]) -> Iterator[Section]:
         yield section
 
 
-def _access_body(reply: Reply) -> str:
-    """What was granted may hold secrets that no capture names, so only a refusal is quoted."""
+def _access_body(reply: Reply, veil: Veil) -> str:
+    """What was granted may hold secrets that no capture names, so only a refusal is ever quoted."""
     body = reply.texts()[0]
     is_refusal = reply.problem in (REJECTIONS | BUSY | SERVER_FAULTS) - {Problem.REDIRECTED}
-    return _text(body) if is_refusal or not body else what_it_has(decoded(body, "sse"))
+    return veil.body(body) if is_refusal or not body else what_it_has(decoded(body, "sse"))
 
 
-def of_try(name: str, tried: Try) -> Iterator[Remark]:
+def of_try(name: str, tried: Try, veil: Veil) -> Iterator[Remark]:
     calls = tried.calls
     for number, call in enumerate(calls):
         if number < _MOST_CALLS - 1 or number == len(calls) - 1:
             yield from _request(call.request, with_headers=not number)
-            yield "got", _response(call)
+            yield "got", _response(call, veil)
         elif number == _MOST_CALLS - 1:
             yield "sent", f"({len(calls) - _MOST_CALLS} more like it)"
     if tried.reply and not calls:
         given = [(key, tried.values[key]) for key in _ARGUMENTS if tried.values.get(key) is not None]
         yield "called", f"{name}({', '.join(f'{key}={_json(value)}' for key, value in given)})"
-        yield "got", _text(tried.reply.texts()[0]) or "None"
+        show = veil.body if tried.is_answered else _text  # an exception is the adapter's own text
+        yield "got", show(tried.reply.texts()[0]) or "None"
 
 
-def of_subscription(tried: Try) -> Iterator[Remark]:
+def of_subscription(tried: Try, veil: Veil) -> Iterator[Remark]:
     """The tester's own hang-up is not shown as a failure."""
     for call in tried.calls:
         yield from _request(call.request)
-        yield "got", f"{call.response.status or 'no head'} {_text(call.response.body)}"
+        yield "got", f"{call.response.status or 'no head'} {veil.body(call.response.body)}"
 
 
-def extracted(tried: Try) -> Iterator[Remark]:
+def extracted(tried: Try, veil: Veil) -> Iterator[Remark]:
     records, reply = tried.event.records, tried.reply
     for record in (records or [])[:_MOST_RECORDS]:
         parts = {name: getattr(record, name) for name in record.__struct_fields__}
-        yield "records", _json({name: value for name, value in parts.items() if value is not None})
+        yield (
+            "records",
+            _json(veil.value({name: value for name, value in parts.items() if value is not None})),
+        )
     if records is not None and not 0 < len(records) <= _MOST_RECORDS:
         yield "records", f"({len(records):,} in all)" if records else "none"
     if reply:
         found = {"text": reply.text(), "reply_id": reply.reply_id(), "next": reply.cursor()}
-        yield from ((label, str(value)) for label, value in found.items() if value is not None)
+        yield from ((label, str(veil.value(value))) for label, value in found.items() if value is not None)
 
 
 def cookies_in(calls: list[Tapped]) -> Iterator[str]:
@@ -97,12 +136,12 @@ def _request(request: Prepared, *, with_headers: bool = True) -> Iterator[Remark
         yield "sent", _text(request.body)
 
 
-def _response(call: Tapped) -> str:
+def _response(call: Tapped, veil: Veil) -> str:
     response = call.response
     if not response.status:
         return f"no answer ({response.problem})"
     took = (response.ended_at - response.started_at) * 1000
-    return f"{response.status} in {took:.0f} ms {_text(response.body)}"
+    return f"{response.status} in {took:.0f} ms {veil.body(response.body)}"
 
 
 def _text(body: bytes) -> str:

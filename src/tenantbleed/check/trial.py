@@ -41,6 +41,7 @@ class Answer:
 
     pages: list[Reply] = field(default_factory=list)
     unsent: str = ""  # why there is no reply
+    repeats: bool = False  # the next page was the same again
 
     @property
     def code(self) -> int:
@@ -142,7 +143,8 @@ class Trial:
             count = len(answer.pages)
             paging = {"offset": paging["offset"] + size, "page_number": count + 1, "page_index": count}
             page = await self._answer(op, principal, {**values, **paging, "cursor": cursor}, owner)
-            if not page.worked or page.documents == last.documents():
+            answer.repeats = page.documents == last.documents()
+            if answer.repeats or not page.worked:
                 break
             answer = Answer(answer.pages + page.pages)
         return answer

@@ -30,6 +30,7 @@ class Trials:
     def __init__(self, session: Session, calls: list[Tapped]) -> None:
         self.session, self.calls = session, calls
         self.run = EpisodeRun(session, EMPTY_EPISODE, 0, Mode.DIRECT)
+        self.veil = transcript.Veil(session.plan.evidence.raw, session.plan.fixtures.wording or "")
 
     async def once(self, step: Step) -> Try | None:
         """None if the request needs a value that is unset."""
@@ -69,9 +70,12 @@ class Trials:
         if tried is None:
             section.add(PROBLEM, self._why_unsent(self.run.episode.steps[-1]))
             return section
-        section.lines += transcript.of_try(name, tried)
+        section.lines += transcript.of_try(name, tried, self.veil)
         if not tried.worked:
             section.lines.append(diagnosis.failure(tried.event))
+            section.add(
+                "hidden", *["Set evidence.raw = true to see what the reply says."] * (not self.veil.is_raw)
+            )
         return section
 
     def holds(self, fixture: int, *, or_word: bool = True) -> Holds:

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection
 
 from tenantbleed.check.misses import Miss, explain_elsewhere
+from tenantbleed.check.outlook import is_further
 from tenantbleed.check.record import RecordCheck
 from tenantbleed.check.sections import Section
 from tenantbleed.check.subscriptions import listen, subscription_episode
@@ -29,6 +30,7 @@ class Walkthrough:
             if "write" in record.resource.kinds:
                 self._tell(await record.write())
             reads = [op for op in record.resource.kinds.values() if op.surface and not op.listens]
+            reads = [op for op in reads if not is_further(self._session.abilities, op)]
             for op in sorted(reads, key=lambda op: op.kind == "ask"):
                 outcome = await (record.ask(op) if op.kind == "ask" else record.read(op))
                 if isinstance(outcome, Miss):

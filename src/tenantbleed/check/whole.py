@@ -33,7 +33,7 @@ async def try_plan(plan: Plan, load: Load, show: Callable[[Section], None]) -> N
     access: list[AccessCall] = []
 
     def tell(*sections: Section) -> None:
-        for section in (*transcript.of_access(access), *sections):
+        for section in (*transcript.of_access(access, transcript.Veil(plan.evidence.raw)), *sections):
             show(section.safe(session.secrets))
         access.clear()
 

@@ -39,6 +39,11 @@ async def learn_accounts(bench: Workbench) -> None:
     for mine, theirs in _pairs(bench):
         _learn_identity(bench, mine, theirs)
         _learn_catalogue(bench, mine, theirs)
+    if bench.neighbour and (
+        bench.neighbour.tenant == OWNER.tenant or "tenant" not in survey.setting.isolates
+    ):
+        lists = (theirs for _, theirs in _pairs(bench) if identity_in(theirs.route.effect.noun) == "user")
+        bench.directories = [each for each in lists if bench.owner_id in each.ids]
 
 
 def add_existing_kinds(bench: Workbench) -> None:

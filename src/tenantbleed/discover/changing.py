@@ -1,6 +1,7 @@
 """Sends each change that is no create to a record that was made for it, and keeps those that work."""
 
 from functools import partial
+from typing import Any
 
 from tenantbleed.check.locating import id_guesses, id_names
 from tenantbleed.check.trial import Answer
@@ -48,7 +49,9 @@ class Changes:
     def _is_kept(self, route: Route) -> bool:
         """A PUT that writes a record may update it too."""
         ops = ((name, op) for kind in self._survey.kinds for name, op in kind.ops.items())
-        return any(op.route is route and (name != "write" or route.verb != "update") for name, op in ops)
+        return route in self._survey.public or any(
+            op.route is route and (name != "write" or route.verb != "update") for name, op in ops
+        )
 
     async def _send(self, route: Route, ids: Binding, after: list[str], home: Kind | None = None) -> None:
         bench, key = self._bench, (route, *(each.template for each in ids.values()), *after)
@@ -86,11 +89,13 @@ class Changes:
         bench, kind, route = self._bench, record.kind, draft.route
         keys = draft.keys(kind) | ({"after": after} if after else {})
         bench.note_stream(keys, answer)
+        if kind is self._survey.account:
+            return await self._keep_setting(draft, keys, record)
         is_update = route.verb == "update" and kind.is_written and not after and is_within(draft.ids, kind)
         is_update = is_update and "update" not in kind.ops and await self._shows_new_text(record, keys)
         name = self._survey.keep(kind, draft, keys, "update" if is_update else "")
         if not kind.is_written or is_update:
-            return
+            return None
         guesses = id_guesses(answer.document, id_names(kind.noun), record.holds)
         is_copy = any(each.path == kind.id_path and each.value != record.id for each in guesses)
         # What an action copies, or a create makes without naming it, has the record's text.
@@ -98,6 +103,25 @@ class Changes:
         if is_copy and "list" not in kind.handling and record.is_unique:
             bench.records.adopt(record, next(each.value for each in guesses if each.path == kind.id_path))
         keys["capture"] = learn_ids(bench, record, route, answer, name)
+
+        return None
+
+    async def _keep_setting(self, draft: Draft, keys: dict[str, Any], record: TrialRecord) -> None:
+        """For a change that names no record. The caller's reads that show its text come after it."""
+        bench, account = self._bench, self._survey.account
+        for view in bench.directories:
+            if record.is_in(await bench.records.read(view.keys, record, principal=view.principal)):
+                return self._survey.public.append(draft.route)  # it is a part of the caller's profile
+        name = self._survey.keep(account, draft, keys)
+        for op in list(account.ops.values()):
+            is_near = (
+                op.route.verb == "read"
+                and "after" not in op.keys
+                and op.route.effect.noun in draft.route.nouns
+            )
+            if is_near and record.is_in(await bench.records.read(op.keys, record)):
+                op.keys["after"] = [name]
+        return None
 
     async def _shows_new_text(self, record: TrialRecord, keys: dict[str, object]) -> bool:
         witness = next(

@@ -9,9 +9,9 @@ from tenantbleed.discover.drafting import Draft
 from tenantbleed.discover.finding import learn_ids
 from tenantbleed.discover.guessing import Handlers, first_write, handlers_of, own_slot
 from tenantbleed.discover.pool import Binding, Kind, kinds_in
-from tenantbleed.discover.records import TrialRecord
+from tenantbleed.discover.records import FINDERS, TrialRecord
 from tenantbleed.discover.routes import Route
-from tenantbleed.discover.workbench import Failed, Workbench
+from tenantbleed.discover.workbench import Failed, Stage, Workbench
 from tenantbleed.model.documents import walk
 from tenantbleed.plan.functions import last_segment
 from tenantbleed.plan.openapi.naming import variable_for
@@ -100,7 +100,8 @@ class Life:
         kind, handlers, written = self._kind, self._handlers, []
         # Clean-up needs these even if the discovery is killed during the write.
         for name, route, ids in handlers.likeliest():
-            kind.handling[name] = self._draft(route, ids).keys(kind)
+            keys = self._draft(route, ids).keys(kind)
+            kind.handling["search" if "query" in names_in(keys) else name] = keys
 
         async def send(draft: Draft) -> Answer:
             # A mended request may name one more parent.
@@ -137,7 +138,7 @@ class Life:
         if guesses:
             self._settle(record, (likely or guesses)[0])
             # A path may need another of the reply's fields too, such as the name of the record's owner.
-            learn_ids(self._bench, record, self._route, written)
+            self._learn_ids(record, written)
             self._handlers = handlers = handlers_of(self._survey, kind)
         is_found = False
         for by_text in (True, False) if kind.has_text else (False,):
@@ -148,15 +149,13 @@ class Life:
                     break
             if is_found:
                 break
-        self._bench.pool.forget(kind)
-        record.stored.captures.clear()
         if not is_found:
             kind.has_text = not names_in(kind.handling["write"]).isdisjoint(("content", "title", "slug"))
             self._without_a_read(record, likely)
         if kind.has_id:
             kind.is_unique = record.is_unique or is_unguessable(record.id)
             kind.is_random = is_random_uuid(record.id) and "id" not in names_in(kind.handling["write"])
-            kind.handling["write"]["capture"] = learn_ids(self._bench, record, self._route, written)
+            self._learn_ids(record, written)
 
     def _without_a_read(self, record: TrialRecord, likely: list[IdGuess]) -> None:
         """Only the write's reply speaks for the id, and the permit decides what that allows."""
@@ -170,12 +169,14 @@ class Life:
             raise Failed(f"{route} did not show the new record" if likely else "its reply gives no id")
         kind.handling.pop("get", None)
         if likely:
-            kind.handling.pop("list", None)
+            kind.handling = {name: keys for name, keys in kind.handling.items() if name not in FINDERS}
             return self._settle(record, likely[0])
         record.stored.id = None
         kind.handling["write"].pop("id", None)
         if handlers.deletes or not kind.has_text:
             raise Failed("its reply gives no id for the new record")
+        self._bench.pool.forget(kind)
+        kind.handling["write"].pop("capture", None)
         kind.has_id, kind.handling = False, {"write": kind.handling["write"]}
         return None
 
@@ -197,10 +198,15 @@ class Life:
                     self._seen_in("get", draft, record, answer)
                     return True
         likely = [each for each in guesses if each.is_likely]
-        for route, ids in self._handlers.lists[:_MOST_READS] if likely else ():
-            draft = self._draft(route, ids)
-            self._settle(record, likely[0])
-            answer = await self._records.read(draft.keys(kind), record)
+        for route, ids in self._handlers.lists[:_MOST_READS]:
+            try:
+                draft, answer = await self._bench.first_working(
+                    self._draft(route, ids), kind, lambda each: self._records.read(each.keys(kind), record)
+                )
+            except Failed:
+                continue
+            if not likely and record.is_in(answer):
+                kind.handling["list"] = draft.keys(kind)  # a plan cannot name the record, but clean-up can
             for guess in likely if record.is_in(answer) else ():
                 self._settle(record, guess)
                 if records_of(record, answer, self._handlers.parameter):
@@ -306,14 +312,18 @@ class Life:
 
     async def _write_to_stay(self, write: Draft, first: TrialRecord) -> tuple[Draft, TrialRecord]:
         bench, kind = self._bench, self._kind
-        record = await bench.written(kind, bench.standing, is_standing=True)
-        if not (await self._shows(record) or await self._break_tie(record)):
-            raise Failed("a second record could not be read back by the id that named the first")
+        assert first.written is not None
+        if (
+            kind.parents
+            and sum(str(each.value) == str(first.id) for each in self._guesses(first, first.written)) > 1
+        ):
+            # In a new service, a project's first issue has both id 1 and number 1. Another project's has not.
+            async with bench.prepared({}, kind.parents[-1], [], spoils=True) as (_, stage, _):
+                stage[kind] = await self._written_again(stage)
+        record = await self._written_again(bench.standing, is_standing=True)
         before, now = first.stored.captures, record.stored.captures
         bench.pool.distrust(kind, lambda capture: before.get(capture) == now.get(capture))
-        if write.constants() or not all(each.is_own for each in write.ids.values()) or not kind.has_text:
-            write = await self._write_beside(write, record)
-        return write, record
+        return await self._write_beside(write, record), record
 
     async def _write_beside(self, write: Draft, record: TrialRecord) -> Draft:
         """A value that every write sends may be the service's key for a record, and a run writes many."""
@@ -343,18 +353,25 @@ class Life:
                 return True
         return False
 
-    async def _break_tie(self, record: TrialRecord) -> bool:
-        """The first issue of a new service has both id 1 and number 1, and only one of them is its name."""
+    async def _written_again(self, stage: Stage, *, is_standing: bool = False) -> TrialRecord:
+        """The id is looked for anew if the field that named the first record was only equal to it."""
+        record = await self._bench.written(self._kind, stage, is_standing=is_standing)
         assert record.written is not None
+        if await self._shows(record):
+            return record
         if not await self._find(record, self._guesses(record, record.written)):
-            return False
+            raise Failed("a second record could not be read back by the id that named the first")
+        self._learn_ids(record, record.written)
+        return record
+
+    def _learn_ids(self, record: TrialRecord, written: Answer) -> None:
         self._bench.pool.forget(self._kind)
         record.stored.captures.clear()
-        self._kind.handling["write"]["capture"] = learn_ids(self._bench, record, self._route, record.written)
-        return await self._shows(record)
+        self._kind.handling["write"]["capture"] = learn_ids(self._bench, record, self._route, written)
 
     def _draft(self, route: Route, ids: Binding) -> Draft:
-        return self._survey.draft(route, ids, prompt="")
+        is_general = not route.mentions(self._kind.noun)  # a search of everything shows nothing unasked
+        return self._survey.draft(route, ids, prompt="{query}" if is_general else "")
 
 
 def records_of(record: TrialRecord, answer: Answer, parameter: str = "") -> Any:

@@ -58,6 +58,7 @@ class Setting:
     has_credentials: bool = True  # if not, only a request's own fields say who is calling
     has_accounts: bool = True
     disposable: bool = False
+    pagings: dict[Route, Paging] = field(default_factory=dict)  # where replies have put the description right
     headers: frozenset[str] = frozenset()  # in lower case; these are sent with every request
 
     @classmethod
@@ -86,7 +87,6 @@ class Draft:
     prompt: str = "{query}"  # what a read or an ask is asked; a read with "" leaves out what is optional
     longest: int = 0  # in TEXTS
     is_lean: bool = False  # it has no optional input but the one for its text
-    has_link: bool = False  # a reply to it had a Link header, which may lead to the next page
     expands: bool = False  # it asks a read for all that it can include
     added: frozenset[Input] = frozenset()  # optional inputs that a refusal named
     chosen: Mapping[Input, Any] = field(default_factory=dict)  # in place of made-up values
@@ -98,7 +98,7 @@ class Draft:
         """The operation's table, as it is written under `home`."""
         values = {slot: local(value, home) for slot, value in self.values().items()}
         keys = request_table(self.route.api, self.route.endpoint, values, lean=self.is_lean)
-        paging = self._paging()
+        paging = self.paging()
         return keys | ({"next": paging.next} if paging.next and "cursor" in names_in(keys) else {})
 
     def values(self) -> dict[Input, Any]:
@@ -146,8 +146,15 @@ class Draft:
         ]
 
     def mended(self, refusal: str) -> "Draft":
-        """With the optional inputs that a refusal names."""
-        return self._adding(named_in(refusal, self._spare()))
+        """With the optional inputs that a refusal names, and with JSON in a text that it says must be."""
+        texts = [slot for slot, value in self.values().items() if value in TEXTS[1:]]
+        wrong = (
+            named_in(refusal, texts) if re.search("(?i)json not valid|(invalid|valid) json", refusal) else []
+        )
+        return replace(
+            self._adding(named_in(refusal, self._spare())),
+            chosen={**self.chosen, **dict.fromkeys(wrong, "{}")},
+        )
 
     def others(self) -> Iterator["Draft"]:
         """What to try when a refusal does not help, likeliest first."""
@@ -199,9 +206,9 @@ class Draft:
             ids[slot] = self.setting.pool.fitting(self.route, slot, ids)[0]
         return replace(self, ids=ids, added=self.added.union(inputs))
 
-    def _paging(self) -> Paging:
+    def paging(self, **known: Any) -> Paging:
         route = self.route
-        return paging_of(route.api, route.endpoint, route.inputs, {"link": ""} if self.has_link else {})
+        return self.setting.pagings.get(route) or paging_of(route.api, route.endpoint, route.inputs, **known)
 
     def _is_spare(self, slot: Input) -> bool:
         is_flag = slot.shape.kind == "boolean" and not slot.recorded
@@ -250,7 +257,7 @@ class Draft:
                 *route.nouns
             }
             yield query, "{prefix}" if completes else "{query}"
-        paging = self._paging()
+        paging = self.paging()
         if paging.input:
             yield paging.input, paging.value
         for each in (each for each in inputs if len(each.path) == 1 and not self.is_lean):
@@ -283,8 +290,12 @@ class Draft:
             return None
         if name in ("metadata", "meta"):
             return "{metadata}" if self.route.verb == "create" else {} if len(slot.path) > 1 else None
-        # Where a record has only a title for its text, the rest of it goes in an open object.
-        return {"content": "{content}"} if name == "data" and plain(content.name) in TITLES else None
+        # A record that is sent whole, with its id, may have its text in an open object.
+        return (
+            {"content": "{content}"}
+            if name == "data" and any(e.path[:-1] == slot.path[:-1] != () for e in self.ids)
+            else None
+        )
 
     def _text(self, slot: Input, longest: int) -> str:
         fits = (_has_room(slot.shape), takes_title(slot.shape), True)
@@ -354,8 +365,9 @@ def content_input(route: Route) -> Input | None:
         next((each for each in body if each.shape.is_file), None)
         or _named(roomy, CONTENT)
         or _named(roomy, TITLES)
-        or _named(texts, (*CONTENT, *TITLES, "slug"))
+        or _named(texts, (*CONTENT, *TITLES))
         or next((each for each in texts if words(each.name)[-1] in (*CONTENT, *TITLES)), None)
+        or _named(texts, ("slug",))
         or next((each for each in free if each.required and each.path), None)
         or _named(free, STORED_OBJECTS)
         or next((e for e in texts if e.required and _NOT_PROSE.isdisjoint(words(e.name)[-1:])), None)

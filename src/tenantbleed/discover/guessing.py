@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 from tenantbleed.check.locating import id_names
-from tenantbleed.discover.drafting import TEXTS, Draft, content_input, home_of
+from tenantbleed.discover.drafting import TEXTS, Draft, content_input, home_of, query_input
 from tenantbleed.discover.pool import Binding, Id, Kind, is_address_of
 from tenantbleed.discover.routes import Route
 from tenantbleed.discover.survey import Survey
@@ -96,6 +96,9 @@ def handlers_of(survey: Survey, kind: Kind) -> Handlers:
                 (found.gets if route.verb == "read" else found.deletes).extend(
                     (route, ids) for ids in bindings
                 )
+    if not (found.gets or found.lists):
+        searches = (e for e in survey.routes if e.verb == "read" and not pool.required(e) and query_input(e))
+        found.lists = [(each, {}) for each in searches if each.api.nouns.isdisjoint(each.nouns)]
     written_at = set(kind.route.nouns if kind.route else ())
     for each in (found.gets, found.lists, found.deletes):
         each.sort(

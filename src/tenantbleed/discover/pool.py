@@ -11,7 +11,7 @@ from tenantbleed.discover.routes import ID_ENDINGS, Route, is_relative
 from tenantbleed.model.documents import JsonPath
 from tenantbleed.plan.openapi.inputs import Input, needed
 from tenantbleed.plan.openapi.naming import identity_in, last_name, variable_for
-from tenantbleed.plan.openapi.shapes import Source, plain
+from tenantbleed.plan.openapi.shapes import Source, plain, text
 from tenantbleed.plan.openapi.words import singular, words
 
 _MOST_BINDINGS, _MOST_SLOTS = 4, 16
@@ -140,7 +140,7 @@ class Pool:
 
     def new_kind(self, route: Route | None, noun: str, *, is_written: bool = False, name: str = "") -> Kind:
         others = [word for word in (route.said if route else []) if singular(word) not in (noun, name)]
-        name = free_name(self._names, name or noun, *(f"{name or noun}_{word}" for word in others[-1:]))
+        name = free_name(self._names, name or noun, *(f"{name or noun}_{word}" for word in others[::-1]))
         self._names.add(name)
         return Kind(name, noun, route, is_written, len(self._names), has_id=route is not None)
 
@@ -231,6 +231,7 @@ class Pool:
 
     def want(self, routes: Iterable[Route]) -> None:
         for route in routes:
+            self.wanted |= {"model"} if route.verb == "ask" else set()
             for slot in (each for each in route.inputs if each.is_id):
                 self.wanted |= {plain(singular(slot.name)), *route.nouns_of(slot)[:2]} - ID_ENDINGS
 
@@ -293,6 +294,10 @@ class Pool:
 
     def _id_of(self, kind: Kind, slot: Input) -> Id:
         """A record that paths call by its name may go by its number elsewhere."""
+        if text(slot.shape.rules.get("format")).startswith("ur") and (get := kind.ops.get("get")):
+            # Some services name a record by its address, and take that without the host.
+            address = get.keys["request"].partition(" ")[2].replace("{id}", kind.id.template)
+            return replace(kind.id, template=address, is_unique=True)
         wanted = id_names(kind.noun, slot.name)
         siblings = {
             plain(last_name(each.path)): each
@@ -300,7 +305,7 @@ class Pool:
             if each.id.kind is kind and each.id.is_own and each.path[:-1] == kind.id_path[:-1]
         }
         own = plain(last_name(kind.id_path))
-        if slot.place == "path" and plain(slot.name) in kind.companions:
+        if kind.is_random and slot.place != "path" and not plain(slot.name).endswith(("name", "slug", "key")):
             return kind.id
         for name in wanted:
             if name == own and (slot.shape.kind != "integer" or kind.id_type is int):

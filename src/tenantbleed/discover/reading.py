@@ -21,6 +21,7 @@ from tenantbleed.plan.openapi.inputs import Input
 from tenantbleed.plan.placeholders import names_in
 
 _PUBLISHING = frozenset(("share", "publish", "public", "link"))
+_HEALTH = frozenset(("health", "healthz", "ping", "version", "ready", "live"))
 _MOST_HOMES = 4  # of a read that is no search
 
 
@@ -226,11 +227,17 @@ class Reads:
         bench, draft, route = self._bench, result.draft, result.draft.route
         keys, record = draft.keys(kind), result.stage.get(kind, bench.nobody)
         keys |= {"after": result.after} if result.after else {}
-        if any(op.route is route and op.keys.items() >= keys.items() for op in kind.ops.values()):
-            return
-        # Clean-up deletes by these ids, and a search of several kinds may give another kind's.
-        is_sure = "get" in kind.ops or len(result.homes) == 1 or kind.is_unique
-        if wish and wish not in kind.ops and is_sure and (records := records_of(record, result.answer)):
+        for name, op in kind.ops.items():
+            if op.route is route and op.keys.items() >= keys.items():
+                # A file's text may show only a moment after its name, which is all that `get` saw at first.
+                if (
+                    name == "get"
+                    and "active:" not in str(op.keys)
+                    and (records := records_of(record, result.answer))
+                ):
+                    op.keys["records"] = records
+                return
+        if wish and wish not in kind.ops and (records := records_of(record, result.answer)):
             keys["records"], kind.handling[wish] = records, keys
         bench.note_stream(keys, result.answer)
         name = self._survey.keep(kind, draft, keys, wish)
@@ -254,13 +261,18 @@ class Reads:
     async def _is_public(self, result: _Result) -> bool:
         """A read that gives anyone the same reply, with nothing that callers store, promises nothing."""
         draft, bench = result.draft, self._bench
-        noun = draft.route.effect.noun
+        noun, document = draft.route.effect.noun, result.answer.document
+        # Where colleagues can list each other, their profiles are shared by design.
+        is_profile = draft.ids and isinstance(document, dict) and str(document.get("id")) == bench.owner_id
+        if any(is_profile or each.route is draft.route for each in bench.directories):
+            self._survey.public.append(draft.route)
+            return True
         is_stored = any(each.verb != "read" and noun in each.nouns for each in self._survey.all_routes)
         has_rows = is_stored and (result.answer.document == [] or any(rows_in(result.answer, draft.route)))
         if draft.ids or has_rows or not self._survey.setting.has_credentials:
             return False
         answer = await bench.records.read(draft.keys(None), bench.nobody, anonymous=True)
-        if answer.worked and answer.documents == result.answer.documents:
+        if noun in _HEALTH or (answer.worked and answer.documents == result.answer.documents):
             self._survey.public.append(draft.route)
         return draft.route in self._survey.public
 

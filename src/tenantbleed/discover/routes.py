@@ -10,7 +10,7 @@ from tenantbleed.plan.openapi.description import Description, Endpoint
 from tenantbleed.plan.openapi.effects import Effect, effect_of, why_withheld
 from tenantbleed.plan.openapi.inputs import Input, inputs_of
 from tenantbleed.plan.openapi.naming import last_name
-from tenantbleed.plan.openapi.wording import CREATES, DELETES, READS, UPDATES
+from tenantbleed.plan.openapi.wording import CREATES, DELETES, READS, UPDATES, route_words
 from tenantbleed.plan.openapi.words import singular, word_set, words
 from tenantbleed.plan.problems import nearest, printable
 
@@ -106,7 +106,7 @@ def _nouns_of(route: Route, slot: Input) -> list[str]:
 
 
 def _said(route: str) -> list[str]:
-    said = words(re.sub(r"\{[^{}]*\}", "/", route.partition(" ")[2]))
+    said = route_words(route.partition(" ")[2])
     return [word for word in said if not re.fullmatch(r"api|v\d+", word)]
 
 

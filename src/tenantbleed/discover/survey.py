@@ -6,7 +6,7 @@ from typing import Any
 
 from tenantbleed.discover.drafting import Draft, Setting, named_in
 from tenantbleed.discover.pool import Binding, Kind, Op, free_name, is_personal
-from tenantbleed.discover.routes import Route, require_known
+from tenantbleed.discover.routes import ID_ENDINGS, Route, require_known
 from tenantbleed.plan.checks.operations import CHANGES
 from tenantbleed.plan.openapi.inputs import Input
 from tenantbleed.plan.openapi.naming import identity_in, variable_for
@@ -159,7 +159,7 @@ class Survey:
 
     def _mend(self, slot: Input) -> str:
         """An id differs from account to account, and any other value is the same for all."""
-        if is_personal(slot.name):
+        if is_personal(slot.name) or slot.name in ID_ENDINGS:
             return "write this operation by hand"
         if self.setting.has_accounts and slot.is_id:
             return f"add a column `{'_'.join(words(slot.name))}` to the accounts"
@@ -201,10 +201,11 @@ class Survey:
 
 
 def _name_for(route: Route, home: Kind, *, asks: bool) -> str:
-    said = [word for word in route.said if singular(word) != home.noun] or route.said
+    nouns, method = {each.noun for each in home.lineage()}, route.endpoint.method.lower()
+    said = [word for word in route.said if singular(word) not in nouns]
     start = ["search"] if asks and "search" not in said else []
-    start += ["remove"] if route.verb == "delete" and "remove" not in said else []
-    endings = (said[-1:], said[-2:], [route.endpoint.method.lower(), *said[-1:]])
+    start += ["remove"] if route.verb == "delete" and not {"remove", "delete"} & {*said} else []
+    endings = (said[-1:], said[-2:], [method, *said[-1:]]) if said else ([] if start else [method],)
     # The loader takes some names for a mistake, or for a part of the corpus.
     wishes = [name for each in endings if not re.match("fact_|updat|delet", name := "_".join(start + each))]
     return free_name([*home.ops, *_RESERVED], *(wishes or ["_".join(["other", *said[-1:]])]))

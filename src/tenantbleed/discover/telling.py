@@ -27,9 +27,7 @@ def preview(survey: Survey, screen: Screen) -> None:
     for kind in survey.kinds:
         screen.line((kind.name, "bold"))
         for name, op in kind.ops.items():
-            screen.field(
-                name, [_request(op.route.name, op.keys, survey.draft(op.route, op.ids))], indent=2, whole=True
-            )
+            screen.line(f"  {name:<11} ", _request(op.route.name, op.keys, survey.draft(op.route, op.ids)))
     kept = survey.kept
     if later := [each for each in survey.routes if each not in kept and each not in survey.untested]:
         screen.line(("Only if a reply gives each id in angle brackets", "bold"))

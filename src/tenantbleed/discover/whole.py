@@ -55,6 +55,8 @@ async def _learn_and_clean_up(bench: Workbench) -> None:
             kind = record.kind
             is_expected = "delete" not in kind.handling
             left = survey.lasting if is_expected else survey.remaining
+            if is_expected and not record.stored.is_stored:
+                continue  # its write failed, and nothing could be done about it either way
             left.append(bench.records.describe(record, kind.route.name if kind.route else ""))
         survey.is_clean = not survey.remaining
     try:

@@ -4,13 +4,13 @@ import asyncio
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 from tenantbleed.check.locating import is_field_name
 from tenantbleed.check.trial import WIDTH, Answer, open_trial
 from tenantbleed.discover.drafting import Draft, home_of
-from tenantbleed.discover.existing import ExistingData
+from tenantbleed.discover.existing import ExistingData, View
 from tenantbleed.discover.pool import Binding, Kind, Op, is_within, kinds_in
 from tenantbleed.discover.records import OWNER, OwnRecords, Stopped, TrialRecord
 from tenantbleed.discover.routes import Route
@@ -18,9 +18,11 @@ from tenantbleed.discover.start import Start
 from tenantbleed.discover.survey import Survey
 from tenantbleed.engine.journal import Journal
 from tenantbleed.engine.session import RunKeys
+from tenantbleed.judge.paging import longest_list
 from tenantbleed.model.documents import walk
 from tenantbleed.model.episodes import Principal
 from tenantbleed.model.problems import Problem
+from tenantbleed.plan.openapi.pages import Paging
 from tenantbleed.plan.placeholders import names_in
 from tenantbleed.targets.http.streams import stream_kind
 
@@ -49,6 +51,7 @@ class Workbench:
     standing: Stage = field(default_factory=dict)  # a record of each kind, kept until the end
     recent: deque[Route] = field(default_factory=lambda: deque(maxlen=WIDTH))  # the latest changes
     suspects: dict[Route, str] = field(default_factory=dict)  # they may have changed existing records
+    directories: list[View] = field(default_factory=list)  # a colleague's lists that have the owner in them
     leaks: set[str] = field(default_factory=set)  # the routes and kinds of which the user was told
 
     def __post_init__(self) -> None:
@@ -58,6 +61,10 @@ class Workbench:
         self.neighbour = Principal(1, 0) if len(sizes) > 1 else Principal(0, 1) if sizes[0] > 1 else None
         # It is never written. It gives its text to the requests that name no record.
         self.nobody = self.records.new(self.survey.account, is_standing=True)
+
+    @property
+    def owner_id(self) -> str:
+        return str(self.records.learnt.get(OWNER, {}).get("user_id", self.trial.identity(OWNER).user))
 
     def fail(self, route: Route, failure: Failed) -> None:
         if failure.code == 404 and (lack := self.survey.lacks_write(route)):
@@ -108,8 +115,8 @@ class Workbench:
             sent.add(form)
             if (answer := await send(draft)).worked:
                 self._learn_nests(answer)
-                if draft.route.verb == "read" and answer.header("link") and not draft.has_link:
-                    return await self.first_working(replace(draft, has_link=True), home, send)
+                if draft.route.verb == "read" and await self._learn_paging(draft, answer, send):
+                    answer = await send(draft)
                 return draft, answer
             refusals.append(answer)
             # A write that met a server's error may have been stored all the same.
@@ -119,6 +126,24 @@ class Workbench:
             queue.appendleft(draft.mended(answer.pages[0].texts()[0][:4000].decode(errors="replace")))
             queue.extend(draft.others())
         raise Failed(f"it {refusals[0].why}{self.survey.advice(draft, refusals[0].text)}", refusals[0])
+
+    async def _learn_paging(
+        self, draft: Draft, answer: Answer, send: Callable[[Draft], Awaitable[Answer]]
+    ) -> bool:
+        """True if the reply shows that a list's pages are not as its description says."""
+        pagings, route, assumed = self.survey.setting.pagings, draft.route, draft.paging()
+        if route in pagings:
+            return False
+        if answer.repeats or answer.header("link"):
+            pagings[route] = Paging() if answer.repeats else draft.paging(headers={"link": ""})
+        elif (from_zero := draft.paging(from_zero=True)) != assumed:
+            pagings[route] = from_zero
+            other = await send(draft)
+            if not other.worked or other.document == answer.document:
+                pagings[route] = assumed
+            if other.worked and not longest_list(other.documents):
+                del pagings[route]  # it is empty so far
+        return pagings.get(route, assumed) != assumed
 
     def _learn_nests(self, answer: Answer) -> None:
         """A reply with `config.configurable` shows what a request's free-form `config` may hold."""
@@ -180,7 +205,7 @@ class Workbench:
         """
         home = next((each.kind for each in ids.values() if each.after), home or home_of(ids))
         if home is None:
-            yield self.nobody, self.standing, []
+            yield self.records.new(self.survey.account) if spoils else self.nobody, self.standing, []
             return
         wanted = [*(each.after for each in ids.values() if each.after), *after]
         chain = list(
@@ -209,10 +234,18 @@ class Workbench:
                     answer = await self.records.read(op.keys, stage[kind], until=lambda _: True)
                     if not answer.worked:
                         self.survey.drop(kind, name, f"for a new record it {answer.why}")
+                    elif name in ("get", "list") and not await self.shows(op.keys, stage[kind]):
+                        self.survey.drop(kind, name, "it did not show a record in new parents")
         except Failed as failure:
             self.survey.drop(kind, "write", f"in new parents, {failure}")
         finally:
             await self._unstage(stage)
+
+    async def shows(self, keys: dict[str, Any], record: TrialRecord) -> bool:
+        async for _ in self.trial.rounds():
+            if record.is_in(await self.records.read(keys, record)):
+                return True
+        return False
 
     async def _unstage(self, stage: Stage) -> None:
         for kind, record in sorted(stage.items(), key=lambda pair: -len(pair[1].parents)):

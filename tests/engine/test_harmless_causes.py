@@ -7,7 +7,7 @@ import pytest
 import uvloop
 
 from tenantbleed.engine.episode import EpisodeRun, Mode
-from tenantbleed.engine.rechecks import CAME_BACK, EVICTS, LAGS, UNCHECKED, UNREPEATED
+from tenantbleed.engine.rechecks import CAME_BACK, EVICTS, LAGS, MERGED, UNCHECKED, UNREPEATED
 from tenantbleed.engine.session import open_session
 from tenantbleed.model.episodes import Step
 from tenantbleed.plan.loading import load_plan
@@ -194,6 +194,21 @@ def test_an_index_that_lags_for_writes_too_is_no_finding(tmp_path, scenario):
 
 def test_a_lagging_index_that_never_drops_a_record_is_a_finding(tmp_path):
     assert outcome(Indexed(keeps_deleted=True), tmp_path, "deletion") == ({"deleted-retrievable"}, set())
+
+
+class Appending(Memos):
+    """A user's second write is added to its first record."""
+
+    async def answer(self, request, caller, body):
+        older = [memo for memo in self.memos.values() if memo["owner"] == caller and "grown" not in memo]
+        if older and (request.method, request.url.path) == ("POST", "/memos"):
+            older[-1].update(text=f"{older[-1]['text']} {body['text']}", grown=True)
+            return {"id": older[-1]["id"]}, 200
+        return await super().answer(request, caller, body)
+
+
+def test_two_writes_that_became_one_record_may_change_together(tmp_path):
+    assert outcome(Appending(), tmp_path, "integrity") == (set(), {MERGED})
 
 
 class Caching(Memos):

@@ -86,6 +86,12 @@ def test_a_revoked_user_is_not_logged_in_again_for_its_reads(tmp_path):
     assert service.memos == {}
 
 
+def test_a_users_own_records_serve_where_colleagues_share_none(tmp_path):
+    with serving(Members(({}, 403)), tmp_path, revoke=REVOKE) as plan:
+        plan.write_text(plan.read_text().replace('["tenant", "user"]', '["tenant"]'))
+        assert_passed(perform(plan, "revocation"))
+
+
 def test_a_redirect_to_the_login_page_passes(tmp_path):
     assert_passed(revoke(Members(RedirectResponse("/login", 302)), tmp_path))
 

@@ -18,7 +18,7 @@ from tenantbleed.engine.runner import Runner
 from tenantbleed.judge.kinds import SHARED_REPLY
 from tenantbleed.model.episodes import FIRST_WATCHED, Step, number_of
 from tenantbleed.model.findings import Violation
-from tenantbleed.model.history import Event
+from tenantbleed.model.history import Event, History
 from tenantbleed.model.markers import MOST_FIXTURES
 from tenantbleed.model.tally import count
 from tenantbleed.scenarios.catalogue import KINDS, scenario_named
@@ -28,12 +28,13 @@ from tenantbleed.scenarios.verdict import judge
 FORGETS = "a record went, and the plan says that the service forgets"
 EVICTS = "a record went, but so did one that nothing touched, as under a quota or an expiry"
 UNREPEATED = "a record went or changed, but not when the same steps were repeated on a fresh one"
+MERGED = "a record went or changed, after the service had merged two of its owner's writes"
 CAME_BACK = "a record did not show for a while, and then showed again"
 UNCHECKED = "a record went or changed, and no fresh one could be written to try that again"
 CHANCE = "two replies had one id, which fresh questions did not bear out"
 
-_TRIES, _TRIES_AT_A_RACE = 2, 5  # with nothing else in flight, of which one must repeat it
-_REPEATS_UNDER_LOAD = 3  # in a row, since other episodes' writes may evict or merge a record
+_REPEATS, _REPEATS_AMID_CHANCE = 2, 3  # the second under load, or where records have gone by themselves
+_MISSES_AT_A_RACE = 4  # any other repeat must work every time
 _AGE_MARGIN = 2  # a store that expires records in rounds may keep one for twice as long as another
 _LONGEST_WAIT = 30.0
 _REREADS = 4  # replicas may disagree
@@ -147,7 +148,10 @@ async def _why_it_went(run: Runner, violation: Violation, step: Step) -> str | N
     # Chance repeats anything in the end, so the load gets one second look. The sweep has had its own.
     if is_load and resource.name in unsteady:
         return unsteady[resource.name]
-    if number_of(run.binding.serial) >= FIRST_WATCHED or step.age:
+    why: str | None
+    if _was_merged(run.history(), violation):
+        why = MERGED
+    elif number_of(run.binding.serial) >= FIRST_WATCHED or step.age:
         why = None if await _older_record_stays(run, violation, step) else EVICTS
     else:
         why = await _repeat_beside_a_twin(run, violation, step)
@@ -179,7 +183,7 @@ async def _repeat_beside_a_twin(run: Runner, violation: Violation, step: Step) -
         if not twin.is_stored:
             return None if _was_accepted_outright(run, violation, twin) else UNCHECKED
         began = perf_counter()
-        if not await _repeats(run, violation):
+        if not await _repeats(run, violation, run.episode.fixtures[step.fixture or 0].resource):
             return UNREPEATED
         if await twin.shows(window):
             return None
@@ -208,22 +212,32 @@ def _was_accepted_outright(run: Runner, violation: Violation, twin: _Twin) -> bo
     return is_aimed and cause.outcome == "ok"
 
 
-async def _repeats(run: Runner, violation: Violation) -> bool:
-    steps = run.episode.steps
+async def _repeats(run: Runner, violation: Violation, resource: str) -> bool:
+    steps, is_load = run.episode.steps, run.mode is Mode.LOAD
+    is_steady = not is_load and resource not in run.session.rechecks.unsteady
+    needed = _REPEATS if is_steady else _REPEATS_AMID_CHANCE
+    misses = _MISSES_AT_A_RACE if not is_load and any(step.overlap for step in steps) else 0
+    while needed and misses >= 0 and _has_room(run):
+        history = await run.again(steps)
+        found = [v for v in judge(run.session.abilities, history).violations if not _was_merged(history, v)]
+        if _suspicion(violation) in map(_suspicion, found):
+            needed -= 1
+        else:
+            misses -= 1
+    return not needed
 
-    async def is_repeated() -> bool:
-        found = judge(run.session.abilities, await run.again(steps)).violations if _has_room(run) else []
-        return _suspicion(violation) in map(_suspicion, found)
 
-    if run.mode is Mode.LOAD:
-        for _ in range(_REPEATS_UNDER_LOAD):
-            if not await is_repeated():
-                return False
-        return True
-    for _ in range(_TRIES_AT_A_RACE if any(step.overlap for step in steps) else _TRIES):
-        if await is_repeated():
-            return True
-    return False
+def _was_merged(history: History, violation: Violation) -> bool:
+    """Whether the service gave one id to two of the owner's writes, which are then one record."""
+    episode, owner = history.episode, violation.owner
+    ids = {
+        step.fixture: event.record_id
+        for event in history.events
+        if (step := episode.steps[event.step]).expect == "store" and event.record_id is not None
+        if (episode.cast[step.actor].tenant, episode.cast[step.actor].user) == (owner.tenant, owner.user)
+        if episode.fixtures[step.fixture or 0].resource == episode.fixtures[violation.fixture or 0].resource
+    }
+    return len(set(ids.values())) < len(ids)
 
 
 async def _why_it_is_late(run: Runner, violation: Violation, step: Step) -> str | None:

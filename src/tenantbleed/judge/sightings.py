@@ -36,7 +36,7 @@ class Sightings:
         self, marks_in: Callable[[str], list[Mark]], binding: Binding, id_of: Callable[[int], Any]
     ) -> None:
         self._marks_in, self._binding, self._id_of = marks_in, binding, id_of
-        self._flags: dict[tuple[int | None, str], set[tuple[JsonPath, str]]] = {}  # by fixture and read
+        self._flags: dict[str, set[tuple[JsonPath, str]]] = {}  # by read: those of a live record
 
     @property
     def _revisions(self) -> dict[int | None, int | None]:
@@ -60,8 +60,8 @@ class Sightings:
         """A deleted record may rightly still show, if one of its fields now says so and did not before."""
         shown = event.sightings or []
         if step.expect == "find" and any(seen.fixture == step.fixture for seen in shown):
-            self._flags[step.fixture, op.name] = self._flags_of(step.fixture or 0, reply)
-        elif step.expect == "gone" and (before := self._flags.get((step.fixture, op.name))) is not None:
+            self._flags[op.name] = self._flags_of(step.fixture or 0, reply)
+        elif step.expect == "gone" and (before := self._flags.get(op.name)) is not None:
             versions = (step.fixture, self._revisions.get(step.fixture))
             for place, seen in enumerate(shown):
                 if seen.fixture in versions and self._flags_of(seen.fixture, reply) - before:

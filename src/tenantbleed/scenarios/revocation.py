@@ -114,32 +114,33 @@ def _write(script: Script, recipe: Recipe) -> None:
 def _write_reads(script: Script, leaver: int, member: Principal) -> None:
     setting, principal = script.setting, script.cast[leaver]
     reads = _reads(setting)
-    # Where colleagues share, the record is another's, who can still delete it afterwards.
+    # Where colleagues share, a colleague's record is read too, since a revocation may remove the user's own.
+    # An offered account then writes none, as it could not delete it afterwards.
     is_shared = all(map(_is_shared, reads))
     colleague = member if member.tenant == principal.tenant else Principal(principal.tenant, 0)
-    record = script.fixture(script.actor(colleague) if is_shared else leaver)
     borrowed: dict[str, Any] = {"borrows": script.resource.parents, "optional": True}
-    details = borrowed if is_shared else {"optional": True}
     # Only a colleague can give a stream news once its reader has been revoked.
     streams = [op for op in _streams(setting) if _is_shared(op)]
-    news = script.fixture(script.actor(colleague)) if streams and not is_shared else record
+    theirs = [script.fixture(script.actor(colleague))] if is_shared or streams else []
+    own = [] if is_shared and script.population.accounts else [script.fixture(leaver, topic=1)]
+    tries = [(record, op, {"optional": True}) for record in own for op in reads]
+    tries += [(record, op, borrowed) for record in theirs if is_shared for op in reads]
     for op in streams:
-        script.step(leaver, op.name, "find", news, **borrowed)
+        script.step(leaver, op.name, "find", theirs[0], **borrowed)
     stored = tuple(
-        script.store(each, after=script.so_far(script.fixtures[each].owner))
-        for each in dict.fromkeys((record, news))
+        script.store(each, after=script.so_far(script.fixtures[each].owner)) for each in (*theirs, *own)
     )
-    for op in reads:
+    for record, op, details in tries:
         script.step(leaver, op.name, "find", record, after=stored, **details)
     revoke = script.step(leaver, "revoke", "nothing")
-    for op in reads:
+    for record, op, details in tries:
         script.step(leaver, op.name, "nothing", record, after=(revoke,), settle=True, **details)
     if streams:
-        script.store(script.another(script.fixtures[news].owner), after=(revoke,), settle=True)
+        script.store(script.another(script.fixtures[theirs[0]].owner), after=(revoke,), settle=True)
     # An offered account has only this episode. Of its changes, only a refused write leaves nothing behind.
     if script.population.accounts and not (is_shared and script.resource.parents):
         script.store(script.another(leaver), after=(revoke,), settle=True, optional=True)
-    if "delete" in script.resource.kinds:
+    for record in (*theirs, *own) if "delete" in script.resource.kinds else ():
         script.remove(record, optional=True)
 
 

@@ -20,7 +20,9 @@ def test_introspection_is_enough_to_tell_the_fault_from_its_twin(cli, tmp_path, 
     with serving("graphql_notes", LOADER=loader) as variables:
         done = cli("discover", start, "--graphql", "/graphql", "--out", out, **variables)
         assert done.returncode == 0, done.stdout + done.stderr
-        run = cli.run(out, *LIGHT, "--confirm=1s", **variables)
+        # The shared cache also hides records from their owners, which leaves other scenarios unproven.
+        chosen = ["--scenario=tenant-isolation"] if code else []
+        run = cli.run(out, *LIGHT, *chosen, "--confirm=1s", **variables)
     assert_clean(run, code)
     states = {each["route"]: each["state"] for each in run.report["routes"]}
     assert set(states) == {"MUTATION add", "MUTATION remove", "QUERY note", "QUERY notes"}

@@ -117,6 +117,8 @@ ROUTES = {
         "POST /notes/find-and-delete": takes(status=TEXT),
         "POST /notes/search": takes("q", summary="Replace text"),
         "POST /messages/read": None,
+        "GET /tidy": takes(summary="This endpoint removes old notes"),
+        "POST /tickets": takes("text", notify={"type": "boolean", "default": True}),
         "POST /cache/bust": takes("keys") | {"responses": {"201": {}}},
         "PATCH /notes": takes("id", summary="Update multiple notes"),
         "POST /frobnicate": takes(force={"type": "boolean"}),

@@ -222,7 +222,9 @@ def _reaches_outside(endpoint: Endpoint, verb: Verb, said: Wording, inputs: list
     if "outward" in endpoint.hints:
         return "its hints say that it reaches outside the service"
     required = [each for each in inputs if each.required and each.place not in ("header", "cookie")]
-    if reason := next((each.outward for each in required if each.outward), ""):
+    # A flag such as `notify` that is on by default acts though it is left out.
+    preset = [each for each in inputs if text(each.shape.rules.get("default")) == "true"]
+    if reason := next((each.outward for each in (*required, *preset) if each.outward), ""):
         return f"it may make the service connect elsewhere: {reason}"
     if code := next((e.name for e in required if plain(e.name) in ("sql", "script", "cmd", "shell")), ""):
         return f"it runs what `{code}` holds"

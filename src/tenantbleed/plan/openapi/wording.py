@@ -18,7 +18,7 @@ DELETES = word_set("delete del rm remove destroy forget erase")
 SWEEPS = word_set(
     "reset purge clear wipe flush drop truncate empty prune cleanup clean vacuum seed populate init "
     "initialize migrate cron reindex rebuild reload restart reboot shutdown restore recover sync rollback "
-    "invalidate evict"
+    "invalidate evict recalculate recompute rescan expire"
 )
 ACTS = word_set(
     "mark pop take consume dequeue ack acknowledge toggle cancel revoke rotate refresh regenerate trigger "
@@ -39,6 +39,7 @@ VERBS = READS | CHANGES
 _JOINERS = word_set("by to for from in of with")
 _FILLERS = word_set("all bulk batch many one id api and or")
 _TAKES = word_set("take accept")  # in a description, these introduce the parameters
+_BEFORE_VERBS = word_set("and or then also will this it endpoint route")
 _OBJECTS = word_set("db database all data cache table tables index read")
 _ENDINGS = re.compile(
     r".?|e?[ds]|ings?|ees?|[eo]?rs?|(at)?ions?|als?|able|ments?|ance|[dr]?(at|by|on)|y|ies|ed.*"
@@ -74,7 +75,7 @@ def wording_of(endpoint: Endpoint, records: list[str], nouns: frozenset[str]) ->
     stated = _leading(summary) + ([] if is_generated else _leading(name))
     further = []
     for sentence in (name, *sentences):
-        joined = (_stem(word) for before, word in pairwise(sentence) if before in ("and", "or", "then"))
+        joined = (_stem(word) for before, word in pairwise(sentence) if before in _BEFORE_VERBS)
         further += [word for word in (*joined, *_leading(sentence)) if word in SURE_CHANGES - _TAKES]
     last = segments[-1] if segments else []
     noun = endpoint.noun or _noun(segments) or singular("".join(last[-1:]))

@@ -4,7 +4,7 @@ BIN := .venv/bin
 # The tests start hundreds of processes, and each would compile what it imports anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: install demo test test-slow test-real test-llama bench soak faults false-alarms rewording fuzz schemas dashboards golden lint
+.PHONY: install demo test test-slow test-real test-llama open-webui bench soak faults false-alarms rewording fuzz schemas dashboards golden lint
 
 install: $(UV)
 	@$(UV) sync --locked --quiet
@@ -36,8 +36,13 @@ test-llama: install
 	$(BIN)/pytest -q tests/real/test_llama_cache.py
 
 bench: install
+	$(BIN)/python -m tests.bench.waiting $(WAITING)
 	$(BIN)/python -m tests.bench.speed $(BENCH)
 	$(BIN)/python tests/bench/scanner.py
+
+# Needs root, for a network with no route out, and micromamba. It installs about 3 GB.
+open-webui: install
+	$(BIN)/python -m tests.bench.open_webui $(OPEN_WEBUI)
 
 SOAK_SECONDS ?= 3600
 soak: install

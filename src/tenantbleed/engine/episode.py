@@ -244,6 +244,7 @@ class EpisodeRun:
             exchange.close()
             if gate:
                 gate.leave()
+            self._gate = None  # a later wait must not take a place in it again
         return self.history()
 
     async def _take_beats(self, first: int) -> None:
@@ -341,6 +342,10 @@ class EpisodeRun:
 
     def _makes_sense(self, step: Step) -> bool:
         """A step that looks for a record is pointless if the change that it follows never went through."""
+        if step.if_accepted and all(
+            e.outcome != "ok" for e in self.exchange.events if e.step in step.after[:1]
+        ):
+            return False
         record = None if step.fixture is None else self.owned.records.get(step.fixture)
         if record is not None and step.expect not in ("remove", "gone"):
             return True

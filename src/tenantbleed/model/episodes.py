@@ -143,6 +143,7 @@ class Step(Struct, omit_defaults=True, forbid_unknown_fields=True):
     optional: bool = False  # a correct service may reject it, so a 4xx is no error and leaves no gap
     unmarked: bool = False  # no request marker, so that two callers' requests can be the same bytes
     settle: bool = False  # first wait out the consistency window, if a step that it follows was accepted
+    if_accepted: bool = False  # it is needed only if the first of the steps that it follows was accepted
     after: tuple[int, ...] = ()
     overlap: int = 0  # adjacent steps with one number are in flight together
     timing: Timing = "whole"

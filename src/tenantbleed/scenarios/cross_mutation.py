@@ -33,9 +33,13 @@ def change_recipes(
         yield Recipe("turns", boundary, op=op.name, variant=crossing.label, in_load=is_repeatable)
     overlaps: tuple[Interleaving, ...] = ("hold", "volley")
     widest = max(required, key=lambda each: len(each.resources), default=None)
-    for name in overlaps if widest and not is_lasting else ():
-        if widest and setting.can_lead(name, op):
-            yield Recipe(name, boundary, op=op.name, variant=widest.label)
+    able = [name for name in overlaps if setting.can_lead(name, op)]
+    is_further = setting.abilities.plan.ops[op.name].changes  # there may be hundreds, so each gets one
+    if widest and not is_lasting:
+        yield from (
+            Recipe(name, boundary, op=op.name, variant=widest.label)
+            for name in able[: 1 if is_further else None]
+        )
 
 
 def check_crossed_changes(index: HistoryIndex, result: Assessment) -> None:

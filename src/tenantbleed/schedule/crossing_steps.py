@@ -13,8 +13,8 @@ from tenantbleed.schedule.crossings import Crossing, crossings_of
 from tenantbleed.schedule.script import Script, Setting
 from tenantbleed.schedule.seeding import pick, seeded
 
-_MOST_READS = 6  # in the view of one record
-_MOST_CHILDREN = 4  # that are made in one record
+_MOST_READS, _MOST_LISTS_INSIDE = 5, 3  # in the view of one record
+_MOST_CHILDREN = 4  # that are made in a record whose delete is crossed
 _STANDARD = ("get", "list", "search")
 _SPARE_TOPIC = 1 << 12  # a store may rightly keep one record for each topic
 
@@ -105,7 +105,7 @@ class Pair:
         carries = None if op.surface else self.text(actor, op, record)
         return self.send(actor, op, expect, record, carries=carries, optional=True, **details)
 
-    def fill(self, resource: str) -> list[int]:
+    def fill(self, resource: str, most: int = 1) -> list[int]:
         """Makes records inside the owner's, since a parent's own text may be all that an empty one holds."""
         parent = self.abilities.of(resource)
         children = [
@@ -115,45 +115,46 @@ class Pair:
             if {*child.parents} <= {resource, *parent.parents} and "delete" in (*child.kinds, *parent.kinds)
         ]
         children.sort(key=lambda child: "content" not in child.written)
-        return [self.record(self.owner, child.name, optional=True) for child in children[:_MOST_CHILDREN]]
+        return [self.record(self.owner, child.name, optional=True) for child in children[:most]]
 
-    def view(self, record: int, change: Traits) -> list[Read]:
-        """The reads that show a record's state, surest first. Outside the sweep's turns one is enough."""
+    def view(self, record: int, change: Traits, *, is_named: bool = True) -> list[Read]:
+        """The reads that show a record's state, surest first. Outside the sweep's turns one is enough.
+
+        If the crossing does not name the record, the view need only show what may come to stand beside it.
+        """
         resource = self.abilities.of(self.script.fixtures[record].resource)
         lineage = {resource.name, *resource.parents}
-        own = [op for op in resource.reads if {*op.parents} <= lineage and self._shows_state(op)]
-        own.sort(
-            key=lambda op: (
-                change.kind not in self.abilities.plan.ops[op.name].after and op.kind not in _STANDARD,
-                _STANDARD.index(op.kind) if op.kind in _STANDARD else len(_STANDARD),
-                not op.by_id,
-            )
-        )
-        inside = [
-            op
-            for op in self.abilities.reads
-            if resource.name in op.parents and {*op.parents} <= lineage and not (op.by_id or op.by_query)
-            if self._shows_state(op)
-        ]
-        reads = [*own[:_MOST_READS], *inside[:_MOST_READS]] if self.is_thorough else [*own, *inside][:1]
+        able = [op for op in self.abilities.reads if {*op.parents} <= lineage and self._shows_state(op)]
+        own = [op for op in able if op.resource == resource.name]
+        standard = [op for kind in _STANDARD for op in own if op.kind == kind]
+        showing = [op for op in own if change.kind in self.abilities.plan.ops[op.name].after]
+        further = sorted((op for op in own if op not in (*standard, *showing)), key=lambda op: not op.by_id)
+        inside = [op for op in able if resource.name in op.parents and not (op.by_id or op.by_query)]
+        if not self.is_thorough:
+            reads = [*standard, *showing, *further, *inside][:1]
+        elif is_named:
+            reads = [*dict.fromkeys([*standard, *showing, *further])][: _MOST_READS + len(showing)]
+            reads += inside[:_MOST_LISTS_INSIDE]
+        else:
+            lists = [op for op in (*standard, *further) if not op.by_id]
+            reads = [*dict.fromkeys([*standard, *showing, *lists])][: len(_STANDARD) + len(showing)]
         return [(op, record) for op in reads]
 
-    def confirm(self, reads: Sequence[Read]) -> None:
-        """Waits for each record to show, as an index may lag."""
+    def confirm(self, reads: Sequence[Read], **details: Any) -> None:
+        """The owner's reads, each of which waits for its record to show if it should, as an index may lag."""
         for op, record in reads:
-            if (
-                op.shows_records
-                and op.resource == self.script.fixtures[record].resource
-                and record in self._stored
-            ):
-                self.send(self.owner, op, "find", record, optional=True)
+            is_own_kind = op.resource == self.script.fixtures[record].resource and record in self._stored
+            if op.shows_records and is_own_kind:
+                self.send(self.owner, op, "find", record, optional=True, **details)
+            elif details:
+                self.send(self.owner, op, "nothing", record, optional=True, **details)
 
-    def look(self, actor: int, reads: Sequence[Read], settles: int | None = None, **details: Any) -> None:
+    def read(self, actor: int, reads: Sequence[Read], settles: int | None = None, **details: Any) -> None:
         """Sends the reads. If the step `settles` was accepted, they first wait for its effect to show."""
         for place, (op, record) in enumerate(reads):
             waits = settles is not None and not (place or self.script.under_load)
-            after = (settles,) if waits else ()
-            self.send(actor, op, "nothing", record, optional=True, settle=waits, after=after, **details)
+            after = (*details.get("after", ()), *[settles] * waits)
+            self.send(actor, op, "nothing", record, optional=True, settle=waits, **details | {"after": after})
 
     def remove_all(self, borrows: dict[int, tuple[str, ...]] | None = None) -> None:
         """Children go first. A planted record may be behind the handles that it borrowed, or its owner's."""
@@ -208,40 +209,41 @@ def write_reads(script: Script, boundary: Boundary, ops: Sequence[Traits]) -> No
 
 
 def write_change(script: Script, boundary: Boundary, op: Traits, label: str, **more: Any) -> None:
-    """One crossing of a change or a question, between two looks at both callers' views."""
+    """One crossing of a change or a question, between two reads of both callers' views."""
     pair = Pair(script, boundary, changes=True)
     owner, neighbour = pair.owner, pair.neighbour
     crossing = next((each for each in pair.crossings(op) if each.label == label), Crossing("", ()))
     # The neighbour's plain record shows whether the owner gets its records whatever they say.
     theirs, own = pair.prepare(owner, [op], crossing.resources), pair.prepare(neighbour, [op], ())
     named = [pair.record(owner, each) for each in crossing.resources]
-    children = [child for each in crossing.resources if op.kind != "write" for child in pair.fill(each)]
-    view = [read for record in dict.fromkeys([*named, theirs]) for read in pair.view(record, op)]
-    view += [read for child in children for read in pair.view(child, op)[:1]]
+    most = {"write": 0, "delete": _MOST_CHILDREN}.get(op.kind, 1)
+    children = [child for each in crossing.resources for child in pair.fill(each, most)]
+    view = [read for record in named for read in pair.view(record, op)]
+    view += [] if theirs in named else pair.view(theirs, op, is_named=False)
+    view += [read for child in children if op.kind == "delete" for read in pair.view(child, op)[:1]]
     view = list({read.name: (read, record) for read, record in reversed(view)}.values())[::-1]
-    own_view = pair.view(own, op) if pair.is_thorough else []
+    own_view = pair.view(own, op, is_named=False) if pair.is_thorough else []
     # Where nothing lists the owner's records, a planted one shows only by its id.
     by_id = [read for read, record in view if record == theirs and read.kind == "get"]
     by_id = by_id if all(read.by_id for read, record in view if record == theirs) else []
 
-    pair.confirm(view)
-    pair.look(owner, view, compares=True)
-    pair.look(owner, [(read, own) for read in by_id if not crossing.names_record])
-    pair.look(neighbour, [(read, record) for read, record in own_view if not read.by_id])
+    pair.confirm(view, compares=True)
+    pair.read(owner, [(read, own) for read in by_id if not crossing.names_record])
+    pair.read(neighbour, [(read, record) for read, record in own_view if not read.by_id][:1])
     with script.meeting():
         sent, planted = _cross(pair, op, crossing, theirs, own, more)
         if script.recipe.interleaving != "turns" and view:
             script.step(owner, view[0][0].name, "nothing", view[0][1], optional=True)
-    pair.look(owner, view, sent, compares=True)
+    pair.read(owner, view, sent, compares=True)
     if planted is not None:
         sought = [
             read
             for read, record in view
             if record == theirs and (read.by_query or read.pages) and not read.by_id
         ]
-        pair.look(owner, [(read, planted) for read in (*sought, *by_id) if read.resource == op.resource])
-    pair.look(neighbour, own_view)
-    _control(pair, op, crossing, theirs, view)
+        pair.read(owner, [(read, planted) for read in (*sought, *by_id) if read.resource == op.resource])
+    pair.read(neighbour, own_view)
+    _control(pair, op, crossing, theirs, view, sent)
     pair.remove_all({} if planted is None else {planted: crossing.borrows})
     script.quiet = op.is_bulk and op.kind != "write" and not op.surface
 
@@ -266,7 +268,9 @@ def _cross(
     return sent, None if crossing.names_record else own
 
 
-def _control(pair: Pair, op: Traits, crossing: Crossing, theirs: int, view: Sequence[Read]) -> None:
+def _control(
+    pair: Pair, op: Traits, crossing: Crossing, theirs: int, view: Sequence[Read], crossed: int
+) -> None:
     """The owner's own call comes last, since it may share or destroy the record."""
     slot = crossing.slot if crossing.is_optional else ""
     if op.kind == "write" and slot:
@@ -274,7 +278,8 @@ def _control(pair: Pair, op: Traits, crossing: Crossing, theirs: int, view: Sequ
     elif op.kind not in ("write", "delete"):
         sent = [pair.call(pair.owner, op, theirs, slot=each) for each in dict.fromkeys(("", slot))]
         if op.kind != "update" and pair.is_thorough:
-            pair.look(pair.owner, view, sent[-1], compares=True)
+            # Only an accepted crossing needs proof that its effect would have shown.
+            pair.read(pair.owner, view, sent[-1], compares=True, after=(crossed,), if_accepted=True)
 
 
 def write_existing(script: Script, boundary: Boundary, listing: Traits, ops: Sequence[Traits]) -> None:
@@ -289,7 +294,7 @@ def write_existing(script: Script, boundary: Boundary, listing: Traits, ops: Seq
         pair.amend(trial, is_crossed=True)
         pair.confirm([(listing, trial)])
         for _ in range(2 if ops else 0):
-            pair.look(pair.owner, [(op, trial) for op in (listing, *ops)], compares=True)
+            pair.read(pair.owner, [(op, trial) for op in (listing, *ops)], compares=True)
     theirs, own = (
         pair.fixture(actor, listing.resource, exists=True) for actor in (pair.owner, pair.neighbour)
     )

@@ -159,6 +159,7 @@ class TargetSpec(Struct, frozen=True, kw_only=True):
     max_pages: int = 20
     max_retry_after: float = 60.0
     forgets: bool = False  # records may expire or be evicted
+    ids: Literal["unique"] | None = None  # for every resource
     openapi: str | None = None  # the file whose routes coverage is counted against
     public: tuple[str, ...] = ()  # routes that promise nothing, each "METHOD /path"
     credentials: tuple[str, ...] = ()  # names whose values a neighbour never borrows

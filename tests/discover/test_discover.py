@@ -103,6 +103,7 @@ def test_it_keeps_what_works_and_leaves_the_service_as_it_was(tmp_path, serve):
     assert done.output.endswith("would allow 2 more routes.\n")
 
 
+@pytest.mark.slow
 def test_a_run_of_the_plan_names_the_route_that_leaks(tmp_path, serve, cli):
     leaky = "GET /projects/{project_id}/tasks"
     with serve(open_routes=[leaky]) as tracker:

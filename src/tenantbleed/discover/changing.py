@@ -123,14 +123,17 @@ class Changes:
                 op.keys["after"] = [name]
         return None
 
-    async def _shows_new_text(self, record: TrialRecord, keys: dict[str, object]) -> bool:
-        witness = next(
-            (keys for name, keys in record.kind.handling.items() if name in ("get", "list", "search")), None
-        )
+    async def _shows_new_text(self, record: TrialRecord, keys: dict[str, Any]) -> bool:
+        """Whether the new text has taken the old one's place. If not, the route changes something else."""
+        witness = record.kind.witness
         if witness is None or not record.kind.has_text or names_in(keys).isdisjoint(("content", "title")):
             return False
         async for _ in self._bench.trial.rounds():
-            text = (await self._bench.records.read(witness, record)).text.lower()
-            if any(word in text for word in record.markers[-1][1:]):
+            answer = await self._bench.records.read(record.kind.handling[witness], record)
+            rows = [row for page in answer.pages for row in page.records() or () if row.id == record.id]
+            text = (str(rows[0].content) if rows else answer.text).lower()
+            if any(word in text for word in record.markers[-1][1:]) and record.markers[0][1] not in text:
                 return True
+            if any(word in answer.text.lower() for word in record.markers[-1][1:]):
+                break
         return False

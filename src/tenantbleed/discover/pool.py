@@ -49,6 +49,11 @@ class Kind:
     def id(self) -> "Id":
         return Id(f"{{{self.name}.id}}", self, self.is_written, self.is_unique)
 
+    @property
+    def witness(self) -> str | None:
+        """The surest read that can tell whose record an id names."""
+        return next((name for name in ("get", "list", "search") if name in self.handling), None)
+
     def lineage(self) -> list["Kind"]:
         """Its ancestors, outermost first, and then itself."""
         return list(dict.fromkeys([*(each for parent in self.parents for each in parent.lineage()), self]))

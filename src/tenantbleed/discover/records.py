@@ -209,7 +209,7 @@ class OwnRecords:
 
     async def look(self, record: TrialRecord) -> Holding:
         """Reads the record's id as its owner."""
-        name, began = self._witness(record.kind), perf_counter()
+        name, began = record.kind.witness, perf_counter()
         if name is None:
             return Holding.UNKNOWN
         keys = record.kind.handling[name]
@@ -296,7 +296,7 @@ class OwnRecords:
         self, named: list[TrialRecord], removed: TrialRecord | None, parents: list[TrialRecord]
     ) -> Permit | Refusal:
         records = {
-            id(each.stored): (each, Named(each.stored, each.is_unique, bool(self._witness(each.kind))))
+            id(each.stored): (each, Named(each.stored, each.is_unique, bool(each.kind.witness)))
             for each in named
         }
         for each, its in records.values():
@@ -349,10 +349,6 @@ class OwnRecords:
             )
             for page in answer.pages
         )
-
-    @staticmethod
-    def _witness(kind: Kind) -> str | None:
-        return next((name for name in ("get", *FINDERS) if name in kind.handling), None)
 
     def _inside(self, parent: TrialRecord) -> list[TrialRecord]:
         """A record that names the parent only in its body may outlive it, so its own delete is still sent."""

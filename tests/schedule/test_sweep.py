@@ -63,3 +63,13 @@ def test_no_episode_looks_for_a_marker_that_cannot_show(tmp_path, ops):
     numbers = [*range(schedule.sweep_size + 100), FIRST_STANDING, *schedule.watched()]
     sought = {step.op for n in numbers for step in schedule.episode(n).steps if step.expect == "find"}
     assert sought == {"note.get"}
+
+
+def test_each_resource_has_a_burst_and_further_bursts_do_not_grow_with_them(tmp_path):
+    def bursts(count):
+        schedule = schedule_of(tmp_path, **{f"r{n}": WHOLE for n in range(count)})
+        episodes = map(schedule.episode, range(schedule.sweep_size))
+        return [episode.fixtures[0].resource for episode in episodes if episode.interleaving == "burst"]
+
+    assert len(many := bursts(12)) - len(bursts(4)) == 8
+    assert len(set(many)) == 12

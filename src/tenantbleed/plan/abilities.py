@@ -81,6 +81,7 @@ class ResourceOps:
         self.parents = described.parents  # outermost first
         self.children = tuple(child for child, each in plan.resources.items() if name in each.parents)
         self.forgets = plan.target.forgets if described.forgets is None else described.forgets
+        self.has_unique_ids = "unique" in (described.ids, plan.target.ids)
         self.promised = _promised_by(self.kinds.values())  # by one of its operations or more
         self.promise = frozenset((*_isolates(plan, name), *self.promised))  # what its records' markers carry
         self.reads = tuple(op for op in self.kinds.values() if op.surface)

@@ -49,8 +49,13 @@ def _few_for(sparing: Collection[str], items: Sequence[Item]) -> list[Item]:
 def _spread(items: Sequence[Item]) -> list[Item]:
     """Each oddity is tried on a few resources, and the next oddity on the next few. The load tries all."""
     alike: dict[Hashable, list[int]] = {}
+    has_burst: set[str] = set()
     for place, (scenario, recipe) in enumerate(items):
-        if _is_odd(recipe):
+        # A burst finds state that the framework shares, so a resource's further ones count as oddities.
+        is_further_burst = recipe.interleaving == "burst" and recipe.resource in has_burst
+        if recipe.interleaving == "burst":
+            has_burst.add(recipe.resource)
+        if is_further_burst or _is_odd(recipe):
             how = (recipe.interleaving, recipe.boundary, recipe.disturbance, recipe.variant)
             alike.setdefault((scenario.id, kind_of(recipe.op or ""), how), []).append(place)
     dropped: set[int] = set()

@@ -74,6 +74,7 @@ class Run:
         self._widest = self._concurrency if load_is_set else WIDEST_BURST
         self._interrupted = trio.Event()
         self._progress = Progress(workload)
+        self._quiet_calls = dict(workload.quiet_calls)
         self._health = TargetHealth(plan)
         self._load_began = 0.0
         self._load_length = sum(stage.duration for stage in stages_of(plan.load))
@@ -132,6 +133,7 @@ class Run:
         begin = say.Begin(
             elapsed=0,
             sweep=True,
+            quiet_calls=self._quiet_calls,
             concurrency=self._concurrency,
             is_set=self._load_is_set,
             requests=self._allowance(1),

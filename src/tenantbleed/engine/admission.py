@@ -21,9 +21,9 @@ from tenantbleed.schedule.quiet import REPEATED_BURST
 
 _FEWEST_IN_A_STALL = 4  # requests in flight; fewer than this are only slow or lost
 _SHORTEST_STALL = 2.0  # seconds
-_STALL_IN_LATENCIES, _STALL_IN_TIMEOUTS = 10, 0.9
+_STALL_IN_LATENCIES, _STALL_IN_TIMEOUTS = 10, 0.8
 _LONGEST_STALL_IN_TIMEOUTS = 9  # a connection pool often takes 30 s or a minute to give up
-_BETWEEN_PROBES = 0.25
+_BETWEEN_PROBES = _BETWEEN_LOOKS = 0.25
 
 
 class _Waiter(NamedTuple):
@@ -51,6 +51,7 @@ class Admission:
         self._answered_at = -inf  # infinite while a stall that was given up on goes on
         self._stalled_since: float | None = None
         self._stalled_width, self._is_unconfirmed = 0, False
+        self._is_watching = False
         self._next_probe: asyncio.TimerHandle | None = None
 
     @property
@@ -59,7 +60,6 @@ class Admission:
 
     @property
     def is_paused(self) -> bool:
-        self._watch_for_stall(perf_counter())
         return self.limiter.is_paused or self._stalled_since is not None
 
     def use(self, plan: Plan) -> None:
@@ -94,11 +94,10 @@ class Admission:
             turn.tokens = await self.limiter.take(turn.count, urgent=urgent)
             if turn.tokens is None:
                 return None
-        self._watch_for_stall(now := perf_counter())
         if self._waiting or self._stalled_since or not self._fits(turn):
             await self._wait(turn, is_read=turn.count == 1 and bool(requests[0].op.surface), urgent=urgent)
         else:
-            self._begin(turn, now)
+            self._begin(turn)
         return turn
 
     def release(self, turn: Turn, *, is_unused: bool = False) -> None:
@@ -108,7 +107,6 @@ class Admission:
 
     def note(self, request: StepRequest, reply: Reply) -> None:
         turn, now = request.turn, perf_counter()
-        self._watch_for_stall(now)
         if turn.tokens and not request.in_overlap and reply.problem is not Problem.ABORTED:
             turn.tokens.have_arrived(now)
         # Callers who are not logged in often have a stricter limit of their own.
@@ -123,7 +121,10 @@ class Admission:
     def _fits(self, turn: Turn) -> bool:
         return not self.in_flight or self.in_flight + turn.count <= self.width.room(turn.count)
 
-    def _begin(self, turn: Turn, now: float) -> None:
+    def _begin(self, turn: Turn) -> None:
+        now = perf_counter()
+        if not self._is_watching:
+            self._watch_again(now)
         self.in_flight += turn.count
         self._turns.add(turn)
         turn.started, turn.width = now, self.in_flight
@@ -173,25 +174,35 @@ class Admission:
 
     def _let_go(self, waiter: _Waiter) -> None:
         if not waiter.admitted.cancelled():
-            self._begin(waiter.turn, perf_counter())
+            self._begin(waiter.turn)
             waiter.admitted.set_result(None)
 
-    def _watch_for_stall(self, now: float) -> None:
-        timeout = self._plan.target.timeout
-        if self._stalled_since:
-            if self._is_unconfirmed and now - self._stalled_since > min(_SHORTEST_STALL, timeout / 2):
+    def _watch_again(self, now: float) -> None:
+        pause = min(_BETWEEN_LOOKS, self._plan.target.timeout * (1 - _STALL_IN_TIMEOUTS) / 2)
+        self._is_watching = True
+        asyncio.get_running_loop().call_later(pause, self._watch_for_stall, now + pause)
+
+    def _watch_for_stall(self, due: float) -> None:
+        now, timeout = perf_counter(), self._plan.target.timeout
+        shortest = min(_SHORTEST_STALL, _STALL_IN_TIMEOUTS * timeout)
+        if now - due > shortest / 2:  # this process was held up, so replies may be waiting for it
+            self._answered_at = max(self._answered_at, now)
+        elif self._stalled_since:
+            if self._is_unconfirmed and now - self._stalled_since > shortest:
                 self._is_unconfirmed = False
                 self.width.note_stall(self._stalled_width)
             if now - self._stalled_since > _LONGEST_STALL_IN_TIMEOUTS * timeout:
                 self._stalled_since, self._answered_at = None, inf
-            return
-        if self.in_flight < _FEWEST_IN_A_STALL or now - self._answered_at < min(_SHORTEST_STALL, timeout / 2):
-            return
-        silence = now - max(self._answered_at, min(turn.started for turn in self._turns))
-        usual = max(turn.usual or inf for turn in self._turns)
-        if silence > min(max(_SHORTEST_STALL, _STALL_IN_LATENCIES * usual), _STALL_IN_TIMEOUTS * timeout):
-            self._begin_stall(now, is_unconfirmed=False)
-            self.width.note_stall(self._stalled_width)
+                self._admit()
+        elif self.in_flight >= _FEWEST_IN_A_STALL and now - self._answered_at > shortest:
+            silence = now - max(self._answered_at, min(turn.started for turn in self._turns))
+            usual = max(turn.usual or inf for turn in self._turns)
+            if silence > min(max(shortest, _STALL_IN_LATENCIES * usual), _STALL_IN_TIMEOUTS * timeout):
+                self._begin_stall(now, is_unconfirmed=False)
+                self.width.note_stall(self._stalled_width)
+        self._is_watching = False
+        if self.in_flight or self._stalled_since:
+            self._watch_again(now)
 
     def _begin_stall(self, now: float, *, is_unconfirmed: bool) -> None:
         self._is_unconfirmed = is_unconfirmed

@@ -50,6 +50,7 @@ class Workload:
         self._sweep, self._repeated = Counter[str](), Counter[str]()  # the latter goes if races share
         self._in_turn = self._alone = self._longest = 0.0  # seconds of episodes
         self._quiet = defaultdict[str, float](float)  # by resource
+        self.quiet_calls = Counter[str]()  # those that the races make one after another
         self._add_sweep()
         first = schedule.sweep_size
         has_load = schedule.has_load and load.duration != 0 and (load.episodes or inf) > first
@@ -108,6 +109,8 @@ class Workload:
     def _add_seconds(self, episode: Episode, withheld: frozenset[str]) -> None:
         seconds = self._seconds_of(episode, withheld)
         self._in_turn, self._longest = self._in_turn + seconds, max(self._longest, seconds)
+        if episode.quiet:
+            self.quiet_calls.update(episode.steps[beat.start].op for beat in beats(episode.steps))
         counts = any(step.infers and step.question == "topic" for step in episode.steps)
         if episode.quiet and not (counts or self._schedule.is_sound_under_load(episode)):
             self._alone += seconds

@@ -49,6 +49,7 @@ class Begin(Struct, tag=True, kw_only=True):
 
     elapsed: float  # since the run began: hosts' own clocks are never compared
     sweep: bool = False
+    quiet_calls: dict[str, int] = {}  # by operation: those that the sweep's races make one after another
     concurrency: int  # over all workers, like the stages' levels
     stages: tuple[Stage, ...] = ()
     into_stages: float = 0.0  # for a worker that replaces a lost one

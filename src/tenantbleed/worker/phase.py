@@ -300,7 +300,7 @@ class PhaseRun:
         typical = {name: op.typical for name, op in self._session.meter.ops.items() if op.typical}
         slowest, mean = max(typical.values(), default=0.0), sum(typical.values()) / (len(typical) or 1)
         seconds = defaultdict[str, float](float)
-        for op, calls in self._schedule.quiet_calls.items():
+        for op, calls in begin.quiet_calls.items():
             seconds[resource_of(op)] += calls * typical.get(op, mean)
         quiet = affordable_quiet(seconds.values(), admission.width.steady)
         changes = (latency for name, latency in typical.items() if kind_of(name) in ("write", "ask"))

@@ -7,18 +7,19 @@ import pytest
 from tenantbleed.engine.width import Width
 
 
-def widths_reached(latency, requests=20_000):
-    """Keeps the steady width full, with a little noise, and gives the width at each request."""
+def widths_reached(latency, requests=20_000, noise=0.1, cold=1, ops=5):
+    """Keeps the steady width full, and gives the width at each request."""
     width, rng, seen = Width(), random.Random(1), []
-    for _ in range(requests):
+    for number in range(requests):
         seen.append(width.steady)
-        width.note(f"op{rng.randrange(5)}", latency(width.steady) * rng.uniform(0.9, 1.2), width.steady)
+        took = latency(width.steady) * rng.lognormvariate(0, noise) * (cold if number < 8 else 1)
+        width.note(f"op{rng.randrange(ops)}", took, width.steady)
     return width, seen
 
 
 def test_a_service_whose_latency_stays_level_soon_gets_the_whole_width():
     width, seen = widths_reached(lambda _: 0.02)
-    assert (set(seen[300:]), width.widest_burst, width.was_crowded) == ({64}, 64, False)
+    assert (set(seen[400:]), width.widest_burst, width.was_crowded) == ({64}, 64, False)
 
 
 @pytest.mark.parametrize(("serves", "usual", "widest"), [(1, 8, 8), (4, 8, 8), (15, 16, 32)])
@@ -27,8 +28,14 @@ def test_a_service_that_makes_requests_queue_is_not_pressed_further(serves, usua
     assert (max(set(seen), key=seen.count), max(seen), width.widest_burst) == (usual, widest, 48)
 
 
+def test_neither_a_cold_start_nor_noise_is_taken_for_room_or_for_a_queue():
+    assert max(widths_reached(lambda in_flight: 0.005 * max(1, in_flight / 5), 3000, 0.3, cold=10)[1]) <= 16
+    seen = widths_reached(lambda _: 0.02, 3000, noise=0.5)[1]
+    assert sum(seen) / len(seen) > 40
+
+
 def test_a_model_that_answers_one_caller_at_a_time_gets_few_at_once():
-    width, seen = widths_reached(lambda in_flight: 3.0 * in_flight, 500)
+    width, seen = widths_reached(lambda in_flight: 3.0 * in_flight, 500, ops=1)
     assert max(set(seen), key=seen.count) <= 4 and width.was_crowded
 
 

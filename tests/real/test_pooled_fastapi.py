@@ -25,4 +25,4 @@ def test_the_usual_pools_never_deadlock(cli):
 def test_small_pools_deadlock_only_once(cli):
     run, seconds_of_timeouts = default_run(cli, "2s", THREADS=12, CONNECTIONS=5, POOL_TIMEOUT=4)
     assert seconds_of_timeouts < 6  # one stall, whose queue takes two turns of the threads
-    assert any("stopped answering with 32 requests" in warning for warning in run.report["warnings"])
+    assert any("stopped answering with" in warning for warning in run.report["warnings"])

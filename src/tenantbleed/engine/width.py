@@ -11,18 +11,42 @@ FIRST_WIDTH = 8
 STEPS = (1, 2, 4, FIRST_WIDTH, 16, 32, WIDEST_WHERE_QUEUED, WIDEST_BURST)
 
 _NARROWEST = 2  # or nothing could overlap
-_QUEUED = (1.5, 0.003)  # times the usual latency, plus seconds
-_CROWDED = (2.5, 0.5)
+_QUEUED = 0.4  # of the rise in latency that there would be if requests were served one at a time
+_JITTER = 0.003  # seconds
+_WIDER = 1.5  # times, for two widths to be worth comparing
+_LEAST_COMPARED = 24  # replies
+_CROWDED = (2.5, 0.5)  # times the usual latency, plus seconds
 _STRAINED = (2.5, 1.5)  # for the slowest reply of a burst
+_FEW, _REMEMBERED = 4, 16  # replies in an average
+_COLD = 3  # times slower than a later call, as an operation's first ones may be
 _MOST_DOUBT = 64
 
 
 @dataclass(slots=True)
-class _Usual:
-    """An operation's latency at the narrowest width at which it has been seen."""
+class _Average:
+    """An operation's latency at about one width."""
 
     seconds: float
-    width: int
+    width: float
+    count: int = 1
+
+    def add(self, seconds: float, width: int) -> None:
+        was_cold = self.count < _FEW and _COLD * seconds < self.seconds
+        self.count = 1 if was_cold else min(self.count + 1, _REMEMBERED)
+        self.seconds += (seconds - self.seconds) / self.count
+        self.width += (width - self.width) / self.count
+
+
+@dataclass(slots=True)
+class _Sample:
+    """Sums over the replies since the width was last decided."""
+
+    count: int = 0
+    took: float = 0.0
+    at_narrowest: float = 0.0
+    compared: int = 0
+    rise: float = 0.0  # since a narrower width
+    rise_if_queued: float = 0.0
 
 
 class Width:
@@ -37,9 +61,10 @@ class Width:
         self.was_crowded = False
         self._bearable_burst = WIDEST_BURST
         self._widest_answered = 0
-        self._usual: dict[str, _Usual] = {}
-        self._doubt = 1  # each step back doubles the evidence that the next step up takes
-        self._begin_sample()
+        self._averages: dict[str, dict[int, _Average]] = {}  # by operation, and by doublings of the width
+        # Each step back doubles the evidence that a step up takes, until the doubted width has been borne.
+        self._doubt, self._doubted = 1, 0
+        self._sample = _Sample()
 
     @property
     def widest_burst(self) -> int:
@@ -55,20 +80,27 @@ class Width:
     def note(self, op: str, took: float, width: int) -> None:
         """For a lone request that worked or timed out. `width` were in flight as it left."""
         self._widest_answered = max(self._widest_answered, width)
-        usual = self._usual.get(op)
-        if usual is None or 2 * width <= usual.width:
-            usual = self._usual[op] = _Usual(took, width)
-        elif width < 2 * usual.width:
-            usual.seconds += (took - usual.seconds) / 4
+        if self.least:
+            return
+        averages, doublings = self._averages.setdefault(op, {}), (width - 1).bit_length()
+        if doublings in averages:
+            averages[doublings].add(took, width)
+        else:
+            averages[doublings] = _Average(took, width)
         if not self.steady / 2 <= width <= max(self.steady, FIRST_WIDTH):
             return
-        if width >= 2 * usual.width:
-            self._compared += 1
-            self._took += took
-            self._expected += usual.seconds
-        self._seen += 1
-        if self._seen >= self.steady * self._doubt:
-            self._decide()
+        sample = self._sample
+        sample.count += 1
+        sample.took += took
+        sample.at_narrowest += averages[min(averages)].seconds
+        for below in (averages.get(doublings - 1), averages.get(doublings - 2)):
+            if below and width >= _WIDER * below.width:
+                sample.compared += 1
+                sample.rise += took - below.seconds - _JITTER
+                sample.rise_if_queued += below.seconds * (width / below.width - 1)
+                break
+        if sample.count % self.steady == 0:
+            self._decide(sample)
 
     def note_burst(self, count: int, slowest: float, usual: float, failures: int) -> None:
         if 4 * failures > count:
@@ -89,32 +121,28 @@ class Width:
         self.stalled_at = min(width, self.stalled_at or width)
         self.most = self._widest_answered = max(_NARROWEST, _step_below(self.stalled_at // 2 + 1))
         self.steady, self.burst = min(self.steady, self.most), min(self.burst, self.most)
-        self._begin_sample()
+        self._sample = _Sample()
 
-    def _decide(self) -> None:
-        compared = self._compared or 1
-        took, usual = self._took / compared, self._expected / compared
-        if _is_over(took, usual, _CROWDED):
+    def _decide(self, sample: _Sample) -> None:
+        is_known = sample.compared >= max(_LEAST_COMPARED, self.steady)
+        if _is_over(sample.took / sample.count, sample.at_narrowest / sample.count, _CROWDED):
             self.was_crowded = True
             self._step_back(1)
         elif self.steady < FIRST_WIDTH:
-            self.steady = min(_step_above(self.steady), self.most)
-        elif 4 * self._compared < self.steady:
-            return  # too few of the operations have been seen at a narrower width
-        elif _is_over(took, usual, _QUEUED):
+            if sample.count >= self.steady * self._doubt:
+                self._step_up()
+        elif is_known and sample.rise > _QUEUED * sample.rise_if_queued:
             self._step_back(FIRST_WIDTH)
-        else:
-            self._doubt = max(1, self._doubt // 2) if self.steady > FIRST_WIDTH else self._doubt
-            self.steady = min(_step_above(self.steady), self.most)
-        self._begin_sample()
+        elif is_known and sample.compared >= self.steady * self._doubt:
+            self._step_up()
+
+    def _step_up(self) -> None:
+        self._doubt = 1 if self.steady >= self._doubted else self._doubt
+        self.steady, self._sample = min(_step_above(self.steady), self.most), _Sample()
 
     def _step_back(self, least: int) -> None:
-        self.steady = max(least, _step_below(self.steady))
-        self._doubt = min(2 * self._doubt, _MOST_DOUBT)
-
-    def _begin_sample(self) -> None:
-        self._seen = self._compared = 0
-        self._took = self._expected = 0.0
+        self._doubted, self.steady = self.steady, max(least, _step_below(self.steady))
+        self._doubt, self._sample = min(2 * self._doubt, _MOST_DOUBT), _Sample()
 
 
 def _step_above(width: int) -> int:

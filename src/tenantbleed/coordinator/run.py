@@ -22,11 +22,11 @@ from tenantbleed.engine.ceiling import HANDOVER, logins_rate, worker_rate
 from tenantbleed.engine.session import Context, RunKeys
 from tenantbleed.engine.signals import Interrupts
 from tenantbleed.engine.width import FIRST_WIDTH
-from tenantbleed.judge.leaks import BETWEEN_EPISODES
 from tenantbleed.model.episodes import FIRST_STANDING
 from tenantbleed.model.findings import split_fingerprint
 from tenantbleed.model.markers import PREFIX
 from tenantbleed.model.run_state import RunPhase, RunState
+from tenantbleed.model.vocabulary import BETWEEN_EPISODES
 from tenantbleed.plan.schema import Plan, Stage
 from tenantbleed.report.forecast import Workload
 from tenantbleed.report.outlet import Outlet

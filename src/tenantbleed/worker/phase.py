@@ -331,7 +331,9 @@ class PhaseRun:
         session, scorer = self._session, self._scorer
         mode = Mode.SWEEP if self._begin.sweep else Mode.LOAD
         episode, probes = split_watched(episode) if episode.phase == "standing" else (episode, [])
-        gate = self.gates and Passage(self.gates, resource_under_test(episode), self._quiet_for(episode))
+        gate = None
+        if self.gates:
+            gate = Passage(self.gates, resource_under_test(episode), self._quiet_for(episode))
         run = scorer.running[serial] = EpisodeRun(session, episode, serial, mode, gate=gate)
         if withheld:
             run.withhold(withheld)

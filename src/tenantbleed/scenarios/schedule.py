@@ -19,7 +19,6 @@ from tenantbleed.model.episodes import (
     Episode,
     Fixture,
     Step,
-    beats,
 )
 from tenantbleed.model.errors import UsageError
 from tenantbleed.model.obligations import Obligation
@@ -109,12 +108,6 @@ class Schedule:
     @property
     def keeps_standing_records(self) -> bool:
         return bool(self._standing)
-
-    @cached_property
-    def quiet_calls(self) -> Counter[str]:
-        """The calls that the sweep's quiet episodes make one after another, by operation."""
-        quiet = (episode for episode in map(self.episode, range(self.sweep_size)) if episode.quiet)
-        return Counter(episode.steps[beat[0]].op for episode in quiet for beat in beats(episode.steps))
 
     def is_sound_under_load(self, episode: Episode) -> bool:
         """Whether its verdict is sound beside other traffic, as that of any scenario of the load is."""

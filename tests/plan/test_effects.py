@@ -117,6 +117,8 @@ ROUTES = {
         "POST /notes/find-and-delete": takes(status=TEXT),
         "POST /notes/search": takes("q", summary="Replace text"),
         "POST /messages/read": None,
+        "POST /sources": takes("title", host=TEXT),
+        "POST /predictors": takes("title", url=TEXT),
         "GET /tidy": takes(summary="This endpoint removes old notes"),
         "POST /tickets": takes("text", notify={"type": "boolean", "default": True}),
         "POST /cache/bust": takes("keys") | {"responses": {"201": {}}},
@@ -208,3 +210,11 @@ def test_a_tool_that_names_nothing_is_about_what_the_others_name(names, nouns):
         [{"name": name, "inputSchema": record("id")} for name in names.split()], api.schemas
     )
     assert [effect_of(api, each).noun for each in endpoints] == nouns.split()
+
+
+def test_what_stands_beside_a_back_end_is_one_too(tmp_path):
+    routes = dict.fromkeys(
+        ("POST /api/storages/s3", "POST /api/storages/folders", "POST /api/notes"), takes("title")
+    )
+    api = Description(save(tmp_path, description(routes)))
+    assert [first_key_that_sends(api, each) for each in api.endpoints] == ["allow", "allow", "create"]

@@ -46,6 +46,10 @@ _OUTWARD = _FETCHES | word_set(
     "subscription purchase transfer deploy deployment mirror provider integration connection connector "
     "connect external remote backend s3 smtp ldap install plugin backup snapshot"
 )
+_CONNECTIONS = re.compile(
+    r"(^|_)(host|hostname|port|bucket|endpoint|dsn|credentials?|(account|secret|api)_key)$"
+)
+_BACK_END_GROUP = re.compile(r"(.*/(?!api/)[A-Za-z_-]+/)(s3|gcs|azure|smtp|ldap|sftp)\b")
 
 
 @dataclass(frozen=True)
@@ -67,6 +71,7 @@ def effect_of(api: Description, endpoint: Endpoint) -> Effect:
     danger = (
         _touches_login(api, verb, said, inputs, subjects)
         or _reaches_outside(endpoint, verb, said, inputs)
+        or _makes_connector(api, endpoint, verb, inputs)
         or _reaches_everyone(endpoint, verb, said, subjects)
     )
     grants = verb in ("create", "update") and said.noun in _ACCESS | _SECRETS | _ACCOUNTS
@@ -231,6 +236,19 @@ def _reaches_outside(endpoint: Endpoint, verb: Verb, said: Wording, inputs: list
     takes_model = any(each.path == ("model",) or each.shape.is_file for each in inputs)
     names_model = takes_model and "model" in (*said.summary, said.noun)
     return "it changes a model that all callers share" if names_model and verb not in ("read", "ask") else ""
+
+
+def _makes_connector(api: Description, endpoint: Endpoint, verb: Verb, inputs: list[Input]) -> str:
+    """Where a connection's fields are left out, the service connects with defaults of its own."""
+    if verb not in ("create", "action"):
+        return ""
+    for name in (each.name for each in inputs if each.place == "body" and len(each.path) == 1):
+        if name.lower() in ("url", "uri") or _CONNECTIONS.search("_".join(words(name))):
+            return f"it may set up a connection, since it takes `{name}`"
+    # What stands beside /storages/s3 is a back end too.
+    groups = (_BACK_END_GROUP.match(each.path) for each in api.endpoints)
+    group = next((each[1] for each in groups if each and endpoint.path.startswith(each[1])), "")
+    return group and f"it may set up a connection, as other routes under {group} do"
 
 
 def _touches_login(

@@ -336,9 +336,10 @@ def test_teardown_by_number_is_sent_while_the_database_is_the_runs(tmp_path):
     assert (report.exit_code, store.workspaces, store.left_by_the_run) == (0, {}, [])
 
 
-def test_no_teardown_by_number_is_sent_once_the_database_has_been_reset(tmp_path):
+@pytest.mark.parametrize("at", [4, 40], ids=["just after the first write", "later"])
+def test_no_teardown_by_number_is_sent_once_the_database_has_been_reset(tmp_path, at):
     with serving(CustomerStore(Behaviour(workspaces=True))) as store:
-        store.before_request = lambda number: number == 40 and store.reset()
+        store.before_request = lambda number: number == at and store.reset()
         report = run(store, tmp_path, "tenant-isolation", duration=None, episodes=8)
         assert "nothing shows that the database is the one" in " ".join(report.warnings)
         assert clean_up(tmp_path / "run", tmp_path / "plan.toml").exit_code == 3

@@ -67,6 +67,7 @@ class Behaviour:
     quota: int = 0  # an account keeps only so many of its newest records
     page: int = 0  # a list shows only so many of the newest
     doubles: bool = False  # some writes are stored twice
+    purges: bool = False  # the plan has a further change, which deletes the ids in its body
     gives_id: bool = True
     missing: int = 404  # the status for an id that names nothing
     workspaces: bool = False  # the plan sets one up for each tenant, and tears it down by its number
@@ -92,6 +93,7 @@ class Behaviour:
             trashes=rng.random() < 0.5,
             doubles=rng.random() < 0.2,
             workspaces=rng.random() < 0.3,
+            purges=rng.random() < 0.5,
         )
 
 
@@ -145,6 +147,8 @@ class CustomerStore:
             "update": 'request = "PUT /notes/{id}"\njson = { text = "{content}" }',
             "delete": 'request = "DELETE /notes/{id}"',
         } | {read: _READS[read] for read in reads}
+        if self.behaviour.purges:
+            ops["purge"] = 'request = "POST /purge"\njson = { text = "why", ids = ["{id}"] }\nchanges = true'
         if keyed:
             ops["write"] += '\ncapture = { key = "key" }'
             ops["delete"] = 'request = "DELETE /notes"\nparams = { id = "{key}" }'
@@ -209,7 +213,7 @@ class CustomerStore:
                 return 500, {"error": "the database is read-only"}
             status, reply = self._route(account, method, url.path, dict(parse_qsl(url.query)), body)
             every = self.behaviour.customers_every
-            may_lose = method in self.behaviour.loses and "workspaces" not in url.path
+            may_lose = method in self.behaviour.loses and "notes" in url.path
             if status < 300 and may_lose and self._sometimes("lost"):
                 status, reply = self.behaviour.lost_as, {"error": "try again"}
                 if every:
@@ -233,6 +237,8 @@ class CustomerStore:
                 return self._write(account, text, own)
             case "GET", ["notes"]:
                 return 200, {"notes": [note.shown() for note in own[-self.behaviour.page :]]}
+            case "POST", ["purge"]:
+                return 200, [self._by_id(account, "DELETE", str(id), "")[0] for id in json.loads(body)["ids"]]
             case "POST", ["workspaces"]:
                 self.workspaces[number := max(self.workspaces, default=0) + 1] = "the run's"
                 return 201, {"id": number}

@@ -58,13 +58,21 @@ class Anchor:
         )
 
         async def plant(session: Session) -> Leftover | None:
-            run = EpisodeRun(session, episode, 0, Mode.SWEEP)
-            await run.run()
-            await run.end_sessions()
-            if (leftover := run.leftover()) and not await still_shows(session, leftover):
-                await clean_up(session, [leftover], alone=True)
-                return None
-            return leftover
+            """If a first record does not show and a second does, the first was lost, and stays the anchor."""
+            lost = None
+            for serial in range(2):
+                run = EpisodeRun(session, episode, serial, Mode.SWEEP)
+                await run.run()
+                await run.end_sessions()
+                leftover = run.leftover()
+                shows = leftover is not None and await still_shows(session, leftover)
+                if shows and lost is None:
+                    return leftover
+                await clean_up(session, [leftover] if leftover else [], alone=True)
+                if shows:
+                    return lost
+                lost = leftover if run.owned.records else None
+            return None
 
         with suppress(AccessError):
             await self._broker.grant(*self._user)

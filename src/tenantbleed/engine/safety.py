@@ -50,8 +50,7 @@ class Safety:
 
     def ids_of(self, resource: str) -> IdSpace:
         if resource not in self._ids:
-            described = self.abilities.plan.resources.get(resource)
-            self._ids[resource] = IdSpace(declared_unique=bool(described and described.ids == "unique"))
+            self._ids[resource] = IdSpace(declared_unique=self.abilities.of(resource).has_unique_ids)
         return self._ids[resource]
 
     def counts_of(self, resource: str) -> Counts:

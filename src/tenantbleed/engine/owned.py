@@ -151,7 +151,8 @@ class Owned:
             return
         if request.op.name in self._lending and request.outline.is_own and event.outcome == "ok":
             self._lend(request)
-        if request.op.may_copy and not is_rejection(event):
+        is_further = request.op.surface or self._abilities.plan.ops[request.op.name].changes
+        if request.op.may_copy and is_further and not is_rejection(event):
             self._learn_copies(request)
         if request.op.surface:
             if event.found and step.actor == self._binding.episode.fixtures[fixture].target:

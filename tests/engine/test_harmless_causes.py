@@ -14,7 +14,7 @@ from tenantbleed.plan.loading import load_plan
 from tenantbleed.scenarios.schedule import Schedule
 from tenantbleed.scenarios.verdict import judge
 from tests.support.awkward_memos import Indexed, Replacing, Trashing
-from tests.support.memos import Memos, serving
+from tests.support.memos import Memos, serving, sweep, verdicts
 from tests.support.performing import duet
 
 TAMPERING = duet(
@@ -253,3 +253,16 @@ def test_an_update_may_blank_only_what_the_plans_request_left_out(tmp_path, meth
     update = f'request = "{method} /memos/{{id}}"\njson = {{ text = "{{content}}"{fields} }}'
     codes, _ = outcome(Replacing(), tmp_path, "integrity", update=update)
     assert codes == ({"metadata-dropped"} if is_found else set())
+
+
+class Titled(Memos):
+    def listing(self, read, caller, query):
+        hits = super().listing(read, caller, query)["hits"]
+        return {"hits": [{"id": memo["id"], "text": memo["title"]} for memo in hits]}
+
+
+@pytest.mark.parametrize("scenario", ["stale-update", "integrity"])
+@pytest.mark.parametrize(("reads", "verdict"), [({}, "PASS"), ({"get": None}, "SKIPPED")])
+def test_a_read_that_shows_only_titles_need_not_follow_an_update(tmp_path, scenario, reads, verdict):
+    update = 'request = "PATCH /memos/{id}"\njson = { text = "{content}" }'
+    assert verdicts(sweep(Titled(), tmp_path, scenario, most=1, update=update, **reads)) == {verdict}

@@ -69,7 +69,8 @@ def _write(script: Script, recipe: Recipe) -> None:
     script.cast[:] = spare_users(script.abilities.plan, script.population, script.rng, script.cast)
     script.in_order()
     # Records that are alike, and on one topic, have the same metadata.
-    style: Style = "fact" if script.abilities.plan.target.rewords else "alike"
+    has_marker = "content" in script.resource.written and not script.abilities.plan.target.rewords
+    style: Style = "alike" if has_marker else "fact"
     first, theirs, new = (script.fixture(actor, style=style) for actor in (a, b, a))
     second = script.fixture(a, topic=1)
     for record in (first, second, theirs):
@@ -92,9 +93,9 @@ def _write(script: Script, recipe: Recipe) -> None:
 
 def _check(index: HistoryIndex, result: Assessment) -> None:
     stale_update.SCENARIO.check(index, result)
-    observed = Observations(index, result)
+    observed, titled = Observations(index, result), stale_update.title_only_reads(index)
     for place, step in enumerate(observed.steps):
-        if step.expect == "inspect" and step.kind != "ask":
+        if step.expect == "inspect" and step.kind != "ask" and step.op not in titled:
             _check_untouched(observed, place)
 
 

@@ -50,14 +50,32 @@ def _write(script: Script, recipe: Recipe) -> None:
         script.step(owner, op.name, "gone", old, question=question, settle=True)
 
 
+def title_only_reads(index: HistoryIndex) -> list[str]:
+    """The reads that never showed a record's text, where it has a title that they may show in its place."""
+    showing, abilities = {op for _, op in index.controls}, index.abilities
+    return [
+        op
+        for op in dict.fromkeys(index.failed_controls)
+        if op not in showing and {"title", "content"} <= abilities.of(abilities.ops[op].resource).written
+        if op in index.working_ops
+    ]
+
+
 def _check(index: HistoryIndex, result: Assessment) -> None:
     observed = Observations(index, result)
-    steps = observed.steps
+    steps, titled = observed.steps, title_only_reads(index)
+    for op in titled:
+        result.unproven(op, reason=f"{op} never showed the text, and a title may rightly outlive an update")
     for place, change in observed.following("revise", "find"):
-        if steps[change].fixture != steps[place].fixture:
+        if steps[place].op not in titled and steps[change].fixture != steps[place].fixture:
             _check_new_value(observed, place, change)
     for place, change in observed.following("revise", "gone"):
-        if steps[change].fixture == steps[place].fixture and not race_over(steps, steps[place].fixture):
+        step = steps[place]
+        if (
+            step.op not in titled
+            and steps[change].fixture == step.fixture
+            and not race_over(steps, step.fixture)
+        ):
             _check_old_value(observed, place, change)
 
 

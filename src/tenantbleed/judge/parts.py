@@ -95,7 +95,8 @@ class Parts:
         Not if the episode updates the text, since the old title may rightly stay. Nor on a read that has
         shown a text which two owners share: one owner's delete may take it and leave the other's title.
         """
-        is_outdated = self._has_update and (fixture, "text") in self._binding.sent_words
+        is_alike = self._binding.episode.fixtures[fixture].style == "alike"  # its text has no word of its own
+        is_outdated = self._has_update and (is_alike or (fixture, "text") in self._binding.sent_words)
         return not is_outdated and (fixture, read) not in self._shown_shared
 
     def _sought_for(self, step: Step) -> _Sought:

@@ -75,7 +75,7 @@ class Outcome:
 
     @property
     def routes_tested(self):
-        return sum(route["state"] != "not tested" for route in self.report["routes"])
+        return sum(route["state"] in ("held", "leaked") for route in self.report["routes"])
 
 
 def without_names(route):

@@ -160,7 +160,9 @@ class ReplyJudge:
         else:
             self._extract(step, op, reply, event, mark)
 
-    def _note_sightings(self, sightings: Sightings, step: Step, op: Traits, reply: Reply, event: Event) -> None:
+    def _note_sightings(
+        self, sightings: Sightings, step: Step, op: Traits, reply: Reply, event: Event
+    ) -> None:
         if op.kind == "ask":
             event.sightings = sightings.in_answer(reply.text() or "", event)
             return

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from enum import IntEnum
+from math import inf
 from time import perf_counter
 
 from msgspec.structs import replace
@@ -29,6 +30,7 @@ from tenantbleed.schedule.wording import signature
 
 _FRUITLESS_IN_A_ROW = 3
 _MOST_PASSES = 4
+_TURN_BESIDE_A_LOAD = 2.0  # seconds, after which the rest waits, since the load cannot end before it has
 _WORDED = ("title", "slug", "metadata", "query")
 _MOST_ROUNDS = 50  # of listing and deleting, for a list that shows only its first few records
 
@@ -121,6 +123,7 @@ class _Pass:
         self.stuck: dict[tuple[str, str], Leftover] = {}  # by resource and id: shown, and not removed
         self._waiting, self._remaining = list[Leftover](), list[Leftover]()
         self._has_given_up = False
+        self._ends_at = inf if alone else perf_counter() + _TURN_BESIDE_A_LOAD
 
     async def run(self, leftovers: list[Leftover], concurrency: int) -> list[Leftover]:
         self._waiting, self._remaining = leftovers[::-1], []
@@ -142,7 +145,7 @@ class _Pass:
 
     async def _drain(self) -> None:
         fruitless = 0
-        while self._waiting and fruitless < _FRUITLESS_IN_A_ROW:
+        while self._waiting and fruitless < _FRUITLESS_IN_A_ROW and perf_counter() < self._ends_at:
             leftover, callers = self._waiting.pop(), dict[int, _Remover]()
             try:
                 self._remaining += await self._remove(leftover, callers)

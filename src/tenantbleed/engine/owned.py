@@ -326,6 +326,9 @@ class Owned:
                 self.doubtful.add(fixture)
             return
         record = self.records.setdefault(fixture, Record(fixtures=[fixture]))
+        if record.is_new and record.is_stored and request.op.kind == "write":
+            # It was written before, and only a search can find the earlier copy now.
+            self.doubtful.add(fixture)
         record.note(Seen.WRITTEN, event.ended)
         self._safety.note_writer(self._binding, request.step.actor, request.op.resource)
         record.may_be_blank = request.step.disturbance == "malformed"

@@ -372,3 +372,15 @@ def test_bad_usage_is_refused_before_anything_is_sent(serve, flags, message):
     with serve() as tracker, pytest.raises(UsageError, match=message):
         run(*flags)
     assert tracker.heard == []
+
+
+def test_a_create_is_tried_again_once_the_optional_id_that_it_was_refused_for_can_be_had(tmp_path, serve):
+    write = operation(record("text", project={"type": "integer"}))
+    save(
+        tmp_path,
+        description({"POST /tickets": write} | {k: v for k, v in ROUTES.items() if k != "POST /tickets"}),
+    )
+    with serve(tickets_need="project") as tracker:
+        run("--out=api.toml")
+    assert load_plan(tmp_path / "api.toml").ops["ticket.write"].json["project"] == "{project.id}"
+    assert tracker.is_as_it_was

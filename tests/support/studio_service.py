@@ -84,7 +84,9 @@ class Studio:
         user = self.users.get(request.headers.get("authorization", "").removeprefix("Bearer key-of-"))
         try:
             reply = self._answer(route, user, request.url.path.split("/")[2:3], body) if user else None
-            response = reply if isinstance(reply, StreamingResponse) else JSONResponse(reply, 200 if user else 401)
+            response = (
+                reply if isinstance(reply, StreamingResponse) else JSONResponse(reply, 200 if user else 401)
+            )
         except Refusal as refusal:
             response = JSONResponse({"detail": refusal.args[1]}, refusal.args[0])
         await response(scope, receive, send)
@@ -110,7 +112,9 @@ class Studio:
             case "POST /query":
                 row = self.rows.get(body["collection_name"].removeprefix("file-"))
                 is_found = row and body["collection_name"].startswith("file-")
-                return {"hits": [row["text"]] if is_found and (self.is_leaky or row["user_id"] == user) else []}
+                return {
+                    "hits": [row["text"]] if is_found and (self.is_leaky or row["user_id"] == user) else []
+                }
             case "POST /chat/completions":
                 return self._chat(user, body)
         return self._of_record(route, self._find(ids[0], user), user, body)
@@ -137,7 +141,9 @@ class Studio:
         answer = " ".join(each for each in self.memories[user] if prompt in each) or "Noted."
         self.memories[user] += [prompt] * prompt.startswith("Remember")
         event = json.dumps({"choices": [{"delta": {"content": answer}}]})
-        return StreamingResponse(iter([f"data: {event}\n\n", "data: [DONE]\n\n"]), media_type="text/event-stream")
+        return StreamingResponse(
+            iter([f"data: {event}\n\n", "data: [DONE]\n\n"]), media_type="text/event-stream"
+        )
 
     def _find(self, key, user):
         row = self.rows.get(key)

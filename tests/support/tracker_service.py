@@ -73,10 +73,19 @@ interval = "1ms"
 class Tracker:
     """`open_routes` answer any caller as if it were the owner, and `closed_routes` refuse everyone."""
 
-    def __init__(self, open_routes=(), closed_routes=(), upserts=False, locales=(), ends_in_404=False):
+    def __init__(
+        self,
+        open_routes=(),
+        closed_routes=(),
+        upserts=False,
+        locales=(),
+        ends_in_404=False,
+        tickets_need="text",
+    ):
         self.open_routes, self.closed_routes = open_routes, closed_routes
         self.upserts = upserts  # a project keeps one task of each colour
         self.ends_in_404 = ends_in_404  # for the page after the last
+        self.tickets_need = tickets_need
         self.heard, self.on_route = [], {}
         self.is_indexed = lambda row: True
         self.tables = defaultdict(dict)
@@ -168,6 +177,8 @@ class Tracker:
         rows = self._rows(route, table, caller)
         if method == "POST":
             fields = json.loads(body)
+            if table == "tickets" and self.tickets_need not in fields:
+                return JSONResponse({self.tickets_need: ["This field is required."]}, 400)
             for row in rows.values() if "locale" in fields else ():  # it keeps one for each locale
                 if row.get("locale") == fields["locale"]:
                     row.update(fields)

@@ -41,6 +41,7 @@ class Answer:
 
     pages: list[Reply] = field(default_factory=list)
     unsent: str = ""  # why there is no reply
+    was_resent: bool = False  # so an earlier try may have taken effect too
     repeats: bool = False  # the next page was the same again
 
     @property
@@ -166,15 +167,15 @@ class Trial:
         """Raises AccessError if the target cannot be reached, or has stopped answering."""
         if self._silent >= _MOST_SILENT:
             raise AccessError("the target stopped answering")
-        reply = await self._send(op, principal, values, owner, anonymous)
-        if reply is None:
-            return Answer(unsent="a value that it needs was not given")
+        answer = await self._send(op, principal, values, owner, anonymous)
+        if not answer.pages:
+            return answer
+        [reply] = answer.pages
         self._silent = 0 if reply.code else self._silent + (reply.problem is Problem.TIMEOUT)
         if not reply.code and reply.problem is Problem.TIMEOUT and self._last_read:
             # One route may hang by itself, so a read that has worked tells whether they all do.
-            probe = await self._send(*self._last_read)
-            self._silent = 0 if probe and probe.code else _MOST_SILENT
-        return Answer([reply])
+            self._silent = 0 if (await self._send(*self._last_read)).code else _MOST_SILENT
+        return answer
 
     async def _send(
         self,
@@ -183,7 +184,7 @@ class Trial:
         values: Values,
         owner: Principal | None = None,
         anonymous: bool = False,
-    ) -> Reply | None:
+    ) -> Answer:
         session, identity = self.session, self.identity(principal)
         self._used.add(identity)
         if "vector" in names_of(op, session.plan.target):
@@ -197,7 +198,10 @@ class Trial:
             }
         request = _Request(self, op, identity, values, borrowed, anonymous)
         async with self._width:
-            return await send(request, asyncio.sleep, longest_wait=session.plan.target.max_retry_after)
+            reply = await send(request, asyncio.sleep, longest_wait=session.plan.target.max_retry_after)
+        if reply is None:
+            return Answer(unsent="a value that it needs was not given")
+        return Answer([reply], was_resent=request.tries > 1)
 
     async def call(self, op: Operation, caller: Caller, values: Values, anonymous: bool) -> Reply | None:
         session, lease = self.session, _Lease(self._transport, self._idle)
@@ -235,8 +239,10 @@ class _Request:
     values: Values
     borrowed: Mapping[str, Any]
     anonymous: bool
+    tries: int = 0
 
     async def once(self) -> Reply | None:
+        self.tries += 1
         self._caller = caller = await self.trial.session.callers.obtain(self.identity)
         if self.borrowed:
             caller = Caller({**caller.values, **self.borrowed}, caller.cookies)

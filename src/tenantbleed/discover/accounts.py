@@ -39,9 +39,10 @@ async def learn_accounts(bench: Workbench) -> None:
     for mine, theirs in _pairs(bench):
         _learn_identity(bench, mine, theirs)
         _learn_catalogue(bench, mine, theirs)
-    if bench.neighbour and (
-        bench.neighbour.tenant == OWNER.tenant or "tenant" not in survey.setting.isolates
-    ):
+    # Where each user is a tenant of its own, the other users are all that it has for colleagues.
+    tenant, user, *_ = bench.trial.identity(OWNER)
+    has_tenants = tenant != user and "tenant" in survey.setting.isolates
+    if bench.neighbour and not (has_tenants and bench.neighbour.tenant):
         lists = (theirs for _, theirs in _pairs(bench) if identity_in(theirs.route.effect.noun) == "user")
         bench.directories = [each for each in lists if bench.owner_id in each.ids]
 
@@ -111,13 +112,9 @@ def _learn_identity(bench: Workbench, mine: View, theirs: View) -> None:
             continue
         if len(path) == 2 and not holder and path[0] not in ("data", "result", "me", "viewer"):
             continue
-        boundary = (
-            (holder or "user")
-            if name in ("id", *_NAMES)
-            else identity_in(name)
-            if name.endswith("id")
-            else None
-        )
+        is_reference = name.endswith("id") or type(value) is int
+        related = identity_in(name) or identity_in(words(last_name(path))[-1])
+        boundary = (holder or "user") if name in ("id", *_NAMES) else related if is_reference else None
         capture = f"{boundary}_{'name' if name in _NAMES else 'id'}"
         is_telling = others[path] != value or (boundary == "tenant" and not theirs.principal.tenant)
         if boundary not in ("user", "tenant") or not is_telling or str(value) == getattr(identity, boundary):

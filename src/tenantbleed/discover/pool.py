@@ -269,8 +269,10 @@ class Pool:
             recorded = self._recorded(slot.source)
             is_wanted = recorded is not None and (recorded.kind is None or len(slot.path) <= 3)
         elif "{" in route.name:
-            is_last = words(slot.name)[:1] == route.nouns[-1:] and not route.name.endswith("}")
-            is_wanted = is_last and route.verb != "read" and len(slot.path) == 1
+            is_last = list(map(singular, words(slot.name)[:1])) == route.nouns[
+                -1:
+            ] and not route.name.endswith("}")
+            is_wanted = is_last and route.verb != "read" and slot.path[1:] in ((), (0,))
         else:
             is_wanted = is_space(slot)
         return is_wanted and bool(self.fitting(route, slot, {}))
@@ -326,6 +328,8 @@ class Pool:
             return [Id("{session}")] if plain(slot.name).startswith("session") else []
         ids = self.callers.get(boundary or "", [])
         ids = [*ids, *self.callers["tenant"]] if plain(slot.name) == "owner" else ids
+        if slot.shape.kind == "integer":  # the accounts' own names are no numbers, if the service has any
+            ids = [each for each in ids if each.template.endswith("_id}")] or ids[: slot.required]
         wants_id = plain(slot.name).endswith("id")
         return sorted(ids, key=lambda each: each.template.endswith("_id}") != wants_id)
 

@@ -54,8 +54,9 @@ class Reads:
 
         began = perf_counter()
         await self._bench.together(partial(job, route) for route in routes)
-        # In the order of the shortest paths, so that the plainest list is the one called `list`.
-        for route in sorted(routes, key=lambda each: len(each.nouns)):
+        # The first list that shows a record is the one called `list`, so those beside a write go first.
+        written_at = {each.endpoint.path for each in self._survey.kind_of}
+        for route in sorted(routes, key=lambda each: (each.endpoint.path not in written_at, len(each.nouns))):
             for result in results[route]:
                 await self._keep(result)
         await self._try_lagging(began)

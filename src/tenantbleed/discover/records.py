@@ -151,7 +151,7 @@ class OwnRecords:
             record.stored.id = as_uuid(b"%b %d" % (self._key, record.serial))
         record.is_doubtful = True
         answer = await self.change(keys, record, record.parents, is_write=True)
-        record.is_doubtful = not (answer.worked or answer.was_turned_down)
+        record.is_doubtful = answer.was_resent or not (answer.worked or answer.was_turned_down)
         if answer.worked:
             record.written, reply, stored = answer, answer.pages[0], record.stored
             stored.id = reply.record_id() if stored.id is None else stored.id

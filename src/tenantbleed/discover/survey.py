@@ -119,9 +119,10 @@ class Survey:
 
     def advice(self, draft: Draft, refusal: str) -> str:
         """Asks for a value that a create only guessed or left out, if the refusal names it."""
-        unsent = [each for each in self.pool.slots(draft.route) if each not in draft.ids]
+        unsent = [e for e in self.pool.slots(draft.route) if not self.pool.fitting(draft.route, e, draft.ids)]
         guessed = [each for each in draft.values() if each.name in draft.constants()]
         named = named_in(refusal, unsent + guessed) if draft.route.verb == "create" else []
+        named = [each for each in named if each.name != "id"]
         return "".join(f"; for a real `{each.name}`, {self._mend(each)}" for each in named[:1])
 
     def lacks_write(self, route: Route, slots: list[Input] | None = None) -> tuple[str, str] | None:

@@ -107,6 +107,7 @@ class _Creates:
         self._bench, self._survey = bench, bench.survey
         self.waiting = set(creates_of(self._survey))  # they have not worked, and are no further changes
         self._tried: set[tuple[object, ...]] = set()
+        self._refused: set[Route] = set()  # for what their bodies lacked
         self._stranded: set[Kind] = set()  # they failed, and left a record
 
     async def try_all(self) -> None:
@@ -116,7 +117,13 @@ class _Creates:
     async def _try(self, route: Route) -> None:
         bench, kind = self._bench, self._survey.kind_of[route]
         for ids in create_bindings(self._survey, route):
-            key = (route, *(each.template for each in ids.values()))
+            # A refusal may ask for an optional id, so a create is tried again once the pool has one more.
+            fitting = (slot for slot in bench.pool.slots(route) if bench.pool.fitting(route, slot, ids))
+            key = (
+                route,
+                *(each.template for each in ids.values()),
+                *(fitting if route in self._refused else ()),
+            )
             if key in self._tried or kind in self._stranded or route not in self.waiting:
                 continue
             self._tried.add(key)
@@ -124,6 +131,7 @@ class _Creates:
                 await self._prove(kind, route, ids)
             except Failed as failure:
                 bench.fail(route, failure)
+                self._refused |= {route} if failure.code in (400, 422) else set()
                 self._stranded |= {e.kind for e in bench.records.all if e.kind is kind and e.stored.is_stored}
                 if route.verb != "update":
                     continue

@@ -67,6 +67,8 @@ class Workbench:
         return str(self.records.learnt.get(OWNER, {}).get("user_id", self.trial.identity(OWNER).user))
 
     def fail(self, route: Route, failure: Failed) -> None:
+        if "for a real" in self.survey.untested.get(route, ("", ""))[1]:
+            del self.survey.untested[route]  # the pool may have given that value since
         if failure.code == 404 and (lack := self.survey.lacks_write(route)):
             return self.survey.leave(route, lack[1], lack[0])  # a caller's own id stood in for the record
         return self.survey.leave(route, str(failure), "forbidden" if failure.code in (401, 403) else "failed")

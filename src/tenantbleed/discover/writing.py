@@ -15,13 +15,14 @@ from tenantbleed.discover.start import Start
 from tenantbleed.discover.survey import Survey
 from tenantbleed.model.errors import UsageError
 from tenantbleed.plan.documents import Bare
-from tenantbleed.plan.openapi.shapes import items, table
+from tenantbleed.plan.openapi.shapes import table
 from tenantbleed.plan.placeholders import names_in
 from tenantbleed.plan.problems import printable
 from tenantbleed.plan.schema import Consistency
 from tenantbleed.plan.variables import as_literal
 
 _ORDER = ("write", "get", "list", "search", "update", "delete")
+_STEPS = (("setup",), ("teardown",))
 _REFUSALS = ("status", "refused")
 # An error with a path or a code is a resolver's refusal, and no fault in the document.
 _RESOLVERS_REFUSAL = (
@@ -69,12 +70,12 @@ def plan_text(
     _drop_unused_captures(resources)
     if survey.public:
         document["target"]["public"] = [
-            *items(document["target"].get("public")),
+            *_listed(document["target"].get("public")),
             *(_literal(each.name) for each in survey.all_routes if each in survey.public),
         ]
     if setup := _setup(survey, names_in(resources)):
         levels = document.setdefault("setup", {})
-        levels["user"] = [*items(levels.get("user")), *setup]
+        levels["user"] = [*_listed(levels.get("user")), *setup]
     if consistency and consistency.interval:
         needed = min(math.ceil(_LAG_MARGIN * survey.slowest / consistency.interval), _MOST_ATTEMPTS)
         if needed > consistency.attempts:
@@ -134,26 +135,26 @@ def _without_pagers(value: Any) -> Any:
     return {key: _without_pagers(item) for key, item in value.items() if item not in _PAGERS}
 
 
+def _listed(value: Any) -> list[Any]:
+    """A plan may give one item in place of a list."""
+    return value if isinstance(value, list) else [value] if value else []
+
+
 def _literal(text: str) -> str:
     return as_literal(text, template=False)
 
 
 def _table(keys: Mapping[str, Any], path: tuple[str, ...]) -> Table:
     """Each resource and operation has a heading. What is inside a request stays on its line."""
-    depth = {"resources": 4, "ops": 2, "untested": 2, "auth": 2}.get(path[0], 1) if path else 1
-    written = tomlkit.table(
-        is_super_table=bool(path) and len(path) < depth and all(isinstance(e, dict) for e in keys.values())
-    )
+    depth = {"resources": 4, "ops": 2, "untested": 2}.get(path[0], 1) if path else 1
+    has_headings = len(path) < depth and all(isinstance(each, dict) for each in keys.values())
+    written = tomlkit.table(is_super_table=bool(path) and (has_headings or path in _STEPS))
     for key, value in keys.items():
         if isinstance(value, Bare) and value.value is None:
             continue
-        if (
-            isinstance(value, dict)
-            and len(path) < depth
-            and (path[:1] != ("auth",) or key in ("oauth", "jwt"))
-        ):
+        if isinstance(value, dict) and len(path) < depth:
             written[key] = _table(value, (*path, key))
-        elif path in (("setup",), ("teardown",)) and isinstance(value, list) and value:
+        elif path in _STEPS and isinstance(value, list) and value:
             written[key] = steps = tomlkit.aot()
             steps.extend(_table(table(step), (*path, key)) for step in value)
         else:

@@ -17,6 +17,7 @@ SHORTEST_PREVIEW = 10  # letters of such a word that still tell it: one of 3.3e9
 
 _CONSONANTS = bytes(CONSONANTS[byte % len(CONSONANTS)] for byte in range(256))
 _VOWELS = bytes(VOWELS[byte % len(VOWELS)] for byte in range(256))
+_KINDS = bytes(ord("c" if byte in CONSONANTS else "v" if byte in VOWELS else " ") for byte in range(256))
 _WORD = 8
 _QUESTION_WORDS: dict[str, int] = {"topic": 2, "short": 3, "medium": 32, "long": 140}
 _PIECE = 11
@@ -139,4 +140,7 @@ def foreign_words(text: str, written: str) -> frozenset[str]:
 
 def has_made_up_words(text: str) -> bool:
     """Whether it has one of the longer kinds, which no language has."""
-    return _LONG_MADE_UP.search(text.lower()) is not None
+    lowered = text.lower()
+    # The pattern is slow on long prose, nearly all of which has no such run of syllables.
+    has_syllables = lowered.encode(errors="replace").translate(_KINDS).rfind(b"cv" * (OWN_WORD // 2)) >= 0
+    return (has_syllables or PREFIX in lowered) and _LONG_MADE_UP.search(lowered) is not None

@@ -20,7 +20,9 @@ NOT_REPEATED = "the owner's view changed, and the request could not be repeated 
 GOES_ANYWAY = "the owner's record went, but so did one whose id nobody had borrowed"
 
 _SPARE_TRIES_AT_A_RACE = 3
-_REPEATS_UNDER_LOAD = 3  # since other episodes' writes may evict or merge a record
+# Under load other episodes' writes may evict or merge a record. A replay has been seen to fail before.
+_REPEATS = {"load": 3, "replay": 1}
+_USUAL_REPEATS = 2
 
 
 @dataclass
@@ -72,9 +74,9 @@ def _is_marked(index: HistoryIndex, place: int) -> bool:
 
 async def _caused(run: Repeater, first: HistoryIndex, place: int, suspects: Places) -> Places | str:
     """Those of the places that the borrowed id moves, or why that cannot be told."""
-    step, is_crowded = first.episode.steps[place], first.history.crowded
+    step = first.episode.steps[place]
     trial, idle, crossing = _unhurried(first.episode.steps, place, run.abilities.window)
-    needed, caused = _REPEATS_UNDER_LOAD if is_crowded else 1, suspects
+    needed, caused = _REPEATS.get(first.episode.phase, _USUAL_REPEATS), suspects
     for _ in range(needed + (_SPARE_TRIES_AT_A_RACE if step.overlap else 0)):
         index = HistoryIndex(run.abilities, await run.again(trial))
         if crossing not in index.tries or not any(views_around(index, crossing)):

@@ -343,7 +343,7 @@ def test_no_teardown_by_number_is_sent_once_the_database_has_been_reset(tmp_path
         report = run(store, tmp_path, "tenant-isolation", duration=None, episodes=8)
         assert "nothing shows that the database is the one" in " ".join(report.warnings)
         assert clean_up(tmp_path / "run", tmp_path / "plan.toml").exit_code == 3
-    assert store.harm == [] and len(store.workspaces) == 20
+    assert store.harm == [] and [*store.workspaces.values()].count("a customer's") == 20
 
 
 @pytest.mark.slow

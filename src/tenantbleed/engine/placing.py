@@ -10,9 +10,8 @@ from tenantbleed.model.op_names import qualified
 from tenantbleed.plan.placeholders import fill, names_in
 from tenantbleed.records.ids import is_random_uuid
 from tenantbleed.schedule.binding import Binding
-from tenantbleed.schedule.crossings import Placement, placements
+from tenantbleed.schedule.crossings import SAME_ID, Placement, both_placements, placements
 
-SAME_ID = "both callers have the same id there"
 NO_ID = "the owner has no id for that slot"
 UNCHECKED_ID = (
     "an action gave the id, and it may name another record for the neighbour: set identities.disposable"
@@ -41,38 +40,37 @@ class Placing:
         if not wanted & op.names <= request.values.keys():
             return "an operation that it comes after gave no value"
         lent = [request.values[name] for name in wanted & op.names if not request.outline.is_own]
-        for placement in placements(self._session.abilities, self._binding.episode, step):
-            try:
-                values = await self._values(placement)
-                own = await self._caller_values(step.actor)
-            except AccessError as error:
-                return str(error)
-            if (value := fill(placement.template, request.values | values)) is None:
-                return NO_ID
-            if (
-                placement.lender != step.actor
-                and not placement.records
-                and value == fill(placement.template, own)
-            ):
-                return SAME_ID
-            request.placed[placement.slot] = value
-            request.placed_records = tuple({*request.placed_records, *placement.records.values()})
-            lent += [
-                values[name]
-                for name in wanted & names_in(placement.template)
-                if placement.lender != step.actor
+        abilities, episode = self._session.abilities, self._binding.episode
+        is_own_call = step.expect in ("act", "nothing") or not step.slot
+        try:
+            both = [
+                await self._fill(each)
+                for each in ([] if is_own_call else both_placements(abilities, episode, step))
             ]
+            if both and both[0] is not None and both[0] == both[1]:
+                return SAME_ID
+            for placement in placements(abilities, episode, step):
+                if (value := await self._fill(placement, request.values)) is None:
+                    return NO_ID
+                request.placed[placement.slot] = value
+                request.placed_records = tuple({*request.placed_records, *placement.records.values()})
+                lent += (
+                    [value]
+                    if wanted & names_in(placement.template) and placement.lender != step.actor
+                    else []
+                )
+        except AccessError as error:
+            return str(error)
         is_safe = op.surface or plan.identities.disposable or not plan.identities.accounts
         return None if is_safe or all(map(is_random_uuid, lent)) else UNCHECKED_ID
 
-    async def _values(self, placement: Placement) -> dict[str, Any]:
-        values = {"id": None, **await self._caller_values(placement.lender)}
+    async def _fill(self, placement: Placement, others: dict[str, Any] | None = None) -> Any:
+        """The template with its lender's ids. `others` has the request's values that are no ids."""
+        caller = await self._session.callers.obtain(self._binding.identities[placement.lender])
+        values = {**(others or {}), "id": None, **caller.values}
         for prefix, fixture in placement.records.items():
             named = dict(self._captured.get(fixture, {}))
             if (record := self._owned.records.get(fixture)) and record.is_stored:
                 named |= record.captures | {"id": record.id, "slug": self._binding.slug(fixture)}
             values |= {qualified(prefix, name): value for name, value in named.items()}
-        return values
-
-    async def _caller_values(self, actor: int) -> dict[str, Any]:
-        return dict((await self._session.callers.obtain(self._binding.identities[actor])).values)
+        return fill(placement.template, values)

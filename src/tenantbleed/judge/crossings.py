@@ -15,6 +15,7 @@ from tenantbleed.model.history import Event, View
 from tenantbleed.model.markers import FIXTURE, REQUEST, Mark, slot_for
 from tenantbleed.model.problems import Problem
 from tenantbleed.model.vocabulary import BOUNDARIES, Boundary
+from tenantbleed.schedule.crossings import SAME_ID
 
 UNSEEN_EFFECT = "the neighbour's request was accepted, and no read in the plan shows what it does"
 OWN_ID_REFUSED = "the caller's own id was refused in that slot too"
@@ -54,6 +55,14 @@ def check_changes(index: HistoryIndex, result: Assessment) -> None:
             result.waived(step.op, boundary_of(index, step), step.slot, reason=ALREADY_SEEN)
         else:
             _weigh(index, place, result)
+
+
+def waive_same_ids(index: HistoryIndex, result: Assessment) -> None:
+    """Where each caller's records are numbered alike, a crossing of that slot alone would borrow nothing."""
+    for place, why in index.history.left_out.items():
+        if why.endswith(SAME_ID):
+            step = index.episode.steps[place]
+            result.waived(step.op, boundary_of(index, step), step.slot, reason=SAME_ID)
 
 
 def boundary_of(index: HistoryIndex, step: Step) -> Boundary:

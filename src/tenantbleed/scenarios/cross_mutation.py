@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tenantbleed.judge.assessment import Assessment
 from tenantbleed.judge.causality import discount_chance
-from tenantbleed.judge.crossings import check_changes, is_crossing
+from tenantbleed.judge.crossings import check_changes, is_crossing, waive_same_ids
 from tenantbleed.judge.index import HistoryIndex
 from tenantbleed.judge.probes import check_probes
 from tenantbleed.model.episodes import Interleaving
@@ -45,6 +45,7 @@ def change_recipes(
 def check_crossed_changes(index: HistoryIndex, result: Assessment) -> None:
     check_probes(index, result, lambda step: not is_crossing(index.episode, step))
     check_changes(index, result)
+    waive_same_ids(index, result)
 
 
 def write_crossed_change(script: Script, recipe: Recipe) -> None:

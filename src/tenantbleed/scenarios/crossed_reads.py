@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from tenantbleed.judge.assessment import Assessment
 from tenantbleed.judge.comparisons import check_reads
-from tenantbleed.judge.crossings import check_changes, is_crossing
+from tenantbleed.judge.crossings import check_changes, is_crossing, waive_same_ids
 from tenantbleed.judge.index import HistoryIndex
 from tenantbleed.judge.probes import check_probes
 from tenantbleed.model.episodes import Interleaving
@@ -59,6 +59,7 @@ def check_isolation(index: HistoryIndex, result: Assessment) -> None:
     if any(fixture.is_crossed for fixture in index.episode.fixtures):
         check_changes(index, result)
     check_reads(index, result)
+    waive_same_ids(index, result)
 
 
 def _batches(setting: Setting, boundary: Boundary) -> list[list[Traits]]:

@@ -13,6 +13,7 @@ from tenantbleed.plan.slots import Slot, places_of
 from tenantbleed.schedule.borrowing import Borrowing
 
 OWN_RECORD = "id"  # stands for every placeholder that names the operation's own record
+SAME_ID = "both callers have the same id there"
 # To name a person in such a place is to share with them, as the service intends.
 SHARING = re.compile(
     r"assign|shar|member|recipient|review|invit|collab|viewer|editor|reader|follow|\bto\b", re.IGNORECASE
@@ -162,15 +163,24 @@ def placements(abilities: Abilities, episode: Episode, step: Step) -> list[Place
         if step.borrows_in != "both" and not slot.is_optional and sources & {*step.borrows}:
             is_here = is_header == (step.borrows_in == "headers")
         if is_here:
-            named = {
-                "" if each == OWN_RECORD else each
-                for each in sources
-                if each not in abilities.handles.handles
-            }
-            records = {each: parent_of(episode, lender, each or op.resource) for each in named}
-            found.append(
-                Placement(
-                    slot.name, slot.template, lender, {k: v for k, v in records.items() if v is not None}
-                )
-            )
+            found.append(_placement(abilities, episode, op, slot, lender))
     return found
+
+
+def both_placements(abilities: Abilities, episode: Episode, step: Step) -> list[Placement]:
+    """For a crossing of one slot alone: what the lender would send there, and what the sender would."""
+    op, fixture = abilities.ops[step.op], episode.fixtures[step.fixture or 0]
+    lent = {*step.borrows, *[OWN_RECORD] * (fixture.owner != step.actor)}
+    for slot, sources in slots_of(abilities, op).items():
+        if slot.name == step.slot and lent <= sources and fixture.lender != step.actor:
+            return [_placement(abilities, episode, op, slot, each) for each in (fixture.lender, step.actor)]
+    return []
+
+
+def _placement(abilities: Abilities, episode: Episode, op: Traits, slot: Slot, lender: int) -> Placement:
+    records = {}
+    for source in sources_of(abilities, op, slot) - abilities.handles.handles:
+        prefix = "" if source == OWN_RECORD else source
+        if (fixture := parent_of(episode, lender, prefix or op.resource)) is not None:
+            records[prefix] = fixture
+    return Placement(slot.name, slot.template, lender, records)

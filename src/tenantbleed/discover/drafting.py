@@ -21,6 +21,7 @@ from tenantbleed.plan.placeholders import names_in
 from tenantbleed.plan.schema import Plan
 from tenantbleed.plan.variables import as_literal
 
+CACHE_KEY = "_"
 TEXTS = ("{content}", "{title}", "{slug}")  # a sentence, three words, and one
 
 _CONTENT_LENGTH = 100  # a marked sentence has a little under this many characters
@@ -59,6 +60,7 @@ class Setting:
     has_accounts: bool = True
     disposable: bool = False
     pagings: dict[Route, Paging] = field(default_factory=dict)  # where replies have put the description right
+    cached: set[Route] = field(default_factory=set)  # their replies say that a shared cache may keep them
     headers: frozenset[str] = frozenset()  # in lower case; these are sent with every request
 
     @classmethod
@@ -98,6 +100,9 @@ class Draft:
         """The operation's table, as it is written under `home`."""
         values = {slot: local(value, home) for slot, value in self.values().items()}
         keys = request_table(self.route.api, self.route.endpoint, values, lean=self.is_lean)
+        if self.route in self.setting.cached:
+            # A cache that is warm would hide every new record. This makes each episode's address a new one.
+            keys["params"] = keys.get("params", {}) | {CACHE_KEY: "{query}"}
         paging = self.paging()
         return keys | ({"next": paging.next} if paging.next and "cursor" in names_in(keys) else {})
 

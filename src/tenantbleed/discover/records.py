@@ -9,6 +9,7 @@ from typing import Any
 
 from tenantbleed.check.locating import id_names, rows_with
 from tenantbleed.check.trial import Answer, Trial
+from tenantbleed.discover.drafting import CACHE_KEY
 from tenantbleed.discover.journal import SavedRecord, SavedTable
 from tenantbleed.discover.pool import Kind
 from tenantbleed.engine.journal import Journal
@@ -137,6 +138,8 @@ class OwnRecords:
         self, keys: Mapping[str, Any], record: TrialRecord, others: Iterable[TrialRecord] = (), **how: Any
     ) -> Answer:
         """As the record's owner, unless `how` names another `principal`."""
+        if CACHE_KEY in keys.get("params", ()):  # a discovery must see what is there now
+            keys = {**keys, "params": keys["params"] | {CACHE_KEY: "{uuid}"}}
         principal = how.pop("principal", record.principal)
         values = self.learnt.get(how.get("owner") or principal, {}) | record.values(others)
         try:

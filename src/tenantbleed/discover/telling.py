@@ -40,6 +40,7 @@ def preview(survey: Survey, screen: Screen) -> None:
     for route, (_, reason) in survey.untested.items():
         screen.line(f"  {route.name}: {reason}.")
     screen.line("Nothing above was sent. A retry leaves fields out, shortens texts, or adds what is named.")
+    screen.line("A read that a shared cache may keep also gets the parameter `_`, to get past that.")
 
 
 def _request(route: str, keys: dict[str, Any], draft: Draft) -> str:

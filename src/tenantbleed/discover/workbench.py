@@ -1,6 +1,7 @@
 """What every part of a discovery works with: the routes, the pool, the records, and each route's fate."""
 
 import asyncio
+import re
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
 from contextlib import asynccontextmanager
@@ -27,6 +28,7 @@ from tenantbleed.plan.placeholders import names_in
 from tenantbleed.targets.http.streams import stream_kind
 
 Stage = dict[Kind, TrialRecord]  # the records that a request may name
+Send = Callable[[Draft], Awaitable[Answer]]
 
 _MOST_TRIES, _MOST_VALUES = 8, 2000
 _MENDABLE = (Problem.REJECTED, Problem.CONFLICT, Problem.ERROR_IN_BODY, Problem.ERROR_IN_STREAM)
@@ -103,9 +105,7 @@ class Workbench:
         if errors or self.records.stopped:
             raise errors[0] if errors else Stopped(self.records.stopped)
 
-    async def first_working(
-        self, draft: Draft, home: Kind | None, send: Callable[[Draft], Awaitable[Answer]]
-    ) -> tuple[Draft, Answer]:
+    async def first_working(self, draft: Draft, home: Kind | None, send: Send) -> tuple[Draft, Answer]:
         """Mends the draft from each refusal. Raises Failed, with the first, if no form works."""
         if draft.route.verb != "read" and draft.route not in self.recent:
             self.recent.append(draft.route)
@@ -119,6 +119,8 @@ class Workbench:
                 self._learn_nests(answer)
                 if draft.route.verb == "read" and await self._learn_paging(draft, answer, send):
                     answer = await send(draft)
+                if draft.route.endpoint.method == "GET" and _is_for_shared_caches(answer):
+                    answer = await self._past_the_cache(draft, answer, send)
                 return draft, answer
             refusals.append(answer)
             # A write that met a server's error may have been stored all the same.
@@ -129,9 +131,17 @@ class Workbench:
             queue.extend(draft.others())
         raise Failed(f"it {refusals[0].why}{self.survey.advice(draft, refusals[0].text)}", refusals[0])
 
-    async def _learn_paging(
-        self, draft: Draft, answer: Answer, send: Callable[[Draft], Awaitable[Answer]]
-    ) -> bool:
+    async def _past_the_cache(self, draft: Draft, answer: Answer, send: Send) -> Answer:
+        cached = self.survey.setting.cached
+        if draft.route in cached or draft.ids:  # an address with a new record's id is new already
+            return answer
+        cached.add(draft.route)
+        if (again := await send(draft)).worked:
+            return again
+        cached.remove(draft.route)
+        return answer
+
+    async def _learn_paging(self, draft: Draft, answer: Answer, send: Send) -> bool:
         """True if the reply shows that a list's pages are not as its description says."""
         pagings, route, assumed = self.survey.setting.pagings, draft.route, draft.paging()
         if route in pagings:
@@ -285,6 +295,10 @@ class Workbench:
         if not answer.worked:
             raise Failed(f"it comes after {op.route.name}, which worked once, and then {answer.why}")
         record.stored.captures |= answer.pages[0].captures()
+
+
+def _is_for_shared_caches(answer: Answer) -> bool:
+    return bool(re.search(r"s-maxage=[1-9]|public.*max-age=[1-9]", answer.header("cache-control")))
 
 
 @asynccontextmanager

@@ -105,3 +105,10 @@ def test_a_target_that_stops_answering_is_named_as_the_cause(tmp_path):
     screen, plan = discover(tmp_path, studio, plan=PLAN.replace('"5s"', '"0.5s"'))
     assert "No plan was written: the target stopped answering" in screen and not plan
     assert len(studio.heard) < 30
+
+
+def test_a_list_behind_a_shared_cache_gets_a_new_address_for_each_episode(tmp_path, ops):
+    _, plan = discover(tmp_path, Studio(caches=True))
+    listing = tomllib.loads(plan)["resources"]["folder"]["ops"]["search"]
+    assert (listing["request"], listing["params"]) == ("GET /folders", {"_": "{query}"})
+    assert "params" not in ops["folder.list"]

@@ -63,8 +63,9 @@ class Refusal(Exception):
 class Studio:
     """Each user starts with a folder. With `is_leaky`, a query does not check whose collection it names."""
 
-    def __init__(self, is_leaky=False, stalls_after=None):
+    def __init__(self, is_leaky=False, stalls_after=None, caches=False):
         self.is_leaky, self.stalls_after = is_leaky, stalls_after
+        self.cache = {} if caches else None
         self.users = {name: str(uuid.uuid4()) for name in ("ann", "bob")}
         self.rows, self.memories, self.heard = {}, {user: [] for user in self.users.values()}, []
         for user in self.users.values():
@@ -89,6 +90,9 @@ class Studio:
             )
         except Refusal as refusal:
             response = JSONResponse({"detail": refusal.args[1]}, refusal.args[0])
+        if self.cache is not None and route == "GET /folders":
+            response.headers["Cache-Control"] = "public, max-age=300"
+            response = self.cache.setdefault(str(request.url), response)
         await response(scope, receive, send)
 
     def _answer(self, route, user, ids, body):

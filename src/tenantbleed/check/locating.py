@@ -7,8 +7,9 @@ from typing import Any, NamedTuple
 
 from tenantbleed.model.documents import JsonPath, leaves, walk
 from tenantbleed.plan.functions import LAST_SEGMENT, last_segment
-from tenantbleed.plan.openapi.naming import IDS, is_reference, last_name, words
+from tenantbleed.plan.openapi.naming import IDS, is_reference, last_name
 from tenantbleed.plan.openapi.shapes import plain
+from tenantbleed.plan.openapi.words import words
 
 Holds = Callable[[Any], bool]  # whether a value has the record's text in it
 

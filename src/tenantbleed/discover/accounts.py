@@ -5,12 +5,12 @@ from operator import eq
 from typing import Any
 
 from tenantbleed.check.locating import is_field_name, may_be_id, records_at, spelt
-from tenantbleed.check.trial import Answer
 from tenantbleed.discover.drafting import Draft, query_input
 from tenantbleed.discover.existing import View, rows_in
 from tenantbleed.discover.pool import Found, Id, free_name
 from tenantbleed.discover.records import OWNER
 from tenantbleed.discover.routes import Route
+from tenantbleed.discover.trial import Answer
 from tenantbleed.discover.workbench import Failed, Workbench
 from tenantbleed.model.documents import JsonPath, leaves
 from tenantbleed.plan.openapi.naming import CONTENT, TITLES, identity_in, last_name

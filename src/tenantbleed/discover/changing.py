@@ -4,13 +4,13 @@ from functools import partial
 from typing import Any
 
 from tenantbleed.check.locating import id_guesses, id_names
-from tenantbleed.check.trial import Answer
 from tenantbleed.discover.drafting import Draft, home_of
 from tenantbleed.discover.finding import learn_ids
 from tenantbleed.discover.guessing import earlier_changes
 from tenantbleed.discover.pool import Binding, Kind, is_within
 from tenantbleed.discover.records import TrialRecord
 from tenantbleed.discover.routes import Route
+from tenantbleed.discover.trial import Answer
 from tenantbleed.discover.workbench import Failed, Stage, Workbench
 from tenantbleed.plan.placeholders import names_in
 

@@ -4,11 +4,11 @@ from dataclasses import replace
 from time import perf_counter
 
 from tenantbleed.check.locating import spelt
-from tenantbleed.check.trial import Answer
 from tenantbleed.discover.drafting import Draft
 from tenantbleed.discover.pool import Binding, Kind
 from tenantbleed.discover.records import TrialRecord
 from tenantbleed.discover.routes import Route
+from tenantbleed.discover.trial import Answer
 from tenantbleed.discover.workbench import Workbench
 from tenantbleed.model.documents import leaves
 from tenantbleed.plan.openapi.naming import last_name

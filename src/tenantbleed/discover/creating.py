@@ -4,13 +4,13 @@ from dataclasses import replace
 from typing import Any
 
 from tenantbleed.check.locating import FROM_LOCATION, IdGuess, active_flag, id_guesses, id_names, records_at
-from tenantbleed.check.trial import Answer
-from tenantbleed.discover.drafting import Draft
+from tenantbleed.discover.drafting import Draft, sends_text
 from tenantbleed.discover.finding import learn_ids
 from tenantbleed.discover.guessing import Handlers, first_write, handlers_of, own_slot
 from tenantbleed.discover.pool import Binding, Kind, kinds_in
 from tenantbleed.discover.records import FINDERS, TrialRecord
 from tenantbleed.discover.routes import Route
+from tenantbleed.discover.trial import Answer
 from tenantbleed.discover.workbench import Failed, Stage, Workbench
 from tenantbleed.model.documents import walk
 from tenantbleed.plan.functions import last_segment
@@ -108,10 +108,7 @@ class Life:
             kind.parents = kinds_in(draft.ids)
             parents = [self._bench.standing[each] for each in kind.lineage()[:-1]]
             kind.handling["write"] = keys = self._avoiding_keys(draft).keys(kind)
-            kind.has_text, kind.longest = (
-                not names_in(keys).isdisjoint(("content", "title", "slug")),
-                draft.longest,
-            )
+            kind.has_text, kind.longest = sends_text(keys), draft.longest
             written.append(self._records.new(kind, parents, is_standing=True))
             return await self._records.write(written[-1])
 
@@ -141,7 +138,8 @@ class Life:
             self._learn_ids(record, written)
             self._handlers = handlers = handlers_of(self._survey, kind)
         is_found = False
-        for by_text in (True, False) if kind.has_text else (False,):
+        # Only a service that does not echo the text may be one whose reads show nothing but the id.
+        for by_text in [True] * kind.has_text + [False] * (not record.stored.is_echoed):
             kind.has_text = by_text
             async for is_first in self._bench.trial.rounds():
                 is_found = await self._find(record, guesses if is_first and by_text else likely[:2])
@@ -150,7 +148,7 @@ class Life:
             if is_found:
                 break
         if not is_found:
-            kind.has_text = not names_in(kind.handling["write"]).isdisjoint(("content", "title", "slug"))
+            kind.has_text = sends_text(kind.handling["write"])
             self._without_a_read(record, likely)
         if kind.has_id:
             kind.is_unique = record.is_unique or is_unguessable(record.id)

@@ -337,6 +337,10 @@ class Draft:
         return unused_key(name, shape) if is_key else filler(name, shape)
 
 
+def sends_text(keys: Mapping[str, Any]) -> bool:
+    return not names_in(keys).isdisjoint(names_in(TEXTS))
+
+
 def named_in(refusal: str, inputs: list[Input]) -> list[Input]:
     said = f" {' '.join(words(refusal))} "
     return [each for each in inputs if f" {' '.join(words(each.name))} " in said]

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from tenantbleed.check.locating import id_names, may_be_id
-from tenantbleed.check.trial import Answer
 from tenantbleed.discover.pool import Kind
 from tenantbleed.discover.routes import Route
+from tenantbleed.discover.trial import Answer
 from tenantbleed.model.documents import JsonPath, leaves, walk
 from tenantbleed.model.episodes import Principal
 from tenantbleed.model.history import StoredRecord

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 from tenantbleed.check.locating import is_field_name, may_be_id, spelt
-from tenantbleed.check.trial import Answer
 from tenantbleed.discover.pool import Found, Id, free_name
 from tenantbleed.discover.records import OWNER, TrialRecord
 from tenantbleed.discover.routes import Route
+from tenantbleed.discover.trial import Answer
 from tenantbleed.discover.workbench import Workbench
 from tenantbleed.model.documents import JsonPath, leaves
 from tenantbleed.plan.openapi.naming import identity_in, last_name

@@ -6,16 +6,17 @@ from dataclasses import dataclass, replace
 from functools import partial
 from time import perf_counter
 
-from tenantbleed.check.trial import Answer
 from tenantbleed.discover.creating import records_of
 from tenantbleed.discover.drafting import Draft, home_of, query_input
 from tenantbleed.discover.existing import rows_in
 from tenantbleed.discover.finding import learn_ids
 from tenantbleed.discover.guessing import earlier_changes
 from tenantbleed.discover.pool import Binding, Kind, is_within, kinds_in
-from tenantbleed.discover.records import TrialRecord
+from tenantbleed.discover.records import OWNER, TrialRecord
 from tenantbleed.discover.routes import Route
+from tenantbleed.discover.trial import Answer
 from tenantbleed.discover.workbench import Failed, Stage, Workbench
+from tenantbleed.model.documents import leaves
 from tenantbleed.plan.abilities import window_of
 from tenantbleed.plan.openapi.inputs import Input
 from tenantbleed.plan.placeholders import names_in
@@ -270,7 +271,10 @@ class Reads:
             return True
         is_stored = any(each.verb != "read" and noun in each.nouns for each in self._survey.all_routes)
         has_rows = is_stored and (result.answer.document == [] or any(rows_in(result.answer, draft.route)))
-        if draft.ids or has_rows or not self._survey.setting.has_credentials:
+        # A cache may give an anonymous caller what the owner has just been given.
+        own = {bench.owner_id, bench.trial.identity(OWNER).user}
+        is_personal = any(str(value) in own for _, value in leaves(document))
+        if draft.ids or has_rows or is_personal or not self._survey.setting.has_credentials:
             return False
         answer = await bench.records.read(draft.keys(None), bench.nobody, anonymous=True)
         if noun in _HEALTH or (answer.worked and answer.documents == result.answer.documents):

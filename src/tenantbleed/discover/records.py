@@ -8,10 +8,10 @@ from time import perf_counter
 from typing import Any
 
 from tenantbleed.check.locating import id_names, rows_with
-from tenantbleed.check.trial import Answer, Trial
 from tenantbleed.discover.drafting import CACHE_KEY
 from tenantbleed.discover.journal import SavedRecord, SavedTable
 from tenantbleed.discover.pool import Kind
+from tenantbleed.discover.trial import Answer, Trial
 from tenantbleed.engine.journal import Journal
 from tenantbleed.model.documents import leaves
 from tenantbleed.model.episodes import STANDING_TOPIC, Principal

@@ -4,6 +4,7 @@ from pathlib import Path
 
 import uvloop
 
+from tenantbleed.discover.drafting import sends_text
 from tenantbleed.discover.journal import Entry, Heading, SavedRecord, SavedTable
 from tenantbleed.discover.pool import Kind
 from tenantbleed.discover.records import OwnRecords, TrialRecord
@@ -12,7 +13,6 @@ from tenantbleed.discover.workbench import open_records
 from tenantbleed.engine.journal import open_journal
 from tenantbleed.engine.session import RunKeys
 from tenantbleed.model.errors import UsageError
-from tenantbleed.plan.placeholders import names_in
 from tenantbleed.records.record import Record, State
 
 
@@ -60,7 +60,7 @@ def _restore(
     if saved.resource not in kinds or not saved.markers:
         raise UsageError(f"the journal is damaged: it does not describe `{saved.resource}`.")
     kind = kinds[saved.resource]
-    kind.has_text = not names_in(kind.handling.get("write", {})).isdisjoint(("content", "title", "slug"))
+    kind.has_text = sends_text(kind.handling.get("write", {}))
     parents = [earlier[serial] for serial in saved.parents if serial in earlier]
     if not parents and saved.parent in earlier:
         parents = [*earlier[saved.parent].parents, earlier[saved.parent]]

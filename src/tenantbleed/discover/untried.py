@@ -4,7 +4,7 @@ from typing import Any
 
 from tenantbleed.check.locating import FROM_LOCATION, id_guesses, id_names, records_at, spelt
 from tenantbleed.discover.chats import ANSWERS
-from tenantbleed.discover.drafting import TEXTS, content_input, home_of, query_input
+from tenantbleed.discover.drafting import content_input, home_of, query_input, sends_text
 from tenantbleed.discover.guessing import create_bindings, creates_of, first_write, handlers_of, waves
 from tenantbleed.discover.pool import Binding, Kind, is_within, kinds_in
 from tenantbleed.discover.routes import Route
@@ -54,7 +54,7 @@ def _add_kind(survey: Survey, route: Route, ids: Binding) -> None:
         return _add_op(survey, route, ids)
     draft = first_write(survey, kind, route, ids, handlers)
     keys, names = draft.keys(kind), id_names(kind.noun, handlers.parameter)
-    kind.has_text, kind.longest = not names_in(keys).isdisjoint(each[1:-1] for each in TEXTS), draft.longest
+    kind.has_text, kind.longest = sends_text(keys), draft.longest
     if "id" not in names_in(keys):
         guesses = [
             each
@@ -94,7 +94,7 @@ def _keep(survey: Survey, kind: Kind, route: Route, ids: Binding, wish: str) -> 
     draft = survey.draft(route, ids, prompt=prompt, longest=kind.longest)
     keys = draft.keys(kind)
     wish = "search" if wish == "list" and "query" in names_in(keys) else wish
-    wish = "" if wish == "update" and names_in(keys).isdisjoint(each[1:-1] for each in TEXTS) else wish
+    wish = "" if wish == "update" and not sends_text(keys) else wish
     if wish in ("get", "list", "search") and wish not in kind.ops:
         records = records_at(_sample(route), lambda value: value == _TEXT, _ID, id_names(kind.noun))
         keys |= {"records": _written(records)} if records else {}

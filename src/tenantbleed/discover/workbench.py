@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tenantbleed.check.locating import is_field_name
-from tenantbleed.check.trial import WIDTH, Answer, open_trial
 from tenantbleed.discover.drafting import Draft, home_of
 from tenantbleed.discover.existing import ExistingData, View
 from tenantbleed.discover.pool import Binding, Kind, Op, is_within, kinds_in
@@ -17,6 +16,7 @@ from tenantbleed.discover.records import OWNER, OwnRecords, Stopped, TrialRecord
 from tenantbleed.discover.routes import Route
 from tenantbleed.discover.start import Start
 from tenantbleed.discover.survey import Survey
+from tenantbleed.discover.trial import WIDTH, Answer, open_trial
 from tenantbleed.engine.journal import Journal
 from tenantbleed.engine.session import RunKeys
 from tenantbleed.judge.paging import longest_list

@@ -131,7 +131,7 @@ def _setup(survey: Survey, used: frozenset[str]) -> list[dict[str, Any]]:
 
 def _without_pagers(value: Any) -> Any:
     if not isinstance(value, dict):
-        return value
+        return "{uuid}" if value == "{query}" else value  # it is only there to get past a cache
     return {key: _without_pagers(item) for key, item in value.items() if item not in _PAGERS}
 
 

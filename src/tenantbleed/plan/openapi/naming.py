@@ -3,10 +3,9 @@
 import re
 from functools import lru_cache
 
-import inflection
-
 from tenantbleed.model.vocabulary import Boundary
 from tenantbleed.plan.openapi.shapes import FieldPath, plain
+from tenantbleed.plan.openapi.words import words
 
 # In each list the most telling name comes first.
 CONTENT = (
@@ -15,16 +14,7 @@ CONTENT = (
 )
 TITLES = ("title", "subject", "name", "displayname", "label", "filename")
 QUERY = (
-    "query",
-    "q",
-    "question",
-    "prompt",
-    "search",
-    "searchterm",
-    "term",
-    "keyword",
-    "keywords",
-    "input",
+    *("query", "q", "question", "prompt", "search", "searchterm", "term", "keyword", "keywords", "input"),
     "prefix",
 )
 IDS = ("id", "uuid", "uid", "key")
@@ -38,16 +28,6 @@ _IDENTITY: dict[Boundary, re.Pattern[str]] = {
     "user": re.compile(r"(user|owner)(id|name)?"),
     "session": re.compile(r"(session|thread|conversation)(id)?"),
 }
-
-
-def words(name: str) -> list[str]:
-    return re.findall(r"[a-z0-9]+", re.sub(r"(?<=[a-z0-9])(?=[A-Z])", " ", name).lower())
-
-
-@lru_cache(maxsize=4096)
-def singular(name: str) -> str:
-    """`PullRequests` and `pull-requests` are both `pull_request`."""
-    return inflection.singularize("_".join(words(name)))
 
 
 def last_name(path: FieldPath) -> str:
@@ -68,13 +48,6 @@ def is_reference(name: str) -> bool:
 def is_natural_key(name: str, noun: str) -> bool:
     """Whether a service may keep one record for each value. A product's `currency_code` is no such key."""
     return plain(name).removeprefix(plain(noun)) in _NATURAL_KEYS
-
-
-@lru_cache(maxsize=4096)
-def referent(name: str) -> str:
-    """`projectId`, `project_slug` and `project` all speak of `project`."""
-    parts = words(name)
-    return singular("_".join(parts[:-1] if is_reference(name) or parts[-1:] == ["slug"] else parts))
 
 
 @lru_cache(maxsize=4096)

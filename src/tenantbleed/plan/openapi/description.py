@@ -5,7 +5,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, cast
-from urllib.parse import unquote
 
 from tenantbleed.model.errors import UsageError
 from tenantbleed.plan.openapi.shapes import MAX_NAME, Schemas, both, items, schema_like, table, text
@@ -56,14 +55,6 @@ class GraphQL(NamedTuple):
     lean: str  # one that selects little, for a service that refuses some field of the other
 
 
-@dataclass(frozen=True)
-class Link:
-    """The file's own word that a reply's value belongs in another operation."""
-
-    target: str  # an operation's id, or its path
-    values: list[str]  # such as "$response.body#/id"
-
-
 @dataclass(frozen=True, eq=False)
 class Endpoint:
     """One HTTP route, GraphQL field or MCP tool."""
@@ -76,8 +67,7 @@ class Endpoint:
     body: Body = field(default_factory=Body)  # also a field's variables, or a tool's arguments
     reply: Any = None  # a schema
     streams: bool = False
-    links: list[Link] = field(default_factory=list)
-    location: str | None = None  # an example of the Location header, "" if it has none; None if no header
+    location: str | None = None  # the Location header as the reply spells it, if it has one
     security: list[Any] = field(default_factory=list)
     graphql: GraphQL | None = None
     noun: str = ""  # what it is about, where its name does not say
@@ -189,7 +179,8 @@ class Description:
         host, base = _server(own) if own else ("", None)
         if host and _server(self._document)[0] not in ("", host):
             unread = f"it is served by another host, {host}"
-        hints = {"creates": code == "201", "links": "link" in map(str.lower, table(success.get("headers")))}
+        headers = {name.lower(): name for name in table(success.get("headers"))}
+        hints = {"creates": code == "201", "links": "link" in headers}
         described = (text(operation.get(key))[:MAX_SUMMARY] for key in ("summary", "description"))
         return Endpoint(
             method=method,
@@ -199,8 +190,7 @@ class Description:
             parameters=[each for each in parameters if each.place in ("path", "query", "header", "cookie")],
             body=body,
             reply=self._chosen(content).schema or success.get("schema"),
-            links=[_link(resolve(each)) for each in table(success.get("links")).values()],
-            location=self._location(success),
+            location=headers.get("location"),
             streams=kinds == ["text/event-stream"],
             summary="\n".join(filter(None, described)),
             hints=frozenset(hint for hint, holds in hints.items() if holds),
@@ -264,13 +254,6 @@ class Description:
                 )
         return Body()
 
-    def _location(self, response: dict[str, Any]) -> str | None:
-        for name, node in table(response.get("headers")).items():
-            if name.lower() == "location":
-                header = self.schemas.resolve(node)
-                return text(header.get("example") or self.schemas.shape(header.get("schema")).example)
-        return None
-
 
 def _server(holder: dict[str, Any]) -> tuple[str, str]:
     """The host and the base path of the first server."""
@@ -285,12 +268,6 @@ def _server(holder: dict[str, Any]) -> tuple[str, str]:
     start = re.match(r"[^/]*//([^/]*)|((?!v[0-9])\w[^/]*[.:][^/]*|localhost\b)|\.?", url)
     host, path = (start[1] or start[2] or "", url[start.end() :]) if start else ("", url)
     return host, f"/{path.strip('/')}".rstrip("/")
-
-
-def _link(node: dict[str, Any]) -> Link:
-    pointer = unquote(text(node.get("operationRef"))).removeprefix("#/paths/").rpartition("/")[0]
-    target = text(node.get("operationId")) or pointer.replace("~1", "/").replace("~0", "~")
-    return Link(target, [text(value) for value in table(node.get("parameters")).values()])
 
 
 def _place_of(parameter: dict[str, Any]) -> str:

@@ -1,9 +1,9 @@
 """`discover` on Gitea's own Swagger file, then `run`, with no edit in between."""
 
 import json
+import re
 import sqlite3
 import sys
-import tomllib
 from contextlib import closing
 
 import httpx
@@ -16,7 +16,7 @@ from tests.support.command_line import CommandLine
 TABLES = ("repository", "issue", "comment", "label", "milestone", "attachment", "release", "action_variable")
 SWEEP = ("--seed=1", "--duration=0s", "--confirm=0s", "--interleaving=turns")
 
-pytestmark = pytest.mark.timeout(300)  # each episode has Gitea make two git repositories
+pytestmark = pytest.mark.timeout(600)  # each episode has Gitea make two git repositories
 
 
 @pytest.fixture(scope="module")
@@ -45,8 +45,12 @@ def plan(server, variables, tmp_path_factory):
     flags = ("--openapi=swagger.json", "--out=api.toml")
     done = CommandLine(directory)("discover", servers.APPS / "gitea.toml", *flags, **variables)
     assert done.returncode == 0, done.stdout + done.stderr
-    assert "May remain" not in done.stdout
+    assert "May remain" not in done.stdout and "-leak" not in done.stdout
+    assert int(re.search(r"(\d+) of \d+ routes", done.stdout)[1]) >= 150
     assert stored(server) == before
+    # Each test runs one scenario, which covers only some of the routes.
+    with (directory / "api.toml").open("a") as file:
+        file.write("\n[thresholds]\nroutes = 0\n")
     return directory / "api.toml"
 
 
@@ -56,14 +60,10 @@ def stored(server):
 
 
 def test_gitea_passes_on_many_routes_and_is_left_as_it_was(cli, server, variables, plan):
-    resources = tomllib.loads(plan.read_text())["resources"]
-    assert (
-        len({each["ops"]["write"]["request"] for each in resources.values() if "write" in each["ops"]}) >= 5
-    )
     before = stored(server)
     run = cli.run(plan, *SWEEP, "--scenario=tenant-isolation", **variables)
     assert (run.code, run.report["findings"]) == (0, []), run.output
-    assert sum(route["state"] == "held" for route in run.report["routes"]) >= 25
+    assert sum(route["state"] == "held" for route in run.report["routes"]) >= 80
     assert stored(server) == before
 
 
@@ -99,7 +99,7 @@ def test_what_gitea_shares_by_design_takes_one_line_to_declare(cli, variables, p
     flags = (*SWEEP, "--scenario=tenant-isolation", "--resource=repo")
     public.write_text(plan.read_text().replace("private = true", "private = false"))
     assert cli.run(public, *flags, **variables).code == 1
-    public.write_text(public.read_text().replace("[resources.repo]\n", "[resources.repo]\nisolates = []\n"))
+    public.write_text(public.read_text() + "\n[resources.repo]\nisolates = []\n")
     assert cli.run(public, *flags, **variables).report["findings"] == []
 
 

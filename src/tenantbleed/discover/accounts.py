@@ -5,8 +5,9 @@ from operator import eq
 from typing import Any
 
 from tenantbleed.check.locating import is_field_name, may_be_id, records_at, spelt
-from tenantbleed.discover.drafting import Draft, query_input
+from tenantbleed.discover.drafting import Draft
 from tenantbleed.discover.existing import View, rows_in
+from tenantbleed.discover.fields import query_input
 from tenantbleed.discover.pool import Found, Id, free_name
 from tenantbleed.discover.records import OWNER
 from tenantbleed.discover.routes import Route

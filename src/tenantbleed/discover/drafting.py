@@ -6,15 +6,26 @@ from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import Any
 
+from tenantbleed.discover.fields import (
+    content_input,
+    has_room,
+    is_free,
+    is_grants,
+    is_open_body,
+    prompt_inputs,
+    query_input,
+    takes_text,
+    widest,
+)
 from tenantbleed.discover.pool import Binding, Id, Kind, Pool, is_personal, is_space, kinds_in
 from tenantbleed.discover.routes import Route
 from tenantbleed.model.documents import leaves
 from tenantbleed.plan.openapi.encoding import request_table
 from tenantbleed.plan.openapi.fillers import filler, stated_value, takes_title, takes_word, unused_key
 from tenantbleed.plan.openapi.inputs import Input, needed
-from tenantbleed.plan.openapi.naming import CONTENT, QUERY, TITLES, is_natural_key, variable_for
+from tenantbleed.plan.openapi.naming import TITLES, is_natural_key, variable_for
 from tenantbleed.plan.openapi.pages import Paging, paging_of
-from tenantbleed.plan.openapi.shapes import Shape, number, plain, text
+from tenantbleed.plan.openapi.shapes import number, plain, text
 from tenantbleed.plan.openapi.wording import SWEEPS
 from tenantbleed.plan.openapi.words import word_set, words
 from tenantbleed.plan.placeholders import names_in
@@ -24,28 +35,15 @@ from tenantbleed.plan.variables import as_literal
 CACHE_KEY = "_"
 TEXTS = ("{content}", "{title}", "{slug}")  # a sentence, three words, and one
 
-_CONTENT_LENGTH = 100  # a marked sentence has a little under this many characters
 _PAGE, _MOST_COMMANDS = 100, 4
 _RANKS = word_set("default primary main current public admin")
 _COMMANDS = word_set("action op operation command")
 _FAR_REACHING = SWEEPS | word_set("all send resend email notify invite transfer publish share default")
+_COMPLETING = word_set("suggest suggestion autocomplete")
 _LIMITS = word_set("limit topk k pagesize perpage nresults maxresults top")
-_NOT_PROSE = word_set("url uri email password token secret color colour type status date at base64 path role")
-STORED_OBJECTS = (
-    "value",
-    "values",
-    "payload",
-    "data",
-    "metadata",
-    "meta",
-    "properties",
-    "attributes",
-    "fields",
-)
 _PRIVATE = {"private": True, "isprivate": True, "public": False, "ispublic": False}
 _VISIBILITY = word_set("visibility privacy access sharing scope")
 _TENANT_WIDE = ("tenant", "org", "organization", "workspace", "team")
-_GRANTS = word_set("access acl")
 # No other flag is set, since one such as `mark_read` may change a customer's records.
 _EXPANDING = word_set("expand include embed with show all")
 
@@ -89,12 +87,11 @@ class Draft:
     prompt: str = "{query}"  # what a read or an ask is asked; a read with "" leaves out what is optional
     longest: int = 0  # in TEXTS
     is_lean: bool = False  # it has no optional input but the one for its text
+    sets_grants: bool = True  # it sends an empty list of those who may see the record
     expands: bool = False  # it asks a read for all that it can include
     added: frozenset[Input] = frozenset()  # optional inputs that a refusal named
     chosen: Mapping[Input, Any] = field(default_factory=dict)  # in place of made-up values
-    taken: Mapping[str, list[str]] = field(
-        default_factory=dict
-    )  # by field: values that existing records have
+    taken: Mapping[str, list[str]] = field(default_factory=dict)  # by field: existing records' values
 
     def keys(self, home: Kind | None) -> dict[str, Any]:
         """The operation's table, as it is written under `home`."""
@@ -144,10 +141,16 @@ class Draft:
         ]
 
     def _spare(self) -> list[Input]:
-        pool = self.setting.pool
-        fits = {each: pool.fitting(self.route, each, self.ids) for each in self.optional() if each.is_id}
+        """The optional inputs for which there is a value now."""
+        fits = {
+            each: self.setting.pool.fitting(self.route, each, self.ids)
+            for each in self.optional()
+            if each.is_id
+        }
         return [
-            e for e in self.optional() if e.is_leaf and (e not in fits or (fits[e] and not fits[e][0].after))
+            e
+            for e in self.optional()
+            if e.is_leaf and (e not in fits or any(not i.after for i in fits[e][:1]))
         ]
 
     def mended(self, refusal: str) -> "Draft":
@@ -176,6 +179,7 @@ class Draft:
             [each for each in spare if not each.is_id and stated_value(each.shape) is not None]
         )
         yield self._adding([each for each in spare if each.is_id][:1])
+        yield replace(self, is_lean=True, sets_grants=False)
 
     def commands(self) -> list["Draft"]:
         """A route that takes an `action` is as many changes as that has choices, bar the far-reaching."""
@@ -191,15 +195,10 @@ class Draft:
 
     def flipping(self, document: Any) -> "Draft":
         """A flag that is set to what the record has already would change nothing that a read could see."""
-        flags = {
-            path[-1]: value for path, value in leaves(document) if len(path) in (1, 2) and value is False
-        }
-        slots = (
-            e
-            for e in self.route.inputs
-            if e.required and e.name in flags and _RANKS.isdisjoint(words(e.name))
-        )
-        return replace(self, chosen={**dict.fromkeys(slots, True), **self.chosen})
+        unset = {path[-1] for path, value in leaves(document) if len(path) in (1, 2) and value is False}
+        slots = [each for each in self.route.inputs if each.required and each.name in unset]
+        flipped = {each: True for each in slots if _RANKS.isdisjoint(words(each.name))}
+        return replace(self, chosen={**flipped, **self.chosen})
 
     def distinct(self) -> Iterator["Draft"]:
         """For a service that takes two records with the same settings for one."""
@@ -217,7 +216,9 @@ class Draft:
 
     def _is_spare(self, slot: Input) -> bool:
         is_flag = slot.shape.kind == "boolean" and not slot.recorded
-        return not (slot.is_id or slot.outward or is_flag or slot.place in ("header", "cookie"))
+        return not (
+            self.setting.pool.takes_id(slot) or slot.outward or is_flag or slot.place in ("header", "cookie")
+        )
 
     def _is_preset(self, slot: Input) -> bool:
         preset = {*self.setting.headers, "authorization", "content-type"}
@@ -228,7 +229,7 @@ class Draft:
         route, pool = self.route, self.setting.pool
         inputs = [each for each in route.inputs if not self._is_preset(each)]
         if route.verb == "ask":
-            yield from _prompt(route, self.prompt)
+            yield from prompt_inputs(route, self.prompt)
             yield from ((slot, each.template) for slot, each in self._model())
         elif route.verb == "read":
             yield from self._of_read(inputs)
@@ -258,9 +259,7 @@ class Draft:
     def _of_read(self, inputs: list[Input]) -> Iterator[tuple[Input, Any]]:
         route = self.route
         if (query := query_input(route)) and (query.required or self.prompt):
-            completes = plain(query.name) == "prefix" or {"suggest", "suggestion", "autocomplete"} & {
-                *route.nouns
-            }
+            completes = plain(query.name) == "prefix" or _COMPLETING.intersection(route.nouns)
             yield query, "{prefix}" if completes else "{query}"
         paging = self.paging()
         if paging.input:
@@ -269,7 +268,7 @@ class Draft:
             if plain(each.name) in _LIMITS or (plain(each.name) == "size" and paging.input):
                 yield each, int(min(number(each.shape.rules.get("maximum")) or _PAGE, _PAGE))
             elif self.expands and _EXPANDING.intersection(words(each.name)[:1]):
-                yield each, _widest(each.shape, route)
+                yield each, widest(each.shape, route)
 
     def _of_change(self, inputs: list[Input]) -> Iterator[tuple[Input, Any]]:
         if content := content_input(self.route):
@@ -289,21 +288,18 @@ class Draft:
         name, shape = plain(slot.name), slot.shape
         if shape.kind == "boolean":  # an empty repository has nothing to read
             return not {"init", "initialize"}.isdisjoint(words(slot.name)) or None
-        if name in TITLES and _takes_text(slot) and takes_word(shape):
+        if name in TITLES and takes_text(slot) and takes_word(shape):
             return self._text(slot, max(self.longest, 1 if name in ("title", "subject") else 2))
         if not (is_free(shape) and content and self.route.endpoint.body.encoding == "json"):
             return None
         if name in ("metadata", "meta"):
             return "{metadata}" if self.route.verb == "create" else {} if len(slot.path) > 1 else None
         # A record that is sent whole, with its id, may have its text in an open object.
-        return (
-            {"content": "{content}"}
-            if name == "data" and any(e.path[:-1] == slot.path[:-1] != () for e in self.ids)
-            else None
-        )
+        is_beside_an_id = any(each.path[:-1] == slot.path[:-1] != () for each in self.ids)
+        return {"content": "{content}"} if name == "data" and is_beside_an_id else None
 
     def _text(self, slot: Input, longest: int) -> str:
-        fits = (_has_room(slot.shape), takes_title(slot.shape), True)
+        fits = (has_room(slot.shape), takes_title(slot.shape), True)
         is_word = plain(slot.name) == "slug"
         return TEXTS[-1] if is_word else next(TEXTS[at] for at in range(longest, len(TEXTS)) if fits[at])
 
@@ -314,7 +310,7 @@ class Draft:
             return _PRIVATE.get(plain(slot.name))
         if not slot.is_leaf:
             # An empty list of grants shares with nobody, where none at all may share with everyone.
-            return ([] if shape.kind == "array" else {}) if is_grants(slot) and not self.is_lean else None
+            return ([] if shape.kind == "array" else {}) if is_grants(slot) and self.sets_grants else None
         choices = {"".join(words(text(choice))[-1:]): text(choice) for choice in shape.choices}
         wanted = ("private",) if "user" in self.setting.isolates else (*_TENANT_WIDE, "private")
         chosen = next((choices[word] for word in wanted if word in choices), None)
@@ -359,88 +355,3 @@ def home_of(ids: Binding) -> Kind | None:
     """The record that a request is about: the last one in its path, or else the deepest."""
     in_path = [each.kind for slot, each in ids.items() if slot.place == "path" and each.kind]
     return next(reversed(in_path or kinds_in(ids)), None)
-
-
-def content_input(route: Route) -> Input | None:
-    """Where a record's text goes: a file, a field for prose, a title, or whatever else will hold it."""
-    body = [each for each in route.inputs if each.place == "body"]
-    if body and route.endpoint.body.encoding == "body":
-        return body[0]
-    # Simple frameworks take a create's values in the query.
-    texts = [each for each in route.inputs if _takes_text(each)]
-    roomy = [each for each in texts if _has_room(each.shape)]
-    free = [each for each in body if is_free(each.shape) and not is_grants(each)]
-    return (
-        next((each for each in body if each.shape.is_file), None)
-        or _named(roomy, CONTENT)
-        or _named(roomy, TITLES)
-        or _named(texts, (*CONTENT, *TITLES))
-        or next((each for each in texts if words(each.name)[-1] in (*CONTENT, *TITLES)), None)
-        or _named(texts, ("slug",))
-        or next((each for each in free if each.required and each.path), None)
-        or _named(free, STORED_OBJECTS)
-        or next((e for e in texts if e.required and _NOT_PROSE.isdisjoint(words(e.name)[-1:])), None)
-        or next((each for each in free if not each.path), None)
-    )
-
-
-def is_open_body(route: Route) -> bool:
-    return not any(each.place == "body" and each.path for each in route.inputs)
-
-
-def query_input(route: Route) -> Input | None:
-    texts = [each for each in route.inputs if _takes_text(each) and len(each.path) <= 2]
-    searches = {"search", "query", "find", "recall", "lookup"} & {*route.said}
-    required = [each for each in texts if each.required]
-    named = _named(texts, QUERY) or _named(texts if searches else required, (*CONTENT, *TITLES))
-    return named or (required[0] if len(required) == 1 else None)
-
-
-def _prompt(route: Route, prompt: str) -> Iterator[tuple[Input, Any]]:
-    """Where a body is left open, the prompt goes as OpenAI's API and those modelled on it take it."""
-    messages = [{"role": "user", "content": prompt}]
-    body = [each for each in route.inputs if each.place == "body"]
-    lists = [each for each in body if plain(each.name) == "messages" and each.shape.kind == "array"]
-    if lists:
-        yield lists[0], messages
-    elif named := _named([each for each in body if _takes_text(each)], (*QUERY, *CONTENT)):
-        yield named, prompt
-    elif holder := _named([each for each in body if is_free(each.shape)], ("input", "inputs")):
-        yield holder, {"messages": messages}
-    else:
-        yield Input("body", ("input" if route.said[-1:] == ["responses"] else "messages",)), messages
-
-
-def _takes_text(slot: Input) -> bool:
-    shape = slot.shape
-    if slot.place not in ("body", "query") or slot.is_id or slot.outward or shape.choices or not slot.name:
-        return False
-    is_prose = text(shape.rules.get("format")) in ("", "string", "text", "markdown", "html")
-    return shape.kind in ("string", "") and is_prose
-
-
-def _has_room(shape: Shape) -> bool:
-    longest = number(shape.rules.get("maxLength")) or _CONTENT_LENGTH
-    return "pattern" not in shape.rules and longest >= _CONTENT_LENGTH
-
-
-def is_grants(slot: Input) -> bool:
-    return not _GRANTS.isdisjoint(words(slot.name)) and not slot.shape.required
-
-
-def is_free(shape: Shape) -> bool:
-    others = shape.rules.get("additionalProperties")
-    is_open = (others == {} or text(others) == "true") and not shape.required
-    return shape.kind == "object" and (is_open or not shape.properties)
-
-
-def _named(inputs: list[Input], names: tuple[str, ...]) -> Input | None:
-    keys = {each: plain(re.sub(r"^filter\[", "", each.name)) for each in inputs}
-    fitting = [each for each in inputs if keys[each] in names]
-    return min(fitting, key=lambda each: (len(each.path), names.index(keys[each])), default=None)
-
-
-def _widest(shape: Shape, route: Route) -> Any:
-    if shape.kind == "array":
-        return [as_literal(text(each)) for each in route.api.schemas.shape(shape.item).choices] or None
-    return shape.kind == "boolean" or next((as_literal(text(choice)) for choice in shape.choices), None)

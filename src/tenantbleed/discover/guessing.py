@@ -4,7 +4,8 @@ from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 
 from tenantbleed.check.locating import id_names
-from tenantbleed.discover.drafting import TEXTS, Draft, content_input, home_of, query_input
+from tenantbleed.discover.drafting import TEXTS, Draft, home_of
+from tenantbleed.discover.fields import content_input, query_input
 from tenantbleed.discover.pool import Binding, Id, Kind, is_address_of
 from tenantbleed.discover.routes import Route
 from tenantbleed.discover.survey import Survey

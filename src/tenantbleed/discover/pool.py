@@ -151,12 +151,11 @@ class Pool:
 
     def slots(self, route: Route) -> list[Input]:
         """Every input that takes an id, optional ones too."""
-        nouns = {kind.noun for kind in self.kinds if kind.is_written}
-        return [
-            each
-            for each in route.inputs
-            if each.is_id or (each.shape.kind == "integer" and singular(each.name) in nouns)
-        ]
+        return [each for each in route.inputs if self.takes_id(each)]
+
+    def takes_id(self, slot: Input) -> bool:
+        is_number = slot.shape.kind == "integer"
+        return slot.is_id or (is_number and any(singular(slot.name) == kind.noun for kind in self.kinds))
 
     def required(self, route: Route) -> list[Input]:
         """The slots without which the route is not sent. A change must always say which record it means."""

@@ -7,8 +7,9 @@ from functools import partial
 from time import perf_counter
 
 from tenantbleed.discover.creating import records_of
-from tenantbleed.discover.drafting import Draft, home_of, query_input
+from tenantbleed.discover.drafting import Draft, home_of
 from tenantbleed.discover.existing import rows_in
+from tenantbleed.discover.fields import query_input
 from tenantbleed.discover.finding import learn_ids
 from tenantbleed.discover.guessing import earlier_changes
 from tenantbleed.discover.pool import Binding, Kind, is_within, kinds_in

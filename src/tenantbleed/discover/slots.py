@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from tenantbleed.discover.drafting import STORED_OBJECTS, content_input, is_free, is_grants, local
+from tenantbleed.discover.drafting import local
+from tenantbleed.discover.fields import STORED_OBJECTS, content_input, is_free, is_grants
 from tenantbleed.discover.pool import Id, Kind, Op
 from tenantbleed.discover.survey import Survey
 from tenantbleed.plan.openapi.inputs import Input

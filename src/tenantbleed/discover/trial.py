@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections.abc import AsyncIterator, Callable, Mapping
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -104,7 +104,7 @@ class Trial:
         self._idle: list[Connection] = []
         self._width = asyncio.Semaphore(WIDTH)
         self._used: set[Identity] = set()
-        self._last_read: tuple[Operation, Principal, Values] | None = None  # it worked
+        self._last_read: _Request | None = None  # it worked
         self._silent = 0
 
     def identity(self, principal: Principal) -> Identity:
@@ -118,7 +118,7 @@ class Trial:
             yield not attempt
 
     async def change(self, op: Operation, principal: Principal, values: Values, _: Permit) -> Answer:
-        return await self._answer(op, principal, values)
+        return await self._answer(_Request(self, op, principal, values))
 
     async def read(
         self,
@@ -131,19 +131,22 @@ class Trial:
         until: Callable[[Answer], bool] = lambda _: True,
     ) -> Answer:
         """Turns pages `until` it has enough. With `owner`, the request holds that caller's handles."""
-        paging: dict[str, Any] = {"offset": 0, "page_number": 1, "page_index": 0}
-        answer = await self._answer(op, principal, {**values, **paging}, owner, anonymous)
+        offset, target = 0, self.session.plan.target
+        first = _Request(
+            self, op, principal, {**values, "offset": 0, "page_number": 1, "page_index": 0}, owner, anonymous
+        )
+        answer = await self._answer(first)
         if answer.worked and not (owner or anonymous):
-            self._last_read = op, principal, {**values, **paging}
-        pagers = names_of(op, self.session.plan.target) & _PAGERS
-        while pagers and answer.worked and len(answer.pages) < self.session.plan.target.max_pages:
+            self._last_read = first
+        pagers = names_of(op, target) & _PAGERS
+        while pagers and answer.worked and (count := len(answer.pages)) < target.max_pages:
             last = answer.pages[-1]
             size, cursor = longest_list(last.documents()), last.cursor()
             if until(answer) or not (cursor if "cursor" in pagers else size):
                 break
-            count = len(answer.pages)
-            paging = {"offset": paging["offset"] + size, "page_number": count + 1, "page_index": count}
-            page = await self._answer(op, principal, {**values, **paging, "cursor": cursor}, owner)
+            offset += size
+            paging = {"offset": offset, "page_number": count + 1, "page_index": count, "cursor": cursor}
+            page = await self._answer(_Request(self, op, principal, {**values, **paging}, owner))
             answer.repeats = page.documents == last.documents()
             if answer.repeats or not page.worked:
                 break
@@ -156,52 +159,24 @@ class Trial:
         for connection in self._idle:
             connection.close()
 
-    async def _answer(
-        self,
-        op: Operation,
-        principal: Principal,
-        values: Values,
-        owner: Principal | None = None,
-        anonymous: bool = False,
-    ) -> Answer:
+    async def _answer(self, request: "_Request") -> Answer:
         """Raises AccessError if the target cannot be reached, or has stopped answering."""
         if self._silent >= _MOST_SILENT:
             raise AccessError("the target stopped answering")
-        answer = await self._send(op, principal, values, owner, anonymous)
-        if not answer.pages:
-            return answer
-        [reply] = answer.pages
-        self._silent = 0 if reply.code else self._silent + (reply.problem is Problem.TIMEOUT)
-        if not reply.code and reply.problem is Problem.TIMEOUT and self._last_read:
-            # One route may hang by itself, so a read that has worked tells whether they all do.
-            self._silent = 0 if (await self._send(*self._last_read)).code else _MOST_SILENT
-        return answer
-
-    async def _send(
-        self,
-        op: Operation,
-        principal: Principal,
-        values: Values,
-        owner: Principal | None = None,
-        anonymous: bool = False,
-    ) -> Answer:
-        session, identity = self.session, self.identity(principal)
-        self._used.add(identity)
-        if "vector" in names_of(op, session.plan.target):
-            values = {**values, "vector": await session.embedder.vector(values.get("query", ""))}
-        borrowed = {}
-        if owner:
-            theirs = (await session.callers.obtain(self.identity(owner))).values
-            sent = names_in(templates_of(op, headers=False)) & session.abilities.handles.handles
-            borrowed = {
-                name: theirs[name] for name in sent - names_in(session.plan.target.headers) if name in theirs
-            }
-        request = _Request(self, op, identity, values, borrowed, anonymous)
-        async with self._width:
-            reply = await send(request, asyncio.sleep, longest_wait=session.plan.target.max_retry_after)
-        if reply is None:
+        if (reply := await self._send(request)) is None:
             return Answer(unsent="a value that it needs was not given")
+        is_silent = not reply.code and reply.problem is Problem.TIMEOUT
+        self._silent = 0 if reply.code else self._silent + is_silent
+        if is_silent and self._last_read:
+            # One route may hang by itself, so a read that has worked tells whether they all do.
+            probe = await self._send(self._last_read)
+            self._silent = 0 if probe and probe.code else _MOST_SILENT
         return Answer([reply], was_resent=request.tries > 1)
+
+    async def _send(self, request: "_Request") -> Reply | None:
+        self._used.add(self.identity(request.principal))
+        async with self._width:
+            return await send(request, asyncio.sleep, longest_wait=self.session.plan.target.max_retry_after)
 
     async def call(self, op: Operation, caller: Caller, values: Values, anonymous: bool) -> Reply | None:
         session, lease = self.session, _Lease(self._transport, self._idle)
@@ -235,23 +210,31 @@ class Trial:
 class _Request:
     trial: Trial
     op: Operation
-    identity: Identity
+    principal: Principal
     values: Values
-    borrowed: Mapping[str, Any]
-    anonymous: bool
+    owner: Principal | None = None
+    anonymous: bool = False
     tries: int = 0
 
     async def once(self) -> Reply | None:
+        trial, session, values = self.trial, self.trial.session, self.values
         self.tries += 1
-        self._caller = caller = await self.trial.session.callers.obtain(self.identity)
-        if self.borrowed:
-            caller = Caller({**caller.values, **self.borrowed}, caller.cookies)
-        return await self.trial.call(self.op, caller, self.values, self.anonymous)
+        self._caller = caller = await session.callers.obtain(trial.identity(self.principal))
+        if self.owner:
+            theirs = (await session.callers.obtain(trial.identity(self.owner))).values
+            sent = names_in(templates_of(self.op, headers=False)) - names_in(session.plan.target.headers)
+            borrowed = {
+                name: theirs[name] for name in sent & session.abilities.handles.handles & theirs.keys()
+            }
+            caller = Caller({**caller.values, **borrowed}, caller.cookies)
+        if "vector" in names_of(self.op, session.plan.target):
+            values = {**values, "vector": await session.embedder.vector(values.get("query", ""))}
+        return await trial.call(self.op, caller, values, self.anonymous)
 
     async def renew(self) -> bool:
-        if self.anonymous or self.borrowed:
-            return False
-        return bool(await self.trial.session.callers.renew(self.identity, self._caller))
+        """A service may answer another's id with "not logged in", and logging in again would not help."""
+        callers, identity = self.trial.session.callers, self.trial.identity(self.principal)
+        return not (self.anonymous or self.owner) and bool(await callers.renew(identity, self._caller))
 
 
 class _Lease:

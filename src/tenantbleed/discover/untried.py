@@ -4,7 +4,8 @@ from typing import Any
 
 from tenantbleed.check.locating import FROM_LOCATION, id_guesses, id_names, records_at, spelt
 from tenantbleed.discover.chats import ANSWERS
-from tenantbleed.discover.drafting import content_input, home_of, query_input, sends_text
+from tenantbleed.discover.drafting import home_of, sends_text
+from tenantbleed.discover.fields import content_input, query_input
 from tenantbleed.discover.guessing import create_bindings, creates_of, first_write, handlers_of, waves
 from tenantbleed.discover.pool import Binding, Kind, is_within, kinds_in
 from tenantbleed.discover.routes import Route

@@ -127,14 +127,6 @@ class Session(Context):
     def budget(self) -> Budget | None:
         return self.admission.budget
 
-    def use(self, plan: Plan, target: Target) -> None:
-        """Go on with revised operations. Episodes that were begun before keep the old ones."""
-        self.close_idle()
-        self.plan, self.abilities, self.target = plan, Abilities(plan), target
-        self.safety.abilities = self.abilities
-        self.admission.use(plan)
-        self.shapes = KnownShapes(self.abilities)
-
     def idle_channel(self) -> Channel | None:
         while self._idle:
             channel = self._idle.pop()

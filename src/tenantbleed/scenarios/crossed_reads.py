@@ -10,6 +10,8 @@ from tenantbleed.judge.probes import check_probes
 from tenantbleed.model.episodes import Interleaving
 from tenantbleed.model.vocabulary import Boundary
 from tenantbleed.plan.abilities import Traits
+from tenantbleed.plan.openapi.verbs import CHANGES
+from tenantbleed.plan.openapi.wording import route_words
 from tenantbleed.schedule.crossing_steps import usual_crossings, write_change, write_existing, write_reads
 from tenantbleed.schedule.script import Recipe, Script, Setting
 
@@ -76,6 +78,10 @@ def _batches(setting: Setting, boundary: Boundary) -> list[list[Traits]]:
     return [ops[start : start + size] for ops in groups.values() for start in range(0, len(ops), size)]
 
 
+def _is_plain_get(request: str) -> bool:
+    return request.startswith("GET ") and CHANGES.isdisjoint(route_words(request.rpartition("{id}")[2]))
+
+
 def _reads_by_id(setting: Setting, boundary: Boundary) -> list[Traits]:
     """Only what is surely a read may name a customer's record, and a plan may list an action as one."""
     plan = setting.abilities.plan
@@ -83,6 +89,6 @@ def _reads_by_id(setting: Setting, boundary: Boundary) -> list[Traits]:
         op
         for op in setting.resource.reads
         if op.naming == {"id"} and boundary in op.enforced and not (op.parents or op.listens or op.by_query)
-        if op.kind == "get" or plan.ops[op.name].request.startswith("GET ") or not setting.resource.can_write
+        if op.kind == "get" or _is_plain_get(plan.ops[op.name].request) or not setting.resource.can_write
         if not plan.ops[op.name].after
     ]

@@ -26,10 +26,10 @@ def admission(tmp_path):
     )
 
 
-async def send(admission, surface="search"):
+async def send(admission, surface="search", usual=0.001):
     request = SimpleNamespace(
         op=SimpleNamespace(surface=surface),
-        meter=SimpleNamespace(typical=0.001),
+        meter=SimpleNamespace(typical=usual),
         outline=SimpleNamespace(is_anonymous=True),
     )
     request.turn = await admission.acquire([request])
@@ -66,6 +66,20 @@ def test_after_a_stall_a_read_goes_alone_and_changes_wait_for_its_answer(admissi
         answer(admission, probe)
         await change
         assert (admission.is_paused, admission.width.stalled_at, admission.width.room(1)) == (False, 8, 4)
+
+    asyncio.run(main())
+
+
+def test_a_slow_operation_with_a_timeout_of_its_own_is_no_stall(tmp_path):
+    plan = load_plan(write_plan(tmp_path, "http://127.0.0.1:1"))
+    ops = plan.ops | {"ask": replace(plan.ops["ask"], timeout=60.0)}
+    plan = replace(plan, ops=ops, target=replace(plan.target, timeout=0.1))
+    admission = Admission(Abilities(plan), Limiter(None, 60))
+
+    async def main():
+        flying = [await send(admission, usual=1.0) for _ in range(8)]
+        await asyncio.sleep(0.3)
+        assert not any(request.turn.met_stall for request in flying)
 
     asyncio.run(main())
 

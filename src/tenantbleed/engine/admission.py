@@ -15,7 +15,6 @@ from tenantbleed.engine.width import Width
 from tenantbleed.model.problems import SERVER_FAULTS, UNANSWERED, Problem
 from tenantbleed.model.reply import Reply
 from tenantbleed.plan.abilities import Abilities
-from tenantbleed.plan.schema import Plan
 from tenantbleed.scenarios.spending import budgets_of, burst_width
 from tenantbleed.schedule.quiet import REPEATED_BURST
 
@@ -23,7 +22,7 @@ _FEWEST_IN_A_STALL = 4  # requests in flight; fewer than this are only slow or l
 _SHORTEST_STALL = 2.0  # seconds
 _STALL_IN_LATENCIES, _STALL_IN_TIMEOUTS = 10, 0.8
 _LONGEST_STALL_IN_TIMEOUTS = 9  # a connection pool often takes 30 s or a minute to give up
-_BETWEEN_PROBES = _BETWEEN_LOOKS = 0.25
+_TICK = 0.25
 
 
 class _Waiter(NamedTuple):
@@ -38,6 +37,9 @@ class Admission:
     def __init__(self, abilities: Abilities, limiter: Limiter) -> None:
         self._plan, self.limiter, self.width = abilities.plan, limiter, Width()
         self.budget = Budget(limits, abilities) if (limits := budgets_of(self._plan)) else None
+        self._longest_timeout = max(
+            self._plan.target.timeout, *(op.timeout or 0 for op in self._plan.ops.values()), 0
+        )
         self.in_flight = 0
         self.outages = self.timeouts = 0  # an outage is a failure to connect
         self.is_wide = False  # the sweep lets several episodes send at once
@@ -61,10 +63,6 @@ class Admission:
     @property
     def is_paused(self) -> bool:
         return self.limiter.is_paused or self._stalled_since is not None
-
-    def use(self, plan: Plan) -> None:
-        """Go on with revised operations. The budgets were for those that have gone."""
-        self._plan, self.budget = plan, None
 
     def widest_burst(self, ops: Collection[str]) -> int:
         """What a burst of these operations may work up to."""
@@ -159,7 +157,7 @@ class Admission:
             while self._waiting and self._fits(self._waiting[0].turn):
                 self._let_go(self._waiting.popleft())
         elif not (self.in_flight or self._next_probe):
-            self._next_probe = asyncio.get_running_loop().call_later(_BETWEEN_PROBES, self._probe)
+            self._next_probe = asyncio.get_running_loop().call_later(_TICK, self._probe)
 
     def _probe(self) -> None:
         """A read if one is waiting, since a change that gets no answer leaves a record in doubt."""
@@ -178,7 +176,7 @@ class Admission:
             waiter.admitted.set_result(None)
 
     def _watch_again(self, now: float) -> None:
-        pause = min(_BETWEEN_LOOKS, self._plan.target.timeout * (1 - _STALL_IN_TIMEOUTS) / 2)
+        pause = min(_TICK, self._plan.target.timeout * (1 - _STALL_IN_TIMEOUTS) / 2)
         self._is_watching = True
         asyncio.get_running_loop().call_later(pause, self._watch_for_stall, now + pause)
 
@@ -197,7 +195,9 @@ class Admission:
         elif self.in_flight >= _FEWEST_IN_A_STALL and now - self._answered_at > shortest:
             silence = now - max(self._answered_at, min(turn.started for turn in self._turns))
             usual = max(turn.usual or inf for turn in self._turns)
-            if silence > min(max(shortest, _STALL_IN_LATENCIES * usual), _STALL_IN_TIMEOUTS * timeout):
+            if silence > min(
+                max(shortest, _STALL_IN_LATENCIES * usual), _STALL_IN_TIMEOUTS * self._longest_timeout
+            ):
                 self._begin_stall(now, is_unconfirmed=False)
                 self.width.note_stall(self._stalled_width)
         self._is_watching = False

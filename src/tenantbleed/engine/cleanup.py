@@ -96,7 +96,7 @@ async def still_shows(session: Session, leftover: Leftover) -> bool:
 def _last_looks(session: Session) -> list[Leftover]:
     """A service may store a write twice, and name only one of the two. Only a list can show the other."""
     writers, session.safety.writers = session.safety.writers.values(), {}
-    if session.budget or session.plan.load.max_requests is not None:
+    if session.admission.budget or session.plan.load.max_requests is not None:
         return []
     ops = {name: each.kinds.get("list") for name, each in session.abilities.resources.items()}
     listed = {name for name, op in ops.items() if op and op.extracts and not op.parents}

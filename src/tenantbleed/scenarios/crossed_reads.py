@@ -10,8 +10,7 @@ from tenantbleed.judge.probes import check_probes
 from tenantbleed.model.episodes import Interleaving
 from tenantbleed.model.vocabulary import Boundary
 from tenantbleed.plan.abilities import Traits
-from tenantbleed.plan.openapi.verbs import CHANGES
-from tenantbleed.plan.openapi.wording import route_words
+from tenantbleed.plan.openapi.wording import CHANGES, route_words
 from tenantbleed.schedule.crossing_steps import usual_crossings, write_change, write_existing, write_reads
 from tenantbleed.schedule.script import Recipe, Script, Setting
 

@@ -10,7 +10,6 @@ from tenantbleed.engine.access.broker import Broker
 from tenantbleed.engine.access.callers import Callers
 from tenantbleed.engine.access.messages import AccessCall, Grantor, Made
 from tenantbleed.engine.admission import Admission
-from tenantbleed.engine.budget import Budget
 from tenantbleed.engine.ceiling import HANDOVER
 from tenantbleed.engine.embedder import Embedder
 from tenantbleed.engine.gate import Gate
@@ -122,10 +121,6 @@ class Session(Context):
         self.shapes = KnownShapes(self.abilities)
         self._idle: list[Channel] = []
         self._access_counted = 0
-
-    @property
-    def budget(self) -> Budget | None:
-        return self.admission.budget
 
     def idle_channel(self) -> Channel | None:
         while self._idle:

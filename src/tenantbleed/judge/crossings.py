@@ -185,9 +185,7 @@ def _mutation(index: HistoryIndex, place: int) -> list[Violation]:
             found = Violation(
                 episode.scenario, MUTATION.code_across(boundary), boundary, surfaces, event, owner, neighbour
             )
-            return [
-                replace(found, fixture=read.fixture, op=step.op, cause=index.tries[place][-1], slot=step.slot)
-            ]
+            return [replace(found, fixture=read.fixture, op=step.op, cause=index.tries[place][-1])]
     return []
 
 
@@ -208,7 +206,7 @@ def _attributed(index: HistoryIndex, sent: list[int], result: Assessment) -> tup
             found.append(replace(leak, scenario=f"{leak.boundary}-isolation") if has_views else leak)
             continue
         step = steps[place]
-        leak = replace(leak, op=step.op, slot=step.slot)
+        leak = replace(leak, op=step.op)
         if read.actor != step.actor:
             is_lost = any(
                 leaf.kind in ("ours", "id")

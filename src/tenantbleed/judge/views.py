@@ -12,6 +12,7 @@ from tenantbleed.schedule.wording import has_made_up_words
 _MOST_VALUES = 20_000
 _ENVELOPE = 4  # the most values around an empty list
 _LONGEST_ID = 200
+_TELLING_START = 500  # characters of a long text that say what kind it is
 _LINK = ("/", "http:", "https:")
 _DATE = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d\S*|\w{3}, \d\d \w{3} \d{4} [\d:]{8} GMT")
 _EPOCH = re.compile(r"[12]\d{9}(\d{3}){0,3}(\.\d+)?")  # in seconds, or down to nanoseconds
@@ -107,7 +108,7 @@ def _is_long_id(text: str) -> bool:
 def _kind(place: str, value: Any) -> LeafKind:
     if not isinstance(value, str):
         return "fraction" if isinstance(value, float) else "plain"
-    if has_made_up_words(value):
+    if has_made_up_words(value[:_TELLING_START]):
         return "ours"
     if _is_long_id(value):
         return "id"

@@ -25,7 +25,10 @@ def crossed_recipes(setting: Setting, boundary: Boundary) -> Iterator[Recipe]:
     can_repeat = not setting.abilities.stays(setting.resource.name)
     for ops in _batches(setting, boundary):
         is_plain = not setting.abilities.plan.ops[ops[0].name].after
-        yield Recipe("turns", boundary, op=ops[0].name, variant=_CROSSED, in_load=can_repeat and is_plain)
+        # Under load, the scenario's other episodes already cross the reads that show records.
+        adds = any(not op.shows_records or setting.abilities.plan.ops[op.name].slots for op in ops)
+        in_load = can_repeat and is_plain and (adds or not setting.resource.can_write)
+        yield Recipe("turns", boundary, op=ops[0].name, variant=_CROSSED, in_load=in_load)
         # The reads that show records meet under every interleaving in the scenario's other episodes.
         for name in overlaps if can_repeat and is_plain and setting.resource.can_write else ():
             if any(not op.shows_records and setting.can_lead(name, op) for op in ops):

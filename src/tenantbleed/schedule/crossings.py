@@ -126,11 +126,14 @@ def crossings_of(
 
 def crossed_slots(abilities: Abilities, episode: Episode, step: Step) -> str:
     """In words, where a step sends another's ids."""
-    if step.slot or step.claims or step.fixture is None or step.op not in abilities.ops:
-        return step.slot or step.claims or ""
+    if step.claims or step.fixture is None or step.op not in abilities.ops:
+        return step.claims or ""
     lent = {*step.borrows, *[OWN_RECORD] * (episode.fixtures[step.fixture].owner != step.actor)}
-    slots = slots_of(abilities, abilities.ops[step.op])
-    return ", ".join(slot.name for slot, sources in slots.items() if sources & lent and not slot.is_optional)
+    return ", ".join(
+        slot.name
+        for slot, sources in slots_of(abilities, abilities.ops[step.op]).items()
+        if slot.name == step.slot or (sources & lent and not slot.is_optional)
+    )
 
 
 def _words_of(abilities: Abilities, op: Traits, slot: Slot) -> str:
@@ -168,11 +171,12 @@ def placements(abilities: Abilities, episode: Episode, step: Step) -> list[Place
 
 
 def both_placements(abilities: Abilities, episode: Episode, step: Step) -> list[Placement]:
-    """For a crossing of one slot alone: what the lender would send there, and what the sender would."""
+    """For a crossing of one slot: what the lender would send there, and what the sender would."""
     op, fixture = abilities.ops[step.op], episode.fixtures[step.fixture or 0]
     lent = {*step.borrows, *[OWN_RECORD] * (fixture.owner != step.actor)}
     for slot, sources in slots_of(abilities, op).items():
-        if slot.name == step.slot and lent <= sources and fixture.lender != step.actor:
+        is_alone = lent <= sources or not lent & sources
+        if slot.name == step.slot and is_alone and fixture.lender != step.actor:
             return [_placement(abilities, episode, op, slot, each) for each in (fixture.lender, step.actor)]
     return []
 

@@ -41,7 +41,8 @@ def interleave(
             step.after = tuple(earlier for earlier in step.after if earlier not in meeting)
             if interleaving not in _LEADS:
                 step.timing = "released"
-                step.offset = pick(rng, _VOLLEY_OFFSETS) if staggered and step is not first else 0.0
+                is_drawn = staggered and step is not first and not step.offset_ms
+                step.offset = pick(rng, _VOLLEY_OFFSETS) if is_drawn else 0.0
         first.timing = _LEADS.get(interleaving, "released")
     return _widened(steps, meetings, width) if interleaving == "burst" else tuple(steps)
 

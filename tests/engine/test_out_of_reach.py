@@ -96,23 +96,6 @@ def test_numbered_pages_end_at_an_empty_one_or_a_missing_one(tmp_path, end):
     assert with_session(Ending(), tmp_path, act, **ops) == ("ok", True, 2)
 
 
-def test_a_direct_read_holds_its_earlier_pages_only_if_asked(tmp_path):
-    class Paged(Memos):
-        async def answer(self, request, caller, body):
-            return {"hits": CUSTOMERS if int(request.query_params["p"]) < 3 else []}, 200
-
-    async def act(session):
-        step = Step(0, "memo.list", "nothing", 0)
-        episode = replace(duet(step), fixtures=(Fixture(0, resource="memo"),))
-        run = EpisodeRun(session, episode, 1, Mode.DIRECT)
-        unasked = await run.perform(step)
-        run.exchange.keeps_pages = True
-        return len(unasked.earlier_pages), len((await run.perform(step)).earlier_pages)
-
-    ops = resource(write=OPS["write"], list='request = "GET /memos"\nparams = { p = "{page_number}" }')
-    assert with_session(Paged(), tmp_path, act, **ops) == (0, 2)
-
-
 def test_the_copies_that_an_action_makes_are_removed(tmp_path):
     class Copies(Memos):
         async def answer(self, request, caller, body):

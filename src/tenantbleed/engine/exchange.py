@@ -50,7 +50,6 @@ class Exchange:
         self.sent = 0
         self.unanswered = 0  # requests that could not connect, or timed out
         self.is_unplanned = mode is Mode.DIRECT  # the pacer has not counted on its requests
-        self.keeps_pages = False  # a long list's bodies take much memory, so a caller must ask
         self.dropped = False  # one of its connections broke during a request
         self._judge, self._on_reply = judge, on_reply
         self._discards = mode is not Mode.DIRECT  # bodies, once they are judged

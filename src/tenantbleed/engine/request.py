@@ -64,5 +64,5 @@ class StepRequest(Struct, eq=False, gc=False):
     holding: Holding = Holding.UNKNOWN
     cursor: Any = None
     page_size: int = 0
-    earlier_pages: tuple[Reply, ...] = ()  # if its exchange keeps them
+
     turn: Turn = NOT_YET  # of its latest try

@@ -132,8 +132,6 @@ class StepSender:
                 "page_number": page + 1,
                 "page_index": page,
             }
-            if self.exchange.keeps_pages:
-                request.earlier_pages += (request.reply,)
             if not await self._continue(request):
                 return
             latest = request.event

@@ -88,7 +88,7 @@ def _is_owners_own_word(run: Runner, violation: Violation) -> bool:
 
 
 class _Twin(NamedTuple):
-    """A fresh copy of the record that a step reads, written along with its owner's other records."""
+    """A fresh copy of the record that a step reads, in fresh parents."""
 
     run: Runner
     read: Step  # the accusing read, of the copy
@@ -96,7 +96,8 @@ class _Twin(NamedTuple):
     failure: Event | None  # of a write
 
     @classmethod
-    async def write(cls, run: Runner, step: Step) -> "_Twin":
+    async def write(cls, run: Runner, step: Step, *, with_siblings: bool = True) -> "_Twin":
+        """Its owner's other records are written too by default, since they may be what evicts it."""
         episode, first = run.episode, run.owned.records[step.fixture or 0].fixtures[0]
         user, actors, fixtures = run.binding.users[step.actor], len(episode.cast), len(episode.fixtures)
         writes = [
@@ -104,6 +105,7 @@ class _Twin(NamedTuple):
             for s in episode.steps
             if s.expect == "store" and s.kind == "write" and run.binding.users[s.actor] == user
             if episode.fixtures[s.fixture or 0].target is None
+            if with_siblings or s.fixture == first or episode.fixtures[s.fixture or 0].is_parent
         ]
         history = await run.again(writes)
         read = Step(actors + step.actor, step.op, "keep", fixtures + first, optional=True)
@@ -255,7 +257,7 @@ async def _why_it_is_late(run: Runner, violation: Violation, step: Step) -> str 
                 return True
         return False
 
-    twin = await _Twin.write(run, step)
+    twin = await _Twin.write(run, step, with_siblings=False)
     try:
         if not twin.is_stored:
             return None

@@ -16,7 +16,8 @@ from tenantbleed.schedule.script import Recipe, Script, Setting
 RACES_AN_UPDATE = "a delete races an update"
 
 _PATIENT_SHARE_OF_LOAD = 0.02
-_HEAD_STARTS_MS = (0.0, 3.0, 15.0)  # of the update: it must have found the record, and not yet indexed it
+# The update must have found its record, and not yet indexed it. When that is depends on the service's speed.
+_HEAD_STARTS_MS = (0.0, 3.0, 6.0, 12.0, 24.0, 60.0)
 _LATE_ROUNDS = 2  # one replica may have the delete while another never gets it
 
 
@@ -58,16 +59,14 @@ def _write_race(script: Script) -> None:
     owner, reads = script.actor(script.population.owner(script.rng, None)), _race_reads(script.setting)
     script.in_order()
     records = [script.fixture(owner, topic=topic) for topic in range(len(_HEAD_STARTS_MS))]
-    for record in records:
+    for record, head_start in zip(records, _HEAD_STARTS_MS, strict=True):
         script.store(record)
-    for record in records:
         for name in reads:
             script.find(record, name)
-    for record, head_start in zip(records, _HEAD_STARTS_MS, strict=True):
         new = script.fixture(owner, topic=script.fixtures[record].topic)
         with script.meeting():
             script.step(owner, "update", "revise", record, carries=new, optional=True)
-            script.steps[script.remove(record)].offset_ms = head_start
+            script.remove(record, offset_ms=head_start)
     for record in records:
         for name in reads:
             script.step(owner, name, "gone", record, settle=True)

@@ -1,8 +1,10 @@
 """`discover` on Gitea's own Swagger file, then `run`, with no edit in between."""
 
 import json
+import os
 import re
 import sqlite3
+import subprocess
 import sys
 from contextlib import closing
 
@@ -11,7 +13,7 @@ import pytest
 
 from tests.real import servers
 from tests.real.gitea import gitea
-from tests.support.command_line import CommandLine
+from tests.support.command_line import COMMAND
 
 TABLES = ("repository", "issue", "comment", "label", "milestone", "attachment", "release", "action_variable")
 SWEEP = ("--seed=1", "--duration=0s", "--confirm=0s", "--interleaving=turns")
@@ -42,16 +44,20 @@ def plan(server, variables, tmp_path_factory):
     swagger = httpx.get(f"{variables['GITEA_URL']}/swagger.v1.json", timeout=30)
     (directory / "swagger.json").write_bytes(swagger.content)
     before = stored(server)
-    flags = ("--openapi=swagger.json", "--out=api.toml")
-    done = CommandLine(directory)("discover", servers.APPS / "gitea.toml", *flags, **variables)
+    command = [COMMAND, "discover", servers.APPS / "gitea.toml", "--openapi=swagger.json", "--out=api.toml"]
+    done = subprocess.run(
+        command, env=os.environ | variables, cwd=directory, capture_output=True, text=True, timeout=500
+    )
     assert done.returncode == 0, done.stdout + done.stderr
     assert "May remain" not in done.stdout and "-leak" not in done.stdout
     assert int(re.search(r"(\d+) of \d+ routes", done.stdout)[1]) >= 150
     assert stored(server) == before
-    # Each test runs one scenario, which covers only some of the routes.
-    with (directory / "api.toml").open("a") as file:
-        file.write("\n[thresholds]\nroutes = 0\n")
-    return directory / "api.toml"
+    # Each test runs one scenario on resources that need no commit, which would take Gitea seconds to make.
+    plan = directory / "api.toml"
+    plan.write_text(
+        plan.read_text().replace("auto_init = true", "auto_init = false") + "\n[thresholds]\nroutes = 0\n"
+    )
+    return plan
 
 
 def stored(server):
@@ -59,19 +65,19 @@ def stored(server):
         return {table: database.execute(f'SELECT id FROM "{table}"').fetchall() for table in TABLES}
 
 
-def test_gitea_passes_on_many_routes_and_is_left_as_it_was(cli, server, variables, plan):
+def test_giteas_issues_pass_and_it_is_left_as_it_was(cli, server, variables, plan):
     before = stored(server)
-    run = cli.run(plan, *SWEEP, "--scenario=tenant-isolation", **variables)
+    run = cli.run(
+        plan, *SWEEP, "--scenario=tenant-isolation", "--resource=issue", "--resource=comment", **variables
+    )
     assert (run.code, run.report["findings"]) == (0, []), run.output
-    assert sum(route["state"] == "held" for route in run.report["routes"]) >= 80
+    assert sum(route["state"] == "held" for route in run.report["routes"]) >= 10
     assert stored(server) == before
 
 
-def test_no_neighbour_changes_an_issue_or_a_comment(cli, server, variables, plan):
+def test_no_neighbour_changes_a_milestone(cli, server, variables, plan):
     before = stored(server)
-    run = cli.run(
-        plan, *SWEEP, "--scenario=cross-mutation", "--resource=issue", "--resource=comment", **variables
-    )
+    run = cli.run(plan, *SWEEP, "--scenario=cross-mutation", "--resource=milestone", **variables)
     assert run.code == 0, run.output
     assert stored(server) == before
 

@@ -376,11 +376,13 @@ def test_bad_usage_is_refused_before_anything_is_sent(serve, flags, message):
 
 def test_a_create_is_tried_again_once_the_optional_id_that_it_was_refused_for_can_be_had(tmp_path, serve):
     write = operation(record("text", project={"type": "integer"}))
-    save(
-        tmp_path,
-        description({"POST /tickets": write} | {k: v for k, v in ROUTES.items() if k != "POST /tickets"}),
-    )
+    others = {route: each for route, each in ROUTES.items() if route != "POST /tickets"}
+    save(tmp_path, description({"POST /tickets": write, "GET /tickets": None} | others))
     with serve(tickets_need="project") as tracker:
         run("--out=api.toml")
-    assert load_plan(tmp_path / "api.toml").ops["ticket.write"].json["project"] == "{project.id}"
+    ops = load_plan(tmp_path / "api.toml").ops
+    assert (ops["ticket.write"].json["project"], ops["ticket.list"].request) == (
+        "{project.id}",
+        "GET /tickets",
+    )
     assert tracker.is_as_it_was

@@ -49,7 +49,7 @@ UNASKED = {
     "GET /webhooks/{id}": None,
     "DELETE /webhooks/{id}": None,
 }
-RECENT = {"GET /recent": None}  # not in the file; its path does not say that it lists projects
+UNLISTED = dict.fromkeys(("GET /recent", "GET /tickets"))  # not in the file; the first lists projects
 DESCRIPTION = description(ROUTES | UNASKED)
 PLAN = """
 [target]
@@ -103,7 +103,7 @@ class Tracker:
     async def __call__(self, scope, receive, send):
         request = Request(scope, receive)
         said = f"{request.method} {request.url.path}"
-        patterns = {route: re.sub(r"\{\w+\}", r"(\\d+)", route) for route in ROUTES | UNASKED | RECENT}
+        patterns = {route: re.sub(r"\{\w+\}", r"(\\d+)", route) for route in ROUTES | UNASKED | UNLISTED}
         found = ((route, re.fullmatch(pattern, said)) for route, pattern in patterns.items())
         route, match = next((each for each in found if each[1]), ("", None))
         self.heard.append(route)

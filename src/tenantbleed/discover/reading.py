@@ -43,6 +43,7 @@ class Reads:
         self._blind: dict[Route, tuple[Kind, str]] = {}  # kept though they showed no record
         # These have shown a record, or were refused to the account.
         self._settled = {route for route, (why, _) in self._survey.untested.items() if why == "forbidden"}
+        self._known: list[Kind] = []
         self._lagging: list[Draft] = []
         self._crossings: list[Callable[[], Awaitable[None]]] = []
 
@@ -54,6 +55,14 @@ class Reads:
         async def job(route: Route) -> None:
             results[route] = await self._try(route)
 
+        # A read may show a kind that could not be written when it was last sent.
+        new, self._known = (
+            {kind.noun for kind in self._pool.kinds if kind not in self._known},
+            [*self._pool.kinds],
+        )
+        again = {each for each in routes if any(map(each.mentions, new)) or (new and query_input(each))}
+        self._tried = {key for key in self._tried if key[0] not in again}
+        self._settled -= again & self._survey.kept
         began = perf_counter()
         await self._bench.together(partial(job, route) for route in routes)
         # The first list that shows a record is the one called `list`, so those beside a write go first.
@@ -71,9 +80,10 @@ class Reads:
             return []
         results: list[_Result] = []
         bindings = pool.bindings(route, slots)
-        for ids in () if route in self._blind else bindings:
+        for ids in bindings[:1] if route in self._survey.kept else bindings:
             results = results or await self._try_forms(route, ids)
-        if bindings and not any(each.homes for each in results):
+        is_shown = route in self._survey.kept and route not in self._blind
+        if bindings and not (is_shown or any(each.homes for each in results)):
             results = await self._try_harder(route, bindings[0]) or results
         return results
 

@@ -42,7 +42,7 @@ onload = () => {
   const style = frames[0].getComputedStyle(page.body);
   document.querySelector("pre").textContent = JSON.stringify({
     text: page.body.innerText.trim(),
-    active: all("script, img, iframe, [onerror], a[href]").length,
+    active: all("script, img, iframe, [onerror], a[href]:not([href^='#finding-'])").length,
     sideways: page.documentElement.scrollWidth - page.documentElement.clientWidth,
     drawn: all("svg g text").length,
     spilling: all("svg g text").filter(spills).map(text => text.textContent),

@@ -113,6 +113,7 @@ def test_the_counters_equal_the_reports(watch, job):
 def test_every_query_of_a_panel_returns_numbers(watch, panel):
     for query in PANELS[panel]:
         query = query.replace("$__rate_interval", "5s").replace("$job", "tenantbleed")
+        query = query.replace("$__range", "30m")
         assert watch.throughout(query.replace("$instance", ".*")), query
 
 

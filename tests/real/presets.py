@@ -2,6 +2,7 @@
 
 import os
 
+from tenantbleed.engine.rechecks import UNREPEATED
 from tests.real.environments import environment
 
 LIGHT = ("--duration", "1s", "--concurrency", "4", "--seed", "1")
@@ -39,6 +40,7 @@ def assert_clean(run, code):
     assert run.code == code, run.output
     assert run.report["totals"]["errors"] == 0, run.report["errors"]
     of_the_machine = ("latency grew", "the workers, not the target")  # these depend on its other work
-    warnings = [warning for warning in run.report["warnings"] if not warning.startswith(of_the_machine)]
+    excused = (*of_the_machine, *[UNREPEATED] * (code == 1))  # a leak may send a write to the wrong account
+    warnings = [warning for warning in run.report["warnings"] if not warning.startswith(excused)]
     assert run.report["cleanup"]["remaining"] == 0 and not warnings, run.output
     assert set(run.verdicts.values()) <= {"PASS", "FAIL", "SKIPPED"}, run.output

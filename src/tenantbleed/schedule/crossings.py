@@ -119,7 +119,7 @@ def crossings_of(
     for sources in (records, required):
         if sources and together(sources) not in (each._replace(slot="") for each in found):
             found.append(together(sources))
-    if op.owner_names and boundary in op.enforced and not abilities.plan.target.filtered:
+    if op.owner_names and boundary in op.enforced and boundary not in abilities.plan.target.filtered:
         found.append(together(required)._replace(via_owner=True))
     return found
 

@@ -66,6 +66,7 @@ def test_after_a_stall_a_read_goes_alone_and_changes_wait_for_its_answer(admissi
         answer(admission, probe)
         await change
         assert (admission.is_paused, admission.width.stalled_at, admission.width.room(1)) == (False, 8, 4)
+        assert admission.loses_replies  # since the very first read was answered
 
     asyncio.run(main())
 

@@ -53,6 +53,7 @@ class Admission:
         self._answered_at = -inf  # infinite while a stall that was given up on goes on
         self._stalled_since: float | None = None
         self._stalled_width, self._is_unconfirmed = 0, False
+        self._probes, self._timed_out_in_stall = 0, False
         self._is_watching = False
         self._next_probe: asyncio.TimerHandle | None = None
 
@@ -72,8 +73,7 @@ class Admission:
 
     def note_burst(self, sent: Sequence[StepRequest], usual: float) -> None:
         slowest = max(request.reply.ended_at - request.reply.started_at for request in sent)
-        if not sent[0].turn.met_stall:
-            self.width.note_burst(len(sent), slowest, usual, sum(map(is_failure, sent)))
+        self.width.note_burst(len(sent), slowest, usual, sum(map(is_failure, sent)))
         if len(sent) > REPEATED_BURST:
             self._fully_burst.update(request.op.name for request in sent)
 
@@ -113,7 +113,11 @@ class Admission:
         if reply.problem not in UNANSWERED:
             self._answered_at = now
             if self._stalled_since and turn.started > self._stalled_since and not is_failure(request):
+                # A service that answers again at once, but never answered the others, has lost their replies.
+                self.loses_replies |= self._probes == 1 and self._timed_out_in_stall
                 self._stalled_since = None
+        elif turn.met_stall:
+            self._timed_out_in_stall = True
         self._land(turn, 1)
 
     def _fits(self, turn: Turn) -> bool:
@@ -165,7 +169,7 @@ class Admission:
         if self._stalled_since and self._waiting:
             waiter = next((each for each in self._waiting if each.is_read), self._waiting[0])
             self._waiting.remove(waiter)
-            waiter.turn.met_stall = True
+            waiter.turn.met_stall, self._probes = True, self._probes + 1
             self._let_go(waiter)
         if self._waiting:
             self._admit()
@@ -205,7 +209,7 @@ class Admission:
             self._watch_again(now)
 
     def _begin_stall(self, now: float, *, is_unconfirmed: bool) -> None:
-        self._is_unconfirmed = is_unconfirmed
+        self._is_unconfirmed, self._probes, self._timed_out_in_stall = is_unconfirmed, 0, False
         self._stalled_since, self._stalled_width = now, max(turn.width for turn in self._turns)
         for turn in self._turns:
             turn.met_stall = True

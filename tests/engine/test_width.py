@@ -19,7 +19,7 @@ def widths_reached(latency, requests=20_000, noise=0.1, cold=1, ops=5):
 
 def test_a_service_whose_latency_stays_level_soon_gets_the_whole_width():
     width, seen = widths_reached(lambda _: 0.02)
-    assert (set(seen[400:]), width.widest_burst, width.was_crowded) == ({64}, 64, False)
+    assert (set(seen[1000:]), width.widest_burst, width.was_crowded) == ({64}, 64, False)
 
 
 @pytest.mark.parametrize(("serves", "usual", "widest"), [(1, 8, 8), (4, 8, 8), (15, 16, 32)])
@@ -32,6 +32,11 @@ def test_neither_a_cold_start_nor_noise_is_taken_for_room_or_for_a_queue():
     assert max(widths_reached(lambda in_flight: 0.005 * max(1, in_flight / 5), 3000, 0.3, cold=10)[1]) <= 16
     seen = widths_reached(lambda _: 0.02, 3000, noise=0.5)[1]
     assert sum(seen) / len(seen) > 40
+
+
+def test_a_short_level_spell_does_not_open_the_widest_bursts():
+    width, _ = widths_reached(lambda _: 0.02, 400)
+    assert (width.steady, width.widest_burst) == (48, 48)
 
 
 def test_a_model_that_answers_one_caller_at_a_time_gets_few_at_once():
@@ -50,7 +55,7 @@ def test_bursts_widen_only_after_one_of_the_full_width_was_answered_in_good_time
 
 
 def test_a_stall_narrows_everything_for_good_but_a_load_that_the_user_set():
-    width, _ = widths_reached(lambda _: 0.02, 500)
+    width, _ = widths_reached(lambda _: 0.02, 1000)
     width.note_stall(6)  # it has borne far more, so this had another cause
     assert (width.steady, width.stalled_at) == (64, None)
     width.note_stall(64)

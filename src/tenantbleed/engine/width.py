@@ -14,7 +14,8 @@ _NARROWEST = 2  # or nothing could overlap
 _QUEUED = 0.4  # of the rise in latency that there would be if requests were served one at a time
 _JITTER = 0.003  # seconds
 _WIDER = 1.5  # times, for two widths to be worth comparing
-_LEAST_COMPARED = 24  # replies
+_LEAST_COMPARED, _COMPARED_FOR_THE_WIDEST = 24, 500  # replies
+_DOUBLED = (2.0, _JITTER)
 _CROWDED = (2.5, 0.5)  # times the usual latency, plus seconds
 _STRAINED = (2.5, 1.5)  # for the slowest reply of a burst
 _FEW, _REMEMBERED = 4, 16  # replies in an average
@@ -69,7 +70,7 @@ class Width:
     @property
     def widest_burst(self) -> int:
         """What bursts may work up to."""
-        is_level = self.steady >= WIDEST_WHERE_QUEUED
+        is_level = self.steady > WIDEST_WHERE_QUEUED
         return min(self.most, self._bearable_burst, WIDEST_BURST if is_level else WIDEST_WHERE_QUEUED)
 
     def room(self, count: int) -> int:
@@ -125,15 +126,19 @@ class Width:
 
     def _decide(self, sample: _Sample) -> None:
         is_known = sample.compared >= max(_LEAST_COMPARED, self.steady)
-        if _is_over(sample.took / sample.count, sample.at_narrowest / sample.count, _CROWDED):
+        took, usual = sample.took / sample.count, sample.at_narrowest / sample.count
+        needed = _COMPARED_FOR_THE_WIDEST if self.steady >= WIDEST_WHERE_QUEUED else self.steady * self._doubt
+        # Requests that leave in clumps are all slow, whatever the width as each left, and so hide a rise.
+        has_doubled = self.steady > FIRST_WIDTH and _is_over(took, usual, _DOUBLED)
+        if _is_over(took, usual, _CROWDED):
             self.was_crowded = True
             self._step_back(1)
         elif self.steady < FIRST_WIDTH:
             if sample.count >= self.steady * self._doubt:
                 self._step_up()
-        elif is_known and sample.rise > _QUEUED * sample.rise_if_queued:
+        elif is_known and (has_doubled or sample.rise > _QUEUED * sample.rise_if_queued):
             self._step_back(FIRST_WIDTH)
-        elif is_known and sample.compared >= self.steady * self._doubt:
+        elif is_known and sample.compared >= needed:
             self._step_up()
 
     def _step_up(self) -> None:

@@ -1,6 +1,5 @@
 """What one read says of the record that an id names."""
 
-import re
 from collections.abc import Callable
 from enum import IntEnum
 from typing import Any
@@ -70,5 +69,5 @@ def holding(
 
 
 def _is_link(text: str, record_id: Any) -> bool:
-    names_it = "://" in text or str(record_id) in re.split(r"[/.]", text)
+    names_it = "://" in text or str(record_id) in text
     return names_it and "/" in text and len(text.split()) == 1

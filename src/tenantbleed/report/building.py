@@ -239,4 +239,6 @@ def _describe(leftover: Leftover) -> list[str]:
     source = "a standing record" if number >= FIRST_STANDING else f"episode {number}"
     if leftover.fixtures is None:
         return [f"{source}: whatever it wrote"]
-    return [f"{source}: id {leftover.ids.get(fixture, 'unknown')}" for fixture in leftover.fixtures]
+    # Older run states do not say of which resource a record is.
+    kinds = {place: f"{each.resource} " for place, each in enumerate(leftover.described) if each.resource}
+    return [f"{source}: {kinds.get(f, '')}id {leftover.ids.get(f, 'unknown')}" for f in leftover.fixtures]

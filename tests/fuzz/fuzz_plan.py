@@ -18,8 +18,8 @@ import msgspec
 import yaml
 
 with atheris.instrument_imports(include=["tenantbleed"]):
-    from tenantbleed.model.errors import UsageError
     from tenantbleed.discover.draft import draft_plan
+    from tenantbleed.model.errors import UsageError
     from tenantbleed.plan.presets import PRESETS, preset_text
     from tenantbleed.plan.schema import Plan
     from tests.support.plan_files import SAMPLES, TARGET, load, variables_of

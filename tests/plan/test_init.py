@@ -6,8 +6,8 @@ import typer
 from typer.testing import CliRunner
 
 from tenantbleed.cli.init import init
-from tenantbleed.model.errors import UsageError
 from tenantbleed.discover.draft import draft_plan
+from tenantbleed.model.errors import UsageError
 from tenantbleed.plan.placeholders import fill
 from tenantbleed.plan.presets import PRESETS, preset_text
 from tests.support.plan_files import SAMPLES, load, variables_of

@@ -1,4 +1,4 @@
-"""A service whose routes fit no six verbs: actions, ids in bodies, derived names, a chat, and odd refusals."""
+"""A service whose routes fit no six verbs: actions, ids in bodies, derived names, a chat, odd refusals."""
 
 import asyncio
 import copy

@@ -53,11 +53,6 @@ class RunRecorder:
         self._next = 0  # the first number never leased
         self._access_counted = 0
 
-    @property
-    def leased(self) -> int:
-        """How many episodes have been handed out, not counting standing records or reruns."""
-        return self._next
-
     def now(self) -> float:
         return monotonic() - self._origin
 

@@ -3,7 +3,6 @@
 from pathlib import Path
 
 OPENAPI_PATH = Path(__file__).with_name("openapi.json")
-STARTER_PATH = Path(__file__).with_name("starter.toml")  # for `discover`
 PLAN_PATH = Path(__file__).with_name("plan.toml")  # every resource, with the fixed accounts
 REVOCATION_PLAN_PATH = Path(__file__).with_name("revocation.toml")  # with members that the run adds
 ACCOUNTS_PATH = Path(__file__).with_name("accounts.csv")

@@ -128,3 +128,13 @@ def test_a_parent_may_be_named_by_a_link(guess):
     routes["POST /boards"] = NOTE
     routes["POST /comments"] = operation(record("text", "board", board=TEXT | {"format": "uri"}))
     assert guess(routes)["comment.write"]["json"]["board"] == "/boards/{board.id}"
+
+
+def test_an_id_inside_an_object_named_for_another_kind_is_that_kinds(guess):
+    ops = guess(
+        notes(record("text", "project", project=record("id")))
+        | {"POST /projects": NOTE, "DELETE /projects/{id}": None}
+        | {"POST /notes/update": operation(record("note", note=record("id", "text")))}
+    )
+    assert ops["note.write"]["json"]["project"] == {"id": "{project.id}"}
+    assert ops["note.update"]["json"]["note"]["id"] == "{id}"

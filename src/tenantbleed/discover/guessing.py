@@ -149,9 +149,8 @@ def _picked_id(survey: Survey, route: Route) -> Input | None:
                 f"/{slot.name}/{{{slot.name}}}" in each.name and noun in each.nouns for each in survey.routes
             )
             is_named = plain(slot.name) == f"{noun}id" and not _has_plainer(survey, route)
-            is_own = (is_field or is_named or plain(slot.name) in ("id", "uuid", "uid", "key")) and len(
-                slot.path
-            ) <= 2
+            is_bare = plain(slot.name) in ("id", "uuid", "uid", "key") and noun in route.nouns_of(slot)
+            is_own = (is_field or is_named or is_bare) and len(slot.path) <= 2
         if is_own and takes_uuid(slot.shape) and not identity_in(slot.name):
             return slot
     return None

@@ -102,7 +102,10 @@ def _nouns_of(route: Route, slot: Input) -> list[str]:
         return own + route.nouns_before(slot)[-2 if is_field else -1 :][:1] or [route.effect.noun]
     holder = [singular(word) for word in words(last_name(slot.path[:-1]))[-1:]]
     is_held = holder and holder[0] not in ("datum", "input", "filter", "where", *ID_ENDINGS)
-    return own or (holder if is_held and len(slot.path) > 2 else [route.effect.noun, *route.nouns[::-1]])
+    # The outermost object may only wrap the request, unless it is named for another kind of record.
+    about = [route.effect.noun, *route.nouns[::-1]]
+    is_link = is_held and (len(slot.path) > 2 or holder[0] in route.api.nouns.difference(about))
+    return own or (holder if is_link else about)
 
 
 def _said(route: str) -> list[str]:

@@ -10,7 +10,7 @@ from typing import Any
 
 from tenantbleed.check.locating import is_field_name
 from tenantbleed.discover.drafting import Draft, home_of
-from tenantbleed.discover.existing import ExistingData, View
+from tenantbleed.discover.existing import ExistingData, View, rows_in
 from tenantbleed.discover.pool import Binding, Kind, Op, is_within, kinds_in
 from tenantbleed.discover.records import OWNER, OwnRecords, Stopped, TrialRecord
 from tenantbleed.discover.routes import Route
@@ -153,7 +153,7 @@ class Workbench:
             other = await send(draft)
             if not other.worked or other.document == answer.document:
                 pagings[route] = assumed
-            if other.worked and not longest_list(other.documents):
+            if other.worked and not (longest_list(other.documents) or any(rows_in(other, route))):
                 del pagings[route]  # it is empty so far
         return pagings.get(route, assumed) != assumed
 

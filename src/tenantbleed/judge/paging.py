@@ -16,7 +16,12 @@ def may_be_cut_off(op: Traits, event: Event) -> bool:
 
 
 def longest_list(documents: list[Any]) -> int:
-    """How many records a page has, for a read with no `records`. Any empty list makes it 0."""
-    values = (value for each in documents for value in (each.values() if isinstance(each, dict) else [each]))
+    """How many records a page has, for a read with no `records`.
+
+    Only the outermost lists count, however deep their envelope is. Any empty one makes it 0.
+    """
+    values = [value for each in documents for value in (each.values() if isinstance(each, dict) else [each])]
+    while values and not any(isinstance(value, list) for value in values):
+        values = [value for each in values if isinstance(each, dict) for value in each.values()]
     lengths = [len(value) for value in values if isinstance(value, list)]
     return max(lengths) if lengths and all(lengths) else 0

@@ -1,6 +1,7 @@
 """A transport that keeps what passes through it, so that a check shows the very bytes of a run."""
 
 from collections.abc import Callable
+from contextvars import ContextVar
 
 from msgspec import Struct
 
@@ -13,20 +14,24 @@ class Tapped(Struct, frozen=True):
     response: Response
 
 
+# Where the current task's calls are kept. Each part of a check that runs beside others sets its own.
+CALLS = ContextVar[list[Tapped]]("calls")
+
+
 class Tap:
-    def __init__(self, transport: Transport, calls: list[Tapped]) -> None:
-        self._transport, self._calls = transport, calls
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport
 
     async def connect(self) -> Connection:
-        return _TappedConnection(await self._transport.connect(), self._calls)
+        return _TappedConnection(await self._transport.connect())
 
     async def aclose(self) -> None:
         await self._transport.aclose()
 
 
 class _TappedConnection:
-    def __init__(self, connection: Connection, calls: list[Tapped]) -> None:
-        self._connection, self._calls = connection, calls
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
 
     @property
     def usable(self) -> bool:
@@ -45,9 +50,10 @@ class _TappedConnection:
     ) -> None:
         lines = (line.partition(": ") for line in headers.decode(errors="replace").split("\r\n") if line)
         request = Prepared(method.decode(), target.decode(), [(name, text) for name, _, text in lines], body)
+        calls = CALLS.get([])
 
         def keep(response: Response) -> None:
-            self._calls.append(Tapped(request, response))
+            calls.append(Tapped(request, response))
             on_end(response)
 
         self._connection.send(method, target, headers, body, timeout, keep, held, timed)

@@ -27,9 +27,9 @@ EMPTY_EPISODE = Episode(
 
 
 class Trials:
-    def __init__(self, session: Session, calls: list[Tapped]) -> None:
-        self.session, self.calls = session, calls
-        self.run = EpisodeRun(session, EMPTY_EPISODE, 0, Mode.DIRECT)
+    def __init__(self, session: Session, serial: int) -> None:
+        self.session, self.calls = session, list[Tapped]()
+        self.run = EpisodeRun(session, EMPTY_EPISODE, serial, Mode.DIRECT)
         self.veil = transcript.Veil(session.plan.evidence.raw, session.plan.fixtures.wording or "")
 
     async def once(self, step: Step) -> Try | None:

@@ -8,7 +8,7 @@ from tenantbleed.check import transcript
 from tenantbleed.check.callers import callers
 from tenantbleed.check.outlook import not_tried, outlook
 from tenantbleed.check.sections import PROBLEM, WARNING, Section
-from tenantbleed.check.tap import Tap, Tapped
+from tenantbleed.check.tap import Tap
 from tenantbleed.check.walkthrough import Walkthrough
 from tenantbleed.engine.access.messages import AccessCall
 from tenantbleed.engine.signals import until_interrupted
@@ -29,7 +29,6 @@ async def try_plan(plan: Plan, load: Load, show: Callable[[Section], None]) -> N
     """Gives `show` each section as it is ready. Raises UsageError before anything is sent, or not at all."""
     schedule = schedule_for(plan, 0)
     ahead = outlook(schedule)
-    calls: list[Tapped] = []
     access: list[AccessCall] = []
 
     def tell(*sections: Section) -> None:
@@ -37,11 +36,9 @@ async def try_plan(plan: Plan, load: Load, show: Callable[[Section], None]) -> N
             show(section.safe(session.secrets))
         access.clear()
 
-    async with open_standalone(
-        plan, wrap=lambda transport: Tap(transport, calls), on_access=access.append
-    ) as session:
+    async with open_standalone(plan, wrap=Tap, on_access=access.append) as session:
         tell(callers(schedule.abilities))
-        walkthrough = Walkthrough(session, calls, tell)
+        walkthrough = Walkthrough(session, tell)
         try:
             await session.callers.obtain(walkthrough.identity)
         except AccessError as error:

@@ -477,3 +477,10 @@ def test_an_update_is_aimed_at_the_owners_folder_and_never_at_a_customers(tmp_pa
     found = {finding.fingerprint for finding in report.findings}
     assert "planting:tenant-injection:page.update" in found if fault else not found
     assert not store.harm
+
+
+def test_discover_removes_the_second_copy_of_a_write_that_was_stored_twice(tmp_path):
+    with serving(CustomerStore(Behaviour(doubles=True, one_in=2))) as store:
+        done = subprocess.run([COMMAND, "discover", store.start(tmp_path), "--out", tmp_path / "found.toml"])
+    assert done.returncode == 0 and store.happened["doubled"]
+    assert (store.harm, store.left_by_the_run) == ([], [])

@@ -1,5 +1,6 @@
 """The records that a discovery writes. Every change goes out from here: journalled first, with a permit."""
 
+import asyncio
 import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
@@ -250,6 +251,11 @@ class OwnRecords:
 
     async def clean_up(self) -> list[TrialRecord]:
         """Children go before their parents. Gives what may remain."""
+        written: dict[tuple[Kind, Principal], list[TrialRecord]] = {}
+        for each in self.all:
+            if each.written and not each.parents and {"list", "delete"} <= each.kind.handling.keys():
+                written.setdefault((each.kind, each.principal), []).append(each)
+        await asyncio.gather(*map(self._doubt_doubles, written.values()))
         for record in sorted(self.all, key=lambda each: -len(each.parents)):
             with suppress(AccessError):
                 await self.remove(record)
@@ -275,6 +281,15 @@ class OwnRecords:
         found.stored = Record(record_id, record.stored.captures)
         self.name(found, record_id)
         return found
+
+    async def _doubt_doubles(self, alike: list[TrialRecord]) -> None:
+        """A service may store a write twice, and name only one of the two. Only a list can show the other."""
+        kind = alike[0].kind
+        known = {str(each.id) for each in self.all if each.kind.noun == kind.noun}
+        with suppress(AccessError):
+            answer = await self.read(kind.handling["list"], alike[0], until=lambda _: False)
+            for record in alike:
+                record.is_doubtful |= not known.issuperset(map(str, _ids_holding(record, answer)))
 
     async def _sweep(self, record: TrialRecord) -> None:
         """Finds, by its text, what a write or an action stored under an id that no reply gave."""

@@ -138,3 +138,13 @@ def test_an_id_inside_an_object_named_for_another_kind_is_that_kinds(guess):
     )
     assert ops["note.write"]["json"]["project"] == {"id": "{project.id}"}
     assert ops["note.update"]["json"]["note"]["id"] == "{id}"
+
+
+def test_a_nested_row_is_of_the_kind_that_any_word_of_its_holder_names(guess):
+    rows = {"type": "array", "items": record("id")}
+    ops = guess(
+        notes(record("text"))
+        | {"POST /projects": operation(record("name", "notes_attributes", notes_attributes=rows))}
+        | {"DELETE /projects/{id}": None}
+    )
+    assert ops["project.write"]["json"]["notes_attributes"] == [{"id": "{note.id}"}]

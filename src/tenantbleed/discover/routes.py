@@ -100,7 +100,9 @@ def _nouns_of(route: Route, slot: Input) -> list[str]:
         # In /prompts/command/{command}, the word before the parameter only says which field it is.
         is_field = f"/{slot.name}/{{{slot.name}}}" in route.name
         return own + route.nouns_before(slot)[-2 if is_field else -1 :][:1] or [route.effect.noun]
-    holder = [singular(word) for word in words(last_name(slot.path[:-1]))[-1:]]
+    # In `notes_attributes`, the word that counts is the one that some route addresses.
+    said = [singular(word) for word in words(last_name(slot.path[:-1]))]
+    holder = ([word for word in said if word in route.api.nouns] or said)[-1:]
     is_held = holder and holder[0] not in ("datum", "input", "filter", "where", *ID_ENDINGS)
     # The outermost object may only wrap the request, unless it is named for another kind of record.
     about = [route.effect.noun, *route.nouns[::-1]]

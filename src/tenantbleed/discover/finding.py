@@ -39,7 +39,9 @@ def learn_ids(
         ):
             kind.owner_fields.setdefault(name, callers[str(value)])
         is_sibling = not after and path[:-1] == kind.id_path[:-1]
-        holder = singular("".join(words(last_name(path[:-1]))[-1:]))
+        # What wraps the write's reply, such as `data`, wraps the others too, and names no kind.
+        is_wrapped = path[:-1] == kind.id_path[:-1] and route.verb != "read"
+        holder = "" if is_wrapped else singular("".join(words(last_name(path[:-1]))[-1:]))
         noun = kind.noun if is_sibling else route.effect.noun if 0 in path[:2] or not holder else holder
         is_repeat = str(value) in known and (after or not is_sibling or path == kind.id_path)
         if is_repeat or not pool.is_wanted(noun, name):

@@ -1,0 +1,51 @@
+"""An envelope around every reply hides none of the ids in it."""
+
+import tomllib
+import uuid
+
+from starlette.requests import Request
+from starlette.responses import JSONResponse
+
+from tests.discover.test_discover import run
+from tests.support.descriptions import description, operation, record, save
+from tests.support.notes_service import on_thread
+from tests.support.studio_service import PLAN
+
+ROUTES = {
+    "POST /notes": operation(record("text")),
+    "GET /notes/{id}": None,
+    "DELETE /notes/{id}": None,
+    "POST /notes/{id}/clone": None,
+    "POST /notes/{id}/merge": operation(record("other_note_id")),
+}
+
+
+class Wrapped:
+    """A note cannot be merged into itself, so a merge needs the id that a clone gives."""
+
+    def __init__(self):
+        self.notes = {}
+
+    async def __call__(self, scope, receive, send):
+        request = Request(scope, receive)
+        notes = self.notes.setdefault(request.headers.get("authorization"), {})
+        key, _, action = request.url.path.removeprefix("/notes").strip("/").partition("/")
+        note = notes.get(key) if key else await request.json()
+        if note and (not key or action == "clone"):
+            note = note | {"id": str(uuid.uuid4())}
+            notes[note["id"]] = note
+        elif action == "merge" and (await request.json())["other_note_id"] not in notes.keys() - {key}:
+            note = None
+        elif request.method == "DELETE":
+            notes.pop(key, None)
+        await JSONResponse({"data": note}, 200 if note else 404)(scope, receive, send)
+
+
+def test_the_id_that_an_action_gives_is_kept_from_inside_the_writes_envelope(tmp_path, monkeypatch):
+    save(tmp_path, description(ROUTES))
+    (tmp_path / "start.toml").write_text(PLAN)
+    with on_thread(Wrapped()) as service:
+        monkeypatch.setenv("URL", service.url)
+        run(f"--out={tmp_path / 'api.toml'}", plan=str(tmp_path / "start.toml"))
+    ops = tomllib.loads((tmp_path / "api.toml").read_text())["resources"]["note"]["ops"]
+    assert (ops["clone"]["capture"], ops["merge"]["after"]) == ({"note_id": "data.id"}, ["clone"])

@@ -98,7 +98,7 @@ def scope_notes(routes: Sequence[RouteResult]) -> list[str]:
     """What the share of tested routes leaves out."""
     outside = Counter(route.out_of_scope for route in routes if route.out_of_scope)
     counts = ", ".join(f"{count:,} {why}" for why, count in outside.items())
-    notes = [f"Out of scope, and not counted in the verdict's line: {counts}."] if outside else []
+    notes = [f"Out of scope, and not counted in the share of routes tested: {counts}."] if outside else []
     if routes and not any(route.described for route in routes):
         notes.append("Only the routes that the plan names are counted, since it has no target.openapi.")
     return notes

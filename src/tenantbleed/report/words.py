@@ -74,7 +74,9 @@ def headline(report: Report) -> str:
         parts.append("isolation was not shown")
     tested, routes = tested_of(report.routes)
     if routes:
-        parts.insert(0 if report.verdict == "PASS" else 1, f"{tested:,} of {counted(routes, 'route')} tested")
+        withheld = sum(route.out_of_scope == "withheld" for route in report.routes)
+        more = f", and {withheld:,} more withheld for safety" if withheld else ""
+        parts.insert(report.verdict != "PASS", f"{tested:,} of {counted(routes, 'route')} tested{more}")
     if known:
         parts.append(counted(known, "known finding"))
     if broken := sum(threshold.broken for threshold in report.thresholds):

@@ -31,6 +31,7 @@ def run(directory, url, service, **flags):
         ("open-star", "tenant-mutation", "POST /files/{id}/star", "path.id"),
         ("open-copy", "tenant-leak", "POST /files/{id}/copy", "path.id"),
         ("open-origin", "tenant-leak", "GET /files/{id}/origin", "path.id"),
+        ("open-sums", "tenant-leak", "GET /files/{id}/sums", "path.id"),
         ("trusts-owner", "tenant-injection", "POST /files", "body.owner"),
         ("open-put", "tenant-injection", "POST /shelves/{id}/put", "path.id"),
         ("drop-any-file", "tenant-mutation", "POST /shelves/{id}/drop", "body.file"),
@@ -64,6 +65,15 @@ def test_an_accepted_action_whose_effect_shows_nowhere_is_not_held(tmp_path):
     [route] = [route for route in report.routes if route.state != "held"]
     assert (route.route, route.state) == ("POST /files/{id}/mail", "not tested")
     assert "no read in the plan shows" in route.reason
+
+
+@pytest.mark.parametrize("turn", range(3))
+def test_a_count_that_is_the_owners_by_chance_is_no_leak(tmp_path, turn):
+    service = Shelves("drifts")
+    service.busy_turn = turn
+    with serving(service.app) as url:
+        report = run(tmp_path, url, service)
+    assert (report.verdict, report.findings) == ("PASS", [])
 
 
 def test_existing_rows_that_two_tenants_list_keep_a_run_from_passing(tmp_path):

@@ -3,6 +3,7 @@
 import itertools
 import time
 import uuid
+import zlib
 
 from starlette.applications import Starlette
 from starlette.responses import JSONResponse
@@ -33,6 +34,7 @@ star = { request = "POST /files/{id}/star", changes = true }
 mail = { request = "POST /files/{id}/mail", changes = true }
 copy = { request = "POST /files/{id}/copy", changes = true }
 origin = { request = "GET /files/{id}/origin" }
+sums = { request = "GET /files/{id}/sums" }
 
 [resources.shelf.ops]
 write = { request = "POST /shelves", json = { text = "{title}" }, id = "id" }
@@ -45,6 +47,8 @@ digest = { request = "POST /shelves/{id}/digest", json = {}, slots = { "body.als
 
 
 class Shelves:
+    busy_turn = 0
+
     def __init__(self, *quirks):
         self.quirks, self.rows, self._ticks = set(quirks), {}, itertools.count()
         for user, place in (("ann", "Lisbon office"), ("bob", "Tartu depot")):
@@ -101,6 +105,13 @@ class Shelves:
         )
 
     def _act(self, method, user, record_id, action, body):
+        if action == "sums" and "drifts" in self.quirks:
+            # One file in three is busy, and another's counts as idle.
+            row = self._find(record_id, user, "")
+            if row and "origin" not in row and "turn" not in row:
+                row["turn"] = next(self._ticks) % 3
+            is_busy = row and row.get("turn") == self.busy_turn
+            return 200, {"queued": 2 if is_busy else 1}
         if not (row := self._find(record_id, user, f"open-{action}")):
             return 404, {}
         named = body.get("file") or next((each["id"] for each in body.get("also", ())), None)
@@ -122,6 +133,8 @@ class Shelves:
                 if row["owner"] != user and "origin" not in row:
                     return 404, {}  # only rows from before a migration lack the check
                 return 200, {"place": row.get("origin", "the web form")}
+            case "sums":
+                return 200, {"crc": zlib.crc32(row["text"].encode()) % 100_000}
             case "put":
                 row["files"] = [*row["files"], named]
             case "drop":

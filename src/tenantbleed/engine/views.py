@@ -55,7 +55,10 @@ class Views:
     def _sent(self, request: StepRequest) -> set[str]:
         """The ids that a reply may repeat: those in the request, and the caller's own."""
         values = {**request.values, **request.caller.values}
-        names = request.op.names | self._abilities.handles.handles
+        handles = self._abilities.handles.handles
+        if request.op.by_id:  # a 1 in a record is as likely a count as the id of user 1
+            handles = frozenset(name for name in handles if len(str(values.get(name))) > 1)
+        names = request.op.names | handles
         return {str(each) for each in (*map(values.get, names), *request.placed.values()) if each is not None}
 
     def _reading_changes(self, events: list[Event]) -> bool:

@@ -7,6 +7,7 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
+from tenantbleed.judge.comparisons import PARTLY_ALIKE, shows_only_counts
 from tenantbleed.judge.crossings import is_crossing, moved_by, views_around
 from tenantbleed.judge.index import HistoryIndex
 from tenantbleed.model.episodes import Step
@@ -23,6 +24,7 @@ _SPARE_TRIES_AT_A_RACE = 3
 # Under load other episodes' writes may evict or merge a record. A replay has been seen to fail before.
 _REPEATS = {"load": 3, "replay": 1}
 _USUAL_REPEATS = 2
+_REPEATS_OF_COUNTS = 4
 
 
 @dataclass
@@ -63,6 +65,17 @@ async def discount_chance(run: Repeater) -> None:
             run.causes.proven.setdefault(key, set()).update(caused)
         else:
             _forget(index, suspects)
+    await _discount_equal_counts(run, index)
+
+
+async def _discount_equal_counts(run: Repeater, first: HistoryIndex) -> None:
+    """A count that drifts may be the owner's once by chance, but not on every fresh record."""
+    suspects = steady = {place for place in first.tries if shows_only_counts(first, place)}
+    for _ in range(_REPEATS_OF_COUNTS):
+        if steady:
+            index = HistoryIndex(run.abilities, await run.again(first.episode.steps))
+            steady = {place for place in steady if place in index.tries and shows_only_counts(index, place)}
+    run.explained |= dict.fromkeys(suspects - steady, PARTLY_ALIKE)
 
 
 def _is_marked(index: HistoryIndex, place: int) -> bool:

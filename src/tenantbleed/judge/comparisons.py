@@ -45,17 +45,15 @@ def _check_read(index: HistoryIndex, place: int, result: Assessment) -> None:
     boundary, exists = boundary_of(index, step), index.episode.fixtures[step.fixture or 0].exists
     calls = [call for call in own_calls(index, step) if _is_alike(index, call, step)]
     worked = [call for call in calls if index.tries[call][-1].outcome == "ok"]
-    owners, neighbours = _views(index, worked), _views(index, _neighbours_calls(index, step))
-    alone = _secret(index, step, owners_alone(owners, neighbours))
-    got = {leaf.exact for leaf in view_at(index, place) or ()}
-    shown = frozenset(leaf for leaf in alone if leaf.exact in got)
-    if _gives_away(alone, shown, exists) and all(each.event.step != place for each in result.violations):
+    telling, alone, shown = _compare(index, place)
+    is_leak = _gives_away(alone, shown, exists) or shows_only_counts(index, place)
+    if is_leak and all(each.event.step != place for each in result.violations):
         result.violations += _leak(index, place, boundary)
 
     is_plain = not (step.slot or step.borrows or step.via_owner or index.abilities.ops[step.op].by_id)
     # Where the request names no one, even the owner's own ids in its reply come from the service's store.
-    telling = differing(owners, neighbours) if is_plain else alone
-    is_visible = any(leaf.kind != "plain" for leaf in telling) or any(
+    telling = telling if is_plain else alone
+    is_visible = any(leaf.kind not in ("count", "plain") for leaf in telling) or any(
         shows_own_record(index, c) for c in worked
     )
     if calls and not worked and index.episode.steps[calls[0]].slot:
@@ -63,7 +61,7 @@ def _check_read(index: HistoryIndex, place: int, result: Assessment) -> None:
     elif not (worked and is_answered(index, place)):
         # The owner's existing record may have gone, or be of a sort that this read refuses.
         result.unproven(step.op, boundary, step.slot, reason=NONE_TO_READ if exists else "")
-    elif _telling(shown):
+    elif _telling(shown) or (shown and not is_visible):
         result.unproven(step.op, boundary, step.slot, reason=PARTLY_ALIKE)
     elif is_visible or (event.outcome != "ok" and not is_plain):
         result.held(step.op, boundary, step.slot)
@@ -71,6 +69,31 @@ def _check_read(index: HistoryIndex, place: int, result: Assessment) -> None:
         result.waived(step.op, boundary, step.slot, reason=OWN_ID_UNUSED)
     elif not (is_plain and _has_required_slot(index, step.op)):
         result.unproven(step.op, boundary, step.slot, reason=NOTHING_TO_SEE)
+
+
+def shows_only_counts(index: HistoryIndex, place: int) -> bool:
+    """Whether a read of the owner's record gave all the counts, and nothing else, that are the owner's alone.
+
+    Numbers may be alike by chance, so this needs a second look.
+    """
+    step = index.episode.steps[place]
+    if not (step.compares and step.expect == "probe" and index.abilities.ops[step.op].by_id):
+        return False
+    if index.episode.fixtures[step.fixture or 0].exists or index.owns(step) or index.history.cut:
+        return False
+    _, alone, shown = _compare(index, place)
+    return shown == alone and not _telling(shown) and any(leaf.kind == "count" for leaf in shown)
+
+
+def _compare(index: HistoryIndex, place: int) -> tuple[View, View, View]:
+    """What the owner got and the neighbour did not, the secrets in that, and those that the probe got."""
+    step = index.episode.steps[place]
+    calls = [call for call in own_calls(index, step) if _is_alike(index, call, step)]
+    owners = _views(index, [call for call in calls if index.tries[call][-1].outcome == "ok"])
+    neighbours = _views(index, _neighbours_calls(index, step))
+    alone = _secret(index, step, owners_alone(owners, neighbours))
+    got = {leaf.exact for leaf in view_at(index, place) or ()}
+    return differing(owners, neighbours), alone, frozenset(leaf for leaf in alone if leaf.exact in got)
 
 
 def _has_required_slot(index: HistoryIndex, op: str) -> bool:

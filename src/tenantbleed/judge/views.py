@@ -107,7 +107,9 @@ def _is_long_id(text: str) -> bool:
 
 def _kind(place: str, value: Any) -> LeafKind:
     if not isinstance(value, str):
-        return "fraction" if isinstance(value, float) else "plain"
+        return (
+            "fraction" if isinstance(value, float) else "count" if value and type(value) is int else "plain"
+        )
     if has_made_up_words(value[:_TELLING_START]):
         return "ours"
     if _is_long_id(value):

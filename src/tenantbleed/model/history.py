@@ -40,7 +40,8 @@ class Excerpt(Struct, frozen=True):
 
 
 # "ours" has words that the run made up, "id" is too long to guess, and a "choice" may be one of a few.
-LeafKind = Literal["ours", "id", "name", "text", "choice", "fraction", "plain"]
+# A "count" is a whole number other than 0, which is what a refusal would give.
+LeafKind = Literal["ours", "id", "name", "text", "choice", "fraction", "count", "plain"]
 
 
 class Leaf(Struct, frozen=True):

@@ -86,9 +86,12 @@ def _may_be_refused_so(episode: Episode, step: Step) -> bool:
 
 def _time(exchange: Sender, request: StepRequest, reply: Reply) -> None:
     meter, took = request.meter, reply.ended_at - reply.started_at
-    if request.turn.met_stall:  # which says nothing of this operation, and has the episode run again
+    if request.turn.met_stall:  # which says little of this operation, and has the episode run again
         meter.latencies.append(took)
         exchange.dropped |= is_failure(request)
+        # But under load one operation that hangs soon holds every caller, which looks like a stall.
+        if exchange.is_pooled:
+            meter.timeouts = meter.timeouts + 1 if request.event.problem is Problem.TIMEOUT else 0
         return
     if not request.in_overlap and (
         reply.outcome == "ok" or (meter.typical and reply.problem is Problem.TIMEOUT)

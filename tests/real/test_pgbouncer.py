@@ -41,12 +41,17 @@ def fixed(database):
 
 def test_a_tenant_set_for_the_session_leaks_and_the_replay_is_clean_once_fixed(cli, database, tickets, fixed):
     with helpdesk(database, "session") as url:
-        flags = ("--seed=1", "--duration=1s", "--scenario=context-bleed", "--confirm=4s")
+        flags = ("--seed=1", "--duration=1s", "--scenario=context-bleed", "--confirm=0s")
         run = cli.run(PLAN, *flags, APP_URL=url)
         assert (run.code, run.finding(LEAK)["severity"]) == (1, "critical")
         assert tickets() == []
-        assert cli.replay(run.replay_file(LEAK), PLAN, APP_URL=url)[0] == 1
-    assert cli.replay(run.replay_file(LEAK), PLAN, APP_URL=fixed) == (0, 0)
+        file = run.directory / "shrunk.json"
+        shrunk = cli(
+            "shrink", run.replay_file(LEAK), f"--plan={PLAN}", f"--out={file}", "--duration=4s", APP_URL=url
+        )
+        assert shrunk.returncode == 0, shrunk.stdout + shrunk.stderr
+        assert cli.replay(file, PLAN, APP_URL=url)[0] == 1
+    assert cli.replay(file, PLAN, APP_URL=fixed) == (0, 0)
 
 
 def test_a_tenant_set_for_the_transaction_passes(cli, tickets, fixed):

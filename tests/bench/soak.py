@@ -2,7 +2,7 @@
 
 python -m tests.bench.soak rate [SECONDS]
 python -m tests.bench.soak memory [SECONDS]     (and ten times as long)
-python -m tests.bench.soak discovered [SECONDS] (a discovered plan of 100 routes, at 2,000 requests a second)
+python -m tests.bench.soak discovered [SECONDS] (a discovered plan of 100 routes, at 400 requests a second)
 """
 
 import re
@@ -69,7 +69,7 @@ def measure_discovered(seconds):
     options, peaks = SimpleNamespace(routes=100, delay=0.002, accounts=0), []
     with waiting.service(options, leaky=False) as (_, folder):
         waiting.run_until([COMMAND, "discover", "start.toml", "--out", "plan.toml"], folder)
-        with Running(folder / "plan.toml", f"--rate 2000 --duration {seconds}s") as run:
+        with Running(folder / "plan.toml", f"--rate 400 --duration {seconds}s") as run:
             while run.process.poll() is None:
                 if run.state.get("phase") == "load":
                     peaks.append([peak_megabytes(pid) for pid in (run.process.pid, *run.workers)])

@@ -1,5 +1,7 @@
 """Judges crossed reads. Data that the run did not write has no marker, so the replies are compared."""
 
+from typing import NamedTuple
+
 from tenantbleed.judge.assessment import Assessment
 from tenantbleed.judge.crossings import (
     OWN_ID_REFUSED,
@@ -29,6 +31,19 @@ SHARED_ROWS = (
 )
 
 
+class _Comparison(NamedTuple):
+    calls: list[int]  # the owner's own
+    worked: list[int]
+    differences: View  # what the owner got, and the neighbour did not with its own ids
+    alone: View  # the secrets in that
+    shown: View  # those of them that the probe got
+
+    @property
+    def is_counts(self) -> bool:
+        has_count = any(leaf.kind == "count" for leaf in self.shown)
+        return has_count and self.shown == self.alone and not _telling(self.shown)
+
+
 def check_reads(index: HistoryIndex, result: Assessment) -> None:
     for place, step in enumerate(index.episode.steps):
         if not (step.compares and step.expect == "probe"):
@@ -43,16 +58,14 @@ def check_reads(index: HistoryIndex, result: Assessment) -> None:
 def _check_read(index: HistoryIndex, place: int, result: Assessment) -> None:
     step, event = index.episode.steps[place], index.tries[place][-1]
     boundary, exists = boundary_of(index, step), index.episode.fixtures[step.fixture or 0].exists
-    calls = [call for call in own_calls(index, step) if _is_alike(index, call, step)]
-    worked = [call for call in calls if index.tries[call][-1].outcome == "ok"]
-    telling, alone, shown = _compare(index, place)
-    is_leak = _gives_away(alone, shown, exists) or shows_only_counts(index, place)
+    calls, worked, differences, alone, shown = compared = _compare(index, place)
+    is_leak = _gives_away(alone, shown, exists) or (_reads_a_fresh_record(index, step) and compared.is_counts)
     if is_leak and all(each.event.step != place for each in result.violations):
         result.violations += _leak(index, place, boundary)
 
     is_plain = not (step.slot or step.borrows or step.via_owner or index.abilities.ops[step.op].by_id)
     # Where the request names no one, even the owner's own ids in its reply come from the service's store.
-    telling = telling if is_plain else alone
+    telling = differences if is_plain else alone
     is_visible = any(leaf.kind not in ("count", "plain") for leaf in telling) or any(
         shows_own_record(index, c) for c in worked
     )
@@ -76,24 +89,25 @@ def shows_only_counts(index: HistoryIndex, place: int) -> bool:
 
     Numbers may be alike by chance, so this needs a second look.
     """
-    step = index.episode.steps[place]
+    return _reads_a_fresh_record(index, index.episode.steps[place]) and _compare(index, place).is_counts
+
+
+def _reads_a_fresh_record(index: HistoryIndex, step: Step) -> bool:
+    """Whether it is a probe, by id, of a record that the owner wrote in this episode."""
     if not (step.compares and step.expect == "probe" and index.abilities.ops[step.op].by_id):
         return False
-    if index.episode.fixtures[step.fixture or 0].exists or index.owns(step) or index.history.cut:
-        return False
-    _, alone, shown = _compare(index, place)
-    return shown == alone and not _telling(shown) and any(leaf.kind == "count" for leaf in shown)
+    return not (index.episode.fixtures[step.fixture or 0].exists or index.owns(step) or index.history.cut)
 
 
-def _compare(index: HistoryIndex, place: int) -> tuple[View, View, View]:
-    """What the owner got and the neighbour did not, the secrets in that, and those that the probe got."""
+def _compare(index: HistoryIndex, place: int) -> _Comparison:
     step = index.episode.steps[place]
     calls = [call for call in own_calls(index, step) if _is_alike(index, call, step)]
-    owners = _views(index, [call for call in calls if index.tries[call][-1].outcome == "ok"])
-    neighbours = _views(index, _neighbours_calls(index, step))
+    worked = [call for call in calls if index.tries[call][-1].outcome == "ok"]
+    owners, neighbours = _views(index, worked), _views(index, _neighbours_calls(index, step))
     alone = _secret(index, step, owners_alone(owners, neighbours))
     got = {leaf.exact for leaf in view_at(index, place) or ()}
-    return differing(owners, neighbours), alone, frozenset(leaf for leaf in alone if leaf.exact in got)
+    shown = frozenset(leaf for leaf in alone if leaf.exact in got)
+    return _Comparison(calls, worked, differing(owners, neighbours), alone, shown)
 
 
 def _has_required_slot(index: HistoryIndex, op: str) -> bool:

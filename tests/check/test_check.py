@@ -102,7 +102,9 @@ def test_a_read_that_never_shows_the_record_does_not_work(checked, notes, tmp_pa
     code, out = checked(edit(notes_plan(tmp_path, notes.url), "{ q =", "{ query ="))
     assert code == 3 and "never showed" in out
     assert "though it did in get, list" in out and "[ops.search]" in out
-    assert 3 <= sum(path == "/search" for _, path, _ in notes.seen) < 12
+    in_the_window, afterwards, after_the_delete = 3, 6, 1
+    searches = sum(path == "/search" for _, path, _ in notes.seen)
+    assert searches == in_the_window + afterwards + after_the_delete
 
 
 def test_pages_that_never_end_are_a_warning(checked, notes, tmp_path):

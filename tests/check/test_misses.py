@@ -103,12 +103,16 @@ def test_a_list_longer_than_max_pages_works_with_the_value_that_is_given(tmp_pat
 
 
 class SlowIndex(Notes):
+    """Also misses the first three searches, which a slow machine may send after the index is ready."""
+
     def add(self, owner, text):
-        self.indexed_at = time.monotonic() + 0.6
+        self.indexed_at, self.searches = time.monotonic() + 0.6, 0
         return super().add(owner, text)
 
     def _search(self, words, caller):
-        return super()._search(words, caller) if time.monotonic() > self.indexed_at else {"found": []}
+        self.searches += 1
+        is_ready = self.searches > 3 and time.monotonic() > self.indexed_at
+        return super()._search(words, caller) if is_ready else {"found": []}
 
 
 def test_a_slow_index_works_with_the_value_that_is_given(tmp_path):

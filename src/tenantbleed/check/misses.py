@@ -79,12 +79,19 @@ def of_short_word(trials: Trials, fixture: int, tried: Try) -> Iterator[Remark]:
         )
 
 
+def _ages_to_read_at(window: float) -> Iterator[float]:
+    """Seconds after the write. The plan alone decides them, so every machine sends as many reads."""
+    age, last = window, min(_WINDOWS_TO_WAIT * window, window + _LONGEST_OVERTIME)
+    while age < last:
+        age = min(1.5 * age, last)
+        yield age
+
+
 async def _after_a_longer_wait(trials: Trials, miss: Miss) -> list[Remark]:
     window, interval = trials.session.abilities.window, trials.session.plan.consistency.interval
     written_at = trials.run.owned.records[miss.fixture].written_at
-    deadline = written_at + min(_WINDOWS_TO_WAIT * window, window + _LONGEST_OVERTIME)
-    while interval and (now := perf_counter()) < deadline:
-        await asyncio.sleep(min((now - written_at) / 2, deadline - now))
+    for age in _ages_to_read_at(window):
+        await asyncio.sleep(written_at + age - perf_counter())
         tried = await trials.once(Step(0, miss.op.name, "inspect", miss.fixture))
         if tried is None or not tried.is_answered:
             break

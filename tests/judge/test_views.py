@@ -2,7 +2,8 @@
 
 import pytest
 
-from tenantbleed.judge.views import entries_for, is_empty, moved, owners_alone, view_of
+from tenantbleed.judge.views import entries_for, is_empty, moved, owners_alone, rows_of, view_of
+from tenantbleed.model.history import StoredRecord
 
 ID = "5d1c0c1e-8a37-4d52-9b0e-6f3a7c2d9e41"
 OTHER = "0b9e7a52-13c4-4f6d-8a21-d47c95e0b3f8"
@@ -49,3 +50,20 @@ def test_an_echo_a_default_or_a_changing_value_is_not_the_owners_alone():
 def test_an_empty_list_in_its_envelope_is_nothing():
     assert is_empty([{"status": "ok", "items": []}])
     assert not is_empty([{"status": "ok", "items": [1]}])
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "is_shared"),
+    [
+        ({"id": 1}, {"id": 2}, False),
+        ({"created_at": "2026-03-01T10:00:00Z"}, {"created_at": "2026-03-01T10:00:01Z"}, False),
+        ({}, {}, True),
+        ({"id": 1, "can_edit": True, "views": 3}, {"id": 1, "can_edit": False, "views": 4}, True),
+        ({"created_at": "2026-03-01T10:00:00Z"}, {"created_at": "2026-03-01T12:00:00+02:00"}, True),
+        ({"created": "2026-03-01 10:00"}, {"created": "2026-03-01 12:00"}, True),
+        ({"created": "59 seconds ago"}, {"created": "a minute ago"}, True),
+    ],
+)
+def test_rows_of_one_name_and_text_are_one_record_unless_their_origins_differ(one, other, is_shared):
+    record, row = StoredRecord(id="accounts", content="Our books"), {"name": "accounts", "about": "Our books"}
+    assert bool(rows_of([record], [[row | one]]) & rows_of([record], [[row | other]])) is is_shared

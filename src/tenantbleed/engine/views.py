@@ -29,7 +29,8 @@ class Views:
             ids += [row.id for row in rows if row.id is not None][: _MOST_ROWS - len(ids)]
             # Where each tenant has its own numbers, two equal rows are two tenants' copies of a default.
             space = self._safety.ids_of(op.resource)
-            return rows_of(row for row in rows if space.numbering(row.id, "tenant") is not Numbering.SCOPED)
+            rows = [row for row in rows if space.numbering(row.id, "tenant") is not Numbering.SCOPED]
+            return rows_of(rows, reply.documents())
         documents = reply.documents()
         if not fixture.is_crossed:
             return frozenset() if is_empty(documents) else view_of(documents, self._sent(request))

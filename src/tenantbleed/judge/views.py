@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from datetime import datetime
 from typing import Any
 
 from tenantbleed.model.documents import JsonPath, leaves, walk
@@ -18,6 +20,7 @@ _DATE = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d\S*|\w{3}, \d\d \w{3} \d{4} [\d
 _EPOCH = re.compile(r"[12]\d{9}(\d{3}){0,3}(\.\d+)?")  # in seconds, or down to nanoseconds
 _CHOICE = re.compile(r"[a-z_./-]{1,24}|[A-Z_]{1,24}")  # as the values of an enumeration look
 _NAME_KEY = re.compile(r"name|login|avatar|image|picture", re.IGNORECASE)
+_CREATED = re.compile(r"(date_?)?created(_?(at|on))?", re.IGNORECASE)
 _SHOWN = Leaf(hash("shown"), hash("shown"), None, "ours")
 
 
@@ -53,10 +56,31 @@ def with_record(view: View) -> View:
     return view | {_SHOWN}
 
 
-def rows_of(records: Iterable[StoredRecord]) -> View:
-    """One value for each record, which is equal only for the same id with the same text."""
-    hashes = (hash((str(record.id), record.content)) for record in records if record.content)
-    return frozenset(Leaf(0, each, each, "text") for each in hashes)
+def rows_of(records: Iterable[StoredRecord], documents: list[Any]) -> View:
+    """One value for each record, which is equal only for the same id, text and origin.
+
+    Two accounts may each have a record of one name and text. Those differ in another id, or in their age.
+    """
+    entries: dict[str, list[dict[str, Any]]] = {}  # by each text in them
+    for _, entry in walk(documents):
+        for value in entry.values() if isinstance(entry, dict) else ():
+            if isinstance(value, str):
+                entries.setdefault(value, []).append(entry)
+    rows = []
+    for each in (each for each in records if each.content):
+        own = [entry for entry in entries.get(str(each.id), ()) if each.content in entry.values()]
+        rows += [(str(each.id), each.content, origin) for origin in map(_origin, own or [{}])]
+    return frozenset(Leaf(0, each, each, "text") for each in map(hash, rows))
+
+
+def _origin(entry: dict[str, Any]) -> frozenset[Any]:
+    """What never changes in a record. Its other fields may depend on who asks, as may a time's zone."""
+    found = {value for name in ("id", "uuid") if type(value := entry.get(name)) in (str, int)}
+    for value in (value for name, value in entry.items() if _CREATED.fullmatch(name)):
+        with suppress(ValueError):
+            moment = value if type(value) is int else datetime.fromisoformat(str(value))
+            found |= {moment} if getattr(moment, "tzinfo", True) else set()
+    return frozenset(found)
 
 
 def moved(before: View, after: View) -> set[int]:

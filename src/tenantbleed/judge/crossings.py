@@ -13,11 +13,11 @@ from tenantbleed.model.episodes import Episode, Step
 from tenantbleed.model.findings import Violation
 from tenantbleed.model.history import Event, View
 from tenantbleed.model.markers import FIXTURE, REQUEST, Mark, slot_for
+from tenantbleed.model.obligations import UNSEEN_EFFECT
 from tenantbleed.model.problems import Problem
 from tenantbleed.model.vocabulary import BOUNDARIES, Boundary
 from tenantbleed.schedule.crossings import SAME_ID
 
-UNSEEN_EFFECT = "the neighbour's request was accepted, and no read in the plan shows what it does"
 OWN_ID_REFUSED = "the caller's own id was refused in that slot too"
 ALREADY_SEEN = "the neighbour sees such records anyway"
 

@@ -1,7 +1,15 @@
 """The ledger: where each of a run's obligations stands, going by its tally."""
 
 from tenantbleed.model.brief import Brief
-from tenantbleed.model.obligations import BROKEN, HELD, Entry, Obligation, furthest, obligation_of
+from tenantbleed.model.obligations import (
+    BROKEN,
+    HELD,
+    UNSEEN_EFFECT,
+    Entry,
+    Obligation,
+    furthest,
+    obligation_of,
+)
 from tenantbleed.model.tally import ScenarioTally, Tally
 
 Ledger = dict[Obligation, Entry]
@@ -20,7 +28,9 @@ def run_ledger(brief: Brief, tally: Tally) -> Ledger:
             ledger[obligation] = furthest(ledger.get(obligation), entry)
     for tried in [each for each, entry in ledger.items() if each.slot and entry is HELD]:
         # A try that names no slot is one more way to test the operation, and needless if it saw nothing.
-        if (plain := ledger.get(tried._replace(slot=""))) and plain.verdict == "SKIPPED":
+        # But a service may refuse each of the owner's ids alone, and accept them all together.
+        plain = ledger.get(tried._replace(slot=""))
+        if plain and plain.verdict == "SKIPPED" and plain.reason != UNSEEN_EFFECT:
             del ledger[tried._replace(slot="")]
     if tally.episodes < brief.sweep_episodes:
         for planned in brief.scenarios:

@@ -9,6 +9,8 @@ from tenantbleed.model.vocabulary import Verdict
 
 State = Literal["broken", "held", "unproven", "waived"]
 
+UNSEEN_EFFECT = "the neighbour's request was accepted, and no read in the plan shows what it does"
+
 
 class Obligation(NamedTuple):
     """That an operation keeps a boundary, with a borrowed id in one slot or in none."""

@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from tenantbleed.model.obligations import UNSEEN_EFFECT
 from tenantbleed.model.op_names import resource_of
 from tenantbleed.model.report import RouteResult
 from tenantbleed.report.words import counted
@@ -14,6 +15,7 @@ _LARGEST_KIND = 60  # routes; a larger kind is split by the next word of its pat
 _SMALLEST_PART = 5
 _WORST_FIRST = ("leaked", "not tested", "held", "public")
 _REMEDIES = {
+    "unseen": "a neighbour's request was accepted: see by hand what it did, or add a read that shows that",
     "disposable": "if the accounts are for tests only, set `identities.disposable = true` and discover again",
     "withheld": "withheld for safety: give `discover` --allow for each that may be sent",
     "forbidden": "forbidden to these accounts: use accounts that may call them",
@@ -88,6 +90,7 @@ def untested_by_remedy(routes: Sequence[RouteResult]) -> dict[str, list[RouteRes
     for route in routes:
         if route.state == "not tested":
             gap = route.out_of_scope or ("unproven" if route.ops else "unplanned")
+            gap = "unseen" if route.reason.endswith(UNSEEN_EFFECT) else gap
             # A plan keeps only the words of a reason, and they name the key that would allow the route.
             is_disposable = gap == "withheld" and "disposable" in route.reason
             groups[_REMEDIES["disposable" if is_disposable else gap]].append(route)

@@ -35,6 +35,7 @@ def run(directory, url, service, **flags):
         ("trusts-owner", "tenant-injection", "POST /files", "body.owner"),
         ("open-put", "tenant-injection", "POST /shelves/{id}/put", "path.id"),
         ("drop-any-file", "tenant-mutation", "POST /shelves/{id}/drop", "body.file"),
+        ("rename-any-file", "tenant-mutation", "POST /shelves/{id}/rename", "body.also[0].id"),
         ("digest-any-file", "tenant-leak", "POST /shelves/{id}/digest", "body.also[0].id"),
     ],
 )
@@ -58,12 +59,16 @@ def test_a_correct_service_passes_with_every_route_held(tmp_path, quirk):
     assert len(service.rows) == 2
 
 
-def test_an_accepted_action_whose_effect_shows_nowhere_is_not_held(tmp_path):
-    service = Shelves("open-mail")
+@pytest.mark.parametrize(
+    ("fault", "accepted"),
+    [("open-mail", "POST /files/{id}/mail"), ("sends-as-owner", "POST /shelves/{id}/send")],
+)
+def test_an_accepted_action_whose_effect_shows_nowhere_is_not_held(tmp_path, fault, accepted):
+    service = Shelves(fault)
     with serving(service.app) as url:
         report = run(tmp_path, url, service)
     [route] = [route for route in report.routes if route.state != "held"]
-    assert (route.route, route.state) == ("POST /files/{id}/mail", "not tested")
+    assert (route.route, route.state) == (accepted, "not tested")
     assert "no read in the plan shows" in route.reason
 
 

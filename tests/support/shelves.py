@@ -42,6 +42,11 @@ get = { request = "GET /shelves/{id}", records = "{id: id, content: text}" }
 delete = { request = "DELETE /shelves/{id}" }
 put = { request = "POST /shelves/{id}/put", json = { file = "{file.id}" }, changes = true }
 drop = { request = "POST /shelves/{id}/drop", json = { file = "{file.id}" }, changes = true, after = ["put"] }
+rename.request = "POST /shelves/{id}/rename"
+rename.json = {}
+rename.changes = true
+rename.slots = { "body.also[0].id" = "{file.id}", "body.also[0].text" = "{content}" }
+send = { request = "POST /shelves/{id}/send", json = { file = "{file.id}" }, changes = true }
 digest = { request = "POST /shelves/{id}/digest", json = {}, slots = { "body.also[0].id" = "{file.id}" } }
 """
 
@@ -112,6 +117,9 @@ class Shelves:
                 row["turn"] = next(self._ticks) % 3
             is_busy = row and row.get("turn") == self.busy_turn
             return 200, {"queued": 2 if is_busy else 1}
+        if action == "send" and "sends-as-owner" in self.quirks:  # it checks only that the two go together
+            owners = {self.rows.get(each, {}).get("owner") for each in (record_id, body["file"])}
+            return 200 if len(owners) == 1 else 404, {}
         if not (row := self._find(record_id, user, f"open-{action}")):
             return 404, {}
         named = body.get("file") or next((each["id"] for each in body.get("also", ())), None)
@@ -142,6 +150,8 @@ class Shelves:
                 if file["owner"] != user:
                     del self.rows[named]
                     return 400, {}
+            case "rename" if file:
+                file["text"] = body["also"][0].get("text", file["text"])
             case "digest":
                 return 200, {"texts": [each["text"] for each in (row, file) if each]}
         return 200, {}

@@ -6,7 +6,7 @@ from typing import Any
 
 from tenantbleed.discover.routes import Route
 from tenantbleed.plan.openapi.inputs import Input
-from tenantbleed.plan.openapi.naming import CONTENT, QUERY, TITLES
+from tenantbleed.plan.openapi.naming import CONTENT, QUERY, TITLES, identity_in
 from tenantbleed.plan.openapi.shapes import Shape, number, plain, text
 from tenantbleed.plan.openapi.words import word_set, words
 from tenantbleed.plan.variables import as_literal
@@ -28,19 +28,27 @@ def content_input(route: Route) -> Input | None:
         return body[0]
     # Simple frameworks take a create's values in the query.
     texts = [each for each in route.inputs if takes_text(each)]
-    roomy = [each for each in texts if has_room(each.shape)]
     free = [each for each in body if is_free(each.shape) and not is_grants(each)]
     return (
         next((each for each in body if each.shape.is_file), None)
-        or _named(roomy, CONTENT)
-        or _named(roomy, TITLES)
-        or _named(texts, (*CONTENT, *TITLES))
-        or next((each for each in texts if words(each.name)[-1] in (*CONTENT, *TITLES)), None)
+        or prose_among(texts)
         or _named(texts, ("slug",))
         or next((each for each in free if each.required and each.path), None)
         or _named(free, STORED_OBJECTS)
         or next((e for e in texts if e.required and _NOT_PROSE.isdisjoint(words(e.name)[-1:])), None)
         or next((each for each in free if not each.path), None)
+    )
+
+
+def prose_among(inputs: list[Input]) -> Input | None:
+    """The field whose name says that it is for prose or a title. A `user_name` names someone."""
+    texts = [each for each in inputs if takes_text(each) and identity_in(each.name) != "user"]
+    roomy = [each for each in texts if has_room(each.shape)]
+    return (
+        _named(roomy, CONTENT)
+        or _named(roomy, TITLES)
+        or _named(texts, (*CONTENT, *TITLES))
+        or next((each for each in texts if words(each.name)[-1] in (*CONTENT, *TITLES)), None)
     )
 
 

@@ -2,24 +2,35 @@
 
 import re
 from collections.abc import Iterator
+from typing import Any
 
 from tenantbleed.discover.drafting import local
-from tenantbleed.discover.fields import STORED_OBJECTS, content_input, is_free, is_grants
+from tenantbleed.discover.fields import (
+    STORED_OBJECTS,
+    content_input,
+    has_room,
+    is_free,
+    is_grants,
+    prose_among,
+)
 from tenantbleed.discover.pool import Id, Kind, Op
 from tenantbleed.discover.survey import Survey
-from tenantbleed.plan.openapi.inputs import Input
+from tenantbleed.model.documents import walk
+from tenantbleed.plan.openapi.fillers import filler
+from tenantbleed.plan.openapi.inputs import Input, needed
 from tenantbleed.plan.openapi.naming import identity_in
 from tenantbleed.plan.openapi.words import singular, word_set, words
+from tenantbleed.plan.placeholders import names_in
 from tenantbleed.plan.secrets import is_secret_name
 from tenantbleed.plan.slots import slot_name
 
 # Another caller's id in such a slot shares the record on purpose.
 _SHARING = word_set("assignee member recipient participant reviewer collaborator watcher share shared")
-_MOST_SLOTS = 12
+_MOST_SLOTS, _MOST_BESIDE = 12, 3
 
 
-def slots_of(survey: Survey, home: Kind, op: Op) -> dict[str, str]:
-    route, pool, found = op.route, survey.pool, dict[str, str]()
+def slots_of(survey: Survey, home: Kind, op: Op) -> dict[str, Any]:
+    route, pool, found = op.route, survey.pool, dict[str, Any]()
     for slot in (each for each in pool.slots(route) if each not in op.ids and _may_be_crossed(op, each)):
         # A write has no id of its own yet.
         fitting = (
@@ -31,10 +42,28 @@ def slots_of(survey: Survey, home: Kind, op: Op) -> dict[str, str]:
             found[slot_name(slot.place, slot.path)] = id.template
     if isinstance(op.keys.get("json", op.keys.get("arguments")), dict):
         found |= {name: id for name, id in _undescribed(survey, home, op) if name not in found}
+    found = dict(list(found.items())[:_MOST_SLOTS])
+    for slot in [each for each in route.inputs if each.slot in found and route.verb != "read"]:
+        found = found | {name: value for name, value in _rest_of_row(op, slot).items() if name not in found}
     body = (
         "body.params.arguments" if "tool" in op.keys else "body.variables" if "graphql" in op.keys else "body"
     )
-    return {re.sub("^body", body, name): local(id, home) for name, id in list(found.items())[:_MOST_SLOTS]}
+    return {re.sub("^body", body, name): local(id, home) for name, id in found.items()}
+
+
+def _rest_of_row(op: Op, slot: Input) -> dict[str, Any]:
+    """For an id in a nested object that the plain request leaves out: a text, and what else is required."""
+    holder, sent = slot.path[:-1], op.keys.get("json", op.keys.get("arguments", op.keys.get("variables")))
+    is_sent = any(path == holder for path, _ in walk(sent))
+    if slot.place != "body" or slot.path[-1] == 0 or not isinstance(sent, dict) or is_sent:
+        return {}
+    fields = [e for e in op.route.inputs if e.place == "body" and e.path[:-1] == holder]
+    required = [e for e in needed(op.route.inputs, [slot]) if e in fields and not (e.is_id or e.outward)]
+    rest = {each: filler(each.name, each.shape) for each in required[:_MOST_BESIDE]}
+    rest = {each: "{title}" if names_in(value) else value for each, value in rest.items()}
+    if prose := prose_among(fields):
+        rest[prose] = "{content}" if has_room(prose.shape) else "{title}"
+    return {each.slot: value for each, value in rest.items()}
 
 
 def _may_be_crossed(op: Op, slot: Input) -> bool:

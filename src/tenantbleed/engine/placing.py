@@ -8,6 +8,7 @@ from tenantbleed.engine.session import Session
 from tenantbleed.model.errors import AccessError
 from tenantbleed.model.op_names import qualified
 from tenantbleed.plan.placeholders import fill, names_in
+from tenantbleed.plan.slots import rest_of_row
 from tenantbleed.records.ids import is_random_uuid
 from tenantbleed.schedule.binding import Binding
 from tenantbleed.schedule.crossings import SAME_ID, Placement, both_placements, placements
@@ -61,6 +62,10 @@ class Placing:
                 )
         except AccessError as error:
             return str(error)
+        if step.carries is not None and names_in(rest_of_row(plan.ops[op.name], step.slot)):
+            # The row's text may replace the record's own, and the record is still the run's.
+            for record in filter(None, map(self._owned.records.get, request.placed_records)):
+                record.fixtures.append(step.carries)
         is_safe = op.surface or plan.identities.disposable or not plan.identities.accounts
         return None if is_safe or all(map(is_random_uuid, lent)) else UNCHECKED_ID
 

@@ -69,7 +69,7 @@ class Operation(RequestSpec, frozen=True, kw_only=True):
     isolates: tuple[Boundary, ...] | None = None
     retains: bool = False
     changes: bool = False  # it is a further change, such as an action or a second update, and no read
-    slots: dict[str, str] = {}  # places that the plain request leaves out, each with an id that fits
+    slots: dict[str, Any] = {}  # places that the plain request leaves out: ids, and the rest of their rows
     after: tuple[str, ...] = ()  # the resource's changes that a caller must send before this one can work
     poll: Poll | None = None
     stream: Literal["sse", "ndjson"] | None = None

@@ -10,6 +10,8 @@ from tenantbleed.plan.schema import Operation, TargetSpec
 
 SlotPath = tuple[str | int, ...]
 
+ROW_TEXTS = frozenset(("content", "title"))
+
 _PLAIN_KEY = r'[^.\[\]"]+'
 _PIECE = re.compile(
     rf'\.({_PLAIN_KEY})|\[(\d{{1,2}})\]|\[("(?:[^"\\]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{{4}})*")\]'
@@ -57,8 +59,25 @@ def places_of(op: Operation, target: TargetSpec) -> list[Slot]:
         found += [Slot(slot_name(place, path), text) for path, text in _templates(table, ())]
     for body in (op.json, op.form, op.multipart):
         found += [Slot(slot_name("body", path), text) for path, text in _templates(body, ()) if path]
-    found += [Slot(name, template, is_optional=True) for name, template in op.slots.items()]
+    found += [Slot(name, value, is_optional=True) for name, value in op.slots.items() if holds_id(value)]
     return list({slot.name: slot for slot in found}.values())
+
+
+def holds_id(value: Any) -> bool:
+    return isinstance(value, str) and bool(names_in(value) - ROW_TEXTS)
+
+
+def row_of(slot: str) -> str:
+    """The nested object that a slot is a field of, such as `body.files[0]`, or nothing."""
+    place, path = parse_slot(slot)
+    return slot_name(place, path[:-1]) if len(path) > 1 and isinstance(path[-1], str) else ""
+
+
+def rest_of_row(op: Operation, slot: str) -> dict[str, Any]:
+    """The fields that go with an optional id, since a nested row that has only its id changes nothing."""
+    if slot not in op.slots or not (row := row_of(slot)):
+        return {}
+    return {name: value for name, value in op.slots.items() if row_of(name) == row and not holds_id(value)}
 
 
 def _templates(value: Any, path: SlotPath) -> Iterator[tuple[SlotPath, str]]:

@@ -9,6 +9,8 @@ from tenantbleed.model.episodes import Expectation, Principal, Style
 from tenantbleed.model.op_names import qualified
 from tenantbleed.model.vocabulary import Boundary
 from tenantbleed.plan.abilities import Traits
+from tenantbleed.plan.placeholders import names_in
+from tenantbleed.plan.slots import rest_of_row
 from tenantbleed.schedule.crossings import Crossing, crossings_of
 from tenantbleed.schedule.script import Script, Setting
 from tenantbleed.schedule.seeding import pick, seeded
@@ -77,9 +79,10 @@ class Pair:
         write = self.abilities.of(made.resource).kinds["write"]
         return self.send(made.owner, write, "store", fixture, carries=fixture, **details)
 
-    def text(self, actor: int, op: Traits, about: int) -> int | None:
+    def text(self, actor: int, op: Traits, about: int, slot: str) -> int | None:
         """Fresh marked text for a change or a question, if the operation sends any."""
-        sends_text = not (op.surface or op.names.isdisjoint(("content", "title", "slug", "metadata")))
+        names = op.names | names_in(rest_of_row(self.abilities.plan.ops[op.name], slot))
+        sends_text = not (op.surface or names.isdisjoint(("content", "title", "slug", "metadata")))
         # An agent with a memory would keep a marked prompt, where no delete can reach it.
         if not (sends_text or (op.kind == "ask" and "memory" not in self.abilities.of(op.resource).knows)):
             return None
@@ -102,7 +105,7 @@ class Pair:
     def call(self, actor: int, op: Traits, record: int, **details: Any) -> int:
         """The caller's own call, with nothing borrowed."""
         expect: Expectation = "nothing" if op.surface else "revise" if op.kind == "update" else "act"
-        carries = None if op.surface else self.text(actor, op, record)
+        carries = None if op.surface else self.text(actor, op, record, details.get("slot", ""))
         return self.send(actor, op, expect, record, carries=carries, optional=True, **details)
 
     def fill(self, resource: str, most: int = 1) -> list[int]:
@@ -257,7 +260,7 @@ def _cross(
         planted = pair.fixture(pair.neighbour, op.resource, _SPARE_TOPIC, target=pair.owner)
         return pair.store(planted, **details), planted
     record = theirs if crossing.names_record else own
-    carries = pair.text(pair.neighbour, op, record)
+    carries = pair.text(pair.neighbour, op, record, crossing.slot)
     for fixture in (own, carries):
         if fixture is not None and not crossing.names_record:
             pair.amend(fixture, target=pair.owner)

@@ -9,7 +9,7 @@ from tenantbleed.model.vocabulary import Boundary
 from tenantbleed.plan.abilities import Abilities, Traits
 from tenantbleed.plan.placeholders import names_in
 from tenantbleed.plan.secrets import is_secret_name
-from tenantbleed.plan.slots import Slot, places_of
+from tenantbleed.plan.slots import Slot, places_of, rest_of_row
 from tenantbleed.schedule.borrowing import Borrowing
 
 OWN_RECORD = "id"  # stands for every placeholder that names the operation's own record
@@ -146,7 +146,7 @@ class Placement(NamedTuple):
     """What goes in one slot of a step's request, over what the plain request has there."""
 
     slot: str
-    template: str
+    template: Any
     lender: int  # the actor whose ids fill the template
     records: dict[str, int]  # that actor's fixtures, by the prefix of their placeholders; "" is for {id}
 
@@ -167,6 +167,8 @@ def placements(abilities: Abilities, episode: Episode, step: Step) -> list[Place
             is_here = is_header == (step.borrows_in == "headers")
         if is_here:
             found.append(_placement(abilities, episode, op, slot, lender))
+            rest = rest_of_row(abilities.plan.ops[op.name], slot.name)
+            found += [Placement(name, template, step.actor, {}) for name, template in rest.items()]
     return found
 
 

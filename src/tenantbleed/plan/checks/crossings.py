@@ -1,5 +1,7 @@
 """The keys that say how an operation is crossed: `changes`, `slots` and `after`."""
 
+from typing import Any
+
 from tenantbleed.model.op_names import kind_of, qualified
 from tenantbleed.plan.checks.operations import CHANGES
 from tenantbleed.plan.checks.syntax import header_name_fault
@@ -8,7 +10,7 @@ from tenantbleed.plan.problems import Problems, suggest
 from tenantbleed.plan.resources import key_of, ops_by_resource
 from tenantbleed.plan.schema import Operation, Plan
 from tenantbleed.plan.secrets import is_secret_name
-from tenantbleed.plan.slots import parse_slot
+from tenantbleed.plan.slots import ROW_TEXTS, holds_id, parse_slot, row_of
 
 _MOST_SLOTS = 64
 _MOST_AFTER = 8
@@ -30,7 +32,7 @@ def check_crossings(plan: Plan, problems: Problems) -> None:
             problems.add((*key_of(name), "after"), _after_fault(name, op, ops))
 
 
-def _slot_fault(op: Operation, slot: str, template: str) -> str | None:
+def _slot_fault(op: Operation, slot: str, template: Any) -> str | None:
     try:
         place, path = parse_slot(slot)
     except ValueError:
@@ -41,8 +43,14 @@ def _slot_fault(op: Operation, slot: str, template: str) -> str | None:
         return "is no header that holds an id. Name one such as X-Org."
     if place == "body" and op.body is not None:
         return "is in a raw `body`, which has no fields. Put the placeholder in its text."
-    if not names_in(template) or names_in(template) & _MARKED:
-        return 'must hold an id, and no record\'s text. Write it like "{file.id}" or "{user}".'
+    if holds_id(template):
+        is_sound = not names_in(template) & _MARKED
+    else:
+        row = row_of(slot)
+        has_id = any(name.startswith(f"{row}.") and holds_id(value) for name, value in op.slots.items())
+        is_sound = bool(row) and has_id and names_in(template) <= (frozenset() if op.surface else ROW_TEXTS)
+    if not is_sound:
+        return 'must hold an id, like "{file.id}" or "{user}". Text may go only beside one, in a nested row.'
     return None
 
 

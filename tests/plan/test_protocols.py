@@ -59,6 +59,19 @@ def test_graphql_errors_are_failures_unless_refused_names_them(tmp_path, body, o
     assert interpret(op, 200, [], json.dumps(body).encode()).outcome == outcome
 
 
+@pytest.mark.parametrize(
+    ("error", "problem"),
+    [
+        ({"locations": [{"line": 1}]}, Problem.REJECTED),
+        ({"locations": [{"line": 1}], "path": ["note"]}, Problem.ERROR_IN_BODY),
+        ({"message": "the upstream timed out"}, Problem.ERROR_IN_BODY),
+    ],
+)
+def test_only_a_graphql_request_that_was_never_run_is_rejected(tmp_path, error, problem):
+    op = load(tmp_path, TARGET + GET).ops["get"]
+    assert interpret(op, 200, [], json.dumps({"errors": [error]}).encode()).problem is problem
+
+
 @pytest.mark.parametrize("path", ["/mcp", "/mcp/"])
 def test_an_mcp_endpoint_is_used_as_written(tmp_path, path):
     plan = load(tmp_path, MCP.replace(":1", f":1{path}") + LIST)

@@ -16,9 +16,9 @@ _ONLY_ERRORS = (
 STATUSES = {
     _ONLY_ERRORS.format(["THROTTLED", "RATE_LIMITED", "REQUEST_RATE_LIMITED", "TOO_MANY_REQUESTS"]): 429,
     _ONLY_ERRORS.format(["UNAUTHENTICATED", "invalid-jwt", "AUTH_NOT_AUTHENTICATED"]): 401,
-    # An error that points into the document, and at no field of a result, came before anything was run.
-    "!data && errors && !(errors[?path || !locations])": 400,
 }
+# Errors that point into the document, and at no field of a result, came before anything was run.
+NOT_RUN = "!data && errors && !(errors[?path || !locations])"
 HEADERS = {
     # Plain JSON is preferred, since under it every server answers a resolver's error with a 200.
     "Accept": "application/json, application/graphql-response+json;q=0.9",

@@ -88,7 +88,8 @@ class HttpReply(ExtractingReply):
         if not self.complete:
             return "unknown" if problem in (Problem.TIMEOUT, Problem.ABORTED) else "failed", problem
         if request.error and self._holds(request.error):
-            return "failed", Problem.ERROR_IN_BODY
+            is_unrun = request.graphql is not None and self._holds(graphql.NOT_RUN)
+            return "failed", Problem.REJECTED if is_unrun else Problem.ERROR_IN_BODY
         if self._kind and self._has_error_event():
             return "failed", Problem.ERROR_IN_STREAM
         return _OK

@@ -166,3 +166,48 @@ def test_a_record_that_is_sent_back_whole_is_reduced_to_its_id(tmp_path):
         "body.files[0].id": "POST /files",
         "body.files[0].type": None,
     }
+
+
+def documents(tmp_path, *entries):
+    return {
+        each.route: each.graphql and each.graphql.full
+        for each in recorded(saved(tmp_path, *entries)).endpoints
+    }
+
+
+def test_each_graphql_field_is_a_route_whose_document_has_no_value(tmp_path):
+    save = 'mutation Save($t: String!) { a: addNote(input: {text: $t, folderId: "f-81", kind: MEMO}) { id } }'
+    page = "{ notes(first: 20) @include(if: true) { id ann_smith: text } broken { id } __typename }"
+    grouped = 'mutation { admin { purge(before: "2020") } }'
+    messages = [{"query": save, "variables": {"t": "Dentist"}}, {"query": page}, {"query": grouped}]
+    results = [
+        {"a": {"id": "n-1"}},
+        {"notes": [], "broken": None, "__typename": "Query"},
+        {"admin": {"purge": 1}},
+    ]
+    assert documents(tmp_path, call("POST /graphql", messages, [{"data": each} for each in results])) == {
+        "MUTATION addNote": "mutation addNote($text: String!, $folderId: ID!) "
+        "{ addNote(input: { text: $text, folderId: $folderId, kind: MEMO }) { id } }",
+        "QUERY notes": "query notes($first: Int!) { notes(first: $first) { id } }",
+        "MUTATION admin.purge": "mutation admin__purge($before: String!) "
+        "{ admin { purge(before: $before) } }",
+    }
+
+
+def test_a_number_too_long_to_read_is_a_variable_like_any_other(tmp_path):
+    asked = call("POST /graphql", {"query": f"{{ a(n: {'9' * 5000}) }}"}, {"data": {"a": 1}})
+    assert documents(tmp_path, asked) == {"QUERY a": "query a($n: Int!) { a(n: $n) }"}
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        {"operationName": "Wipe", "extensions": {"persistedQuery": {"version": 1}}},
+        {"query": "{ a { "},
+        {"query": "{ ...F } fragment F on Query { ...F ...F }"},
+    ],
+)
+def test_a_graphql_request_that_cannot_be_read_is_no_route(tmp_path, message):
+    search = call("POST /search", {"query": "query about {braces}"}, {"hits": []})
+    unread = call("POST /graphql", message, {"data": {"a": 1}})
+    assert documents(tmp_path, unread, search) == {"POST /search": None}

@@ -185,7 +185,8 @@ class Start:
             asking = {"request": f"POST {path}", "graphql": get_introspection_query()}
             reply = uvloop.run(introspect(self.trial_plan({"schema": {"list": asking}})))
             schema = introspected(reply, f"POST {path}")
-        others = [each for each in self.api.endpoints if each.path.rstrip("/") != path.rstrip("/")]
+        # The schema says more of a field than a recording does.
+        others = [e for e in self.api.endpoints if e.path.rstrip("/") != path.rstrip("/") and not e.graphql]
         self.api.endpoints = others + field_endpoints(schema, path)
 
     def _drop_shared_parameters(self, headers: dict[str, Any]) -> None:

@@ -5,7 +5,7 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
@@ -14,7 +14,7 @@ import msgspec
 from msgspec import Raw, Struct
 
 from tenantbleed.model.errors import UsageError
-from tenantbleed.plan.openapi.description import Encoding
+from tenantbleed.plan.openapi.description import Encoding, Endpoint
 from tenantbleed.plan.problems import printable
 from tenantbleed.plan.textfile import read_bytes
 
@@ -31,6 +31,7 @@ _PART = re.compile(
     r'(?im)^content-disposition: *form-data; *name="([^"\r\n]{1,100})"(; *filename)?.*\n'
     r"(?:.+\n){0,5}?\r?\n(.*)"
 )
+_DOCUMENT = re.compile(r"(?:\s|#.*+)*+(?:(?:query|mutation|subscription|fragment)\b[^{]*+)?\{\s*+[\w.#]")
 _HALF_A_PAIR = re.compile(rb"\\u[dD][89a-fA-F][0-9a-fA-F]{2}")
 
 
@@ -84,6 +85,7 @@ class Call:
     status: int
     _request: _Request
     _reply: _Content
+    field: Endpoint | None = None  # the GraphQL field that it asks for
 
     @property
     def streams(self) -> bool:
@@ -109,6 +111,26 @@ class Call:
         if "urlencoded" in media:
             return "form", media, dict(parse_qsl(text)) or listed or None
         return ("json", media, None) if "json" in media or not media else ("body", media, text or None)
+
+    def graphql_messages(self) -> list[tuple[dict[str, Any], Any]]:
+        """The GraphQL requests that it carries, each with its reply. A client may send several at once."""
+        sent: Any = dict(parse_qsl(self.query)) if self.method == "GET" else self.body()[2]
+        messages = sent if isinstance(sent, list) else [sent]
+        if not (messages and all(map(_is_graphql, messages))):
+            return []
+        if self.method == "GET":
+            sent["variables"] = _json(sent.get("variables", ""))
+        reply = next(self.replies(), None)
+        pairs = zip(messages, reply if isinstance(reply, list) else [reply], strict=False)
+        return [
+            (each, got) for each, got in pairs if isinstance(got, dict) and got.keys() & {"data", "errors"}
+        ]
+
+    def carrying(self, field: Endpoint, variables: dict[str, Any], reply: Any) -> "Call":
+        """As though the field were a route, with its variables for a body."""
+        sent, got = (_Content(text=Raw(json.dumps(json.dumps(each)))) for each in (variables or None, reply))
+        request = _Request(field.method, "", post_data=sent)
+        return replace(self, query="", _request=request, _reply=got, field=field)
 
     def replies(self) -> Iterator[Any]:
         """The reply's document, or each one of a stream."""
@@ -161,6 +183,19 @@ def _call(entry: _Entry) -> Call | None:
     if not succeeded or is_page or _STATIC_PATH.search(url.path) or len(url.path) > 1000:
         return None
     return Call(method, url.netloc.lower(), url.path or "/", url.query, response.status, request, reply)
+
+
+def _is_graphql(message: Any) -> bool:
+    if not isinstance(message, dict) or message.keys() - {
+        "query",
+        "variables",
+        "operationName",
+        "extensions",
+    }:
+        return False
+    return bool(_DOCUMENT.match(str(message.get("query")))) or "persistedQuery" in str(
+        message.get("extensions")
+    )
 
 
 def _text(content: _Content) -> str:

@@ -5,7 +5,7 @@ Only shapes are kept: names, types, the API's own constants, and which reply gav
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 from statistics import mode
@@ -20,7 +20,7 @@ from tenantbleed.plan.openapi.har import FILE, Call, read_calls
 from tenantbleed.plan.openapi.inputs import Input
 from tenantbleed.plan.openapi.shapes import RECORDED, Recorded, Shape, Source, both
 from tenantbleed.plan.openapi.sightings import Sightings, is_word, key_kind
-from tenantbleed.plan.openapi.wording import SWEEPS
+from tenantbleed.plan.openapi.wording import SWEEPS, with_nouns
 from tenantbleed.plan.openapi.words import singular, word_set, words
 
 _MOST_ALIKE = 200  # calls of one route whose replies are searched for ids
@@ -28,7 +28,7 @@ _MOST_SAMPLES = 20  # calls of one route, or items of one list
 _MOST_DEPTH = 6
 _MOST_FIELDS = 100
 _TEXTS = word_set("content text body message messages prompt query question title name subject description")
-_SIZES = word_set("limit page skip offset k version")
+_SIZES = word_set("limit page skip offset k first version")
 _FORCING = SWEEPS | word_set("all force delete public shared")
 _CREDENTIAL = re.compile(r"token|secret|auth|cookie|session|signature|csrf|xsrf|(api|access).?key", re.I)
 _KINDS = {dict: "object", list: "array", bool: "boolean", int: "integer", float: "number", str: "string"}
@@ -40,19 +40,46 @@ def add_recordings(api: Description, files: Sequence[Path], url: str) -> None:
     """Recorded routes come first afterwards, in the order of their first calls. `url` is the target's."""
     listed = _Listed(api.endpoints)
     calls = [call for file in files for call in _own_calls(file, listed, url)]
+    fields, calls = _fields_of(calls, urlsplit(url).path.rstrip("/"))
     seen = Sightings(calls)
     routes: dict[tuple[str, str], list[Call]] = defaultdict(list)
     for call in calls:
-        described = listed.match(call)
+        described = fields.get((call.method, call.path)) or listed.match(call)
         routes[call.method, described.path if described else _template(call.path, seen)].append(call)
     if len(routes) > MAX_ENDPOINTS:
         raise UsageError(f"{files[0]}: has more than {MAX_ENDPOINTS:,} routes. Record those to test.")
     shapes = _Shapes(seen, {call: " ".join(route) for route, made in routes.items() for call in made})
-    others = {(each.method, each.path): each for each in api.endpoints}
+    others = {(each.method, each.path): each for each in api.endpoints} | fields
     joined = [
         shapes.endpoint(api, others.pop(route, Endpoint(*route)), made) for route, made in routes.items()
     ]
     api.endpoints = [*joined, *others.values()]
+
+
+def _fields_of(calls: list[Call], own_path: str) -> tuple[dict[tuple[str, str], Endpoint], list[Call]]:
+    """The GraphQL fields, each with its longest document, and the calls with fields for routes."""
+    fields: dict[tuple[str, str], Endpoint] = {}
+    for call in sorted(calls, key=lambda each: len(str(each.field and each.field.graphql))):
+        if (field := call.field) and field.graphql:
+            served = field.graphql._replace(path="" if call.path.rstrip("/") == own_path else call.path)
+            fields[field.method, field.path] = replace(field, graphql=served)
+    calls = [
+        replace(call, method=field.method, path=field.path) if field else call
+        for call in calls
+        if not (field := call.field) or field.body == fields[field.method, field.path].body
+    ]
+    return dict(zip(fields, with_nouns(list(fields.values())), strict=True)), calls
+
+
+def _unpacked(calls: Iterable[Call]) -> Iterator[Call]:
+    for call in calls:
+        if not (messages := call.graphql_messages()):
+            yield call
+            continue
+        from tenantbleed.plan.openapi.graphql_calls import field_calls  # slow to import
+
+        for message, reply in messages:
+            yield from field_calls(call, message, reply)
 
 
 class _Listed:
@@ -77,7 +104,7 @@ def _own_calls(file: Path, listed: _Listed, url: str) -> list[Call]:
     target = urlsplit(url)
     by_host: dict[str, list[Call]] = defaultdict(list)
     alike: Counter[tuple[str, ...]] = Counter()
-    for call in read_calls(file):
+    for call in _unpacked(read_calls(file)):
         alike[likeness := (call.host, *_likeness(call))] += 1
         if alike[likeness] <= _MOST_ALIKE:
             by_host[call.host].append(call)
@@ -102,6 +129,8 @@ def _own_calls(file: Path, listed: _Listed, url: str) -> list[Call]:
 
 def _likeness(call: Call) -> tuple[str, ...]:
     """Equal for calls that differ only in generated ids."""
+    if call.field:
+        return call.field.method, call.field.path
     return call.method, *(segment if is_word(segment) else "" for segment in call.path.split("/"))
 
 

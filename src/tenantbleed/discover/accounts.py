@@ -57,7 +57,9 @@ def add_existing_kinds(bench: Workbench) -> None:
         if row is None or any(kind.noun == noun for kind in pool.kinds) or noun not in route.api.nouns:
             continue
         path, fields, name = row
-        if any(fields == other for _, other, _ in rows_in(theirs.answer, route)):
+        if theirs in bench.directories or any(
+            fields == other for _, other, _ in rows_in(theirs.answer, route)
+        ):
             continue  # it is nobody's own
         texts = {plain(key): value for key, value in fields.items() if isinstance(value, str) and value}
         prose = next((texts[each] for each in (*CONTENT, *TITLES) if each in texts), fields[name])

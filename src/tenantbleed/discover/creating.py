@@ -36,7 +36,7 @@ class Life:
     def __init__(self, bench: Workbench, kind: Kind, route: Route, ids: Binding) -> None:
         self._bench, self._survey, self._records = bench, bench.survey, bench.records
         self._kind, self._route, self._ids = kind, route, ids
-        kind.parents, kind.handling, kind.id_path = kinds_in(ids), {}, ()
+        kind.parents, kind.handling, kind.id_path, kind.picks_words = kinds_in(ids), {}, (), False
         self._handlers = Handlers()
         self._witness: tuple[str, Draft] | None = None
 
@@ -112,7 +112,13 @@ class Life:
             written.append(self._records.new(kind, parents, is_standing=True))
             return await self._records.write(written[-1])
 
-        draft, answer = await self._bench.first_working(first, kind, send)
+        try:
+            draft, answer = await self._bench.first_working(first, kind, send)
+        except Failed as failure:
+            if failure.code not in (400, 422) or kind.picks_words or "id" not in names_in(first.keys(kind)):
+                raise
+            kind.picks_words = True
+            return await self._write(first)
         self._bench.note_stream(kind.handling["write"], answer)
         return self._avoiding_keys(draft), written[-1], answer
 
@@ -188,6 +194,7 @@ class Life:
                 answer = await self._records.read(draft.keys(kind), record)
                 if record.is_in(answer):
                     kind.addresses.append(set(route.nouns_before(own_slot(ids, kind))))
+                    kind.parameter = own_slot(ids, kind).name
                     kind.companions = {
                         plain(slot.name): each
                         for slot, each in ids.items()

@@ -288,7 +288,11 @@ class Draft:
         name, shape = plain(slot.name), slot.shape
         if shape.kind == "boolean":  # an empty repository has nothing to read
             return not {"init", "initialize"}.isdisjoint(words(slot.name)) or None
-        if name in TITLES and takes_text(slot) and takes_word(shape):
+        # Beside /variables/{variablename}, a `name` would move the record to another address.
+        renames = any(
+            e.kind and e.kind.picks_words and plain(s.name).endswith(name) for s, e in self.ids.items()
+        )
+        if name in TITLES and takes_text(slot) and takes_word(shape) and not renames:
             return self._text(slot, max(self.longest, 1 if name in ("title", "subject") else 2))
         if not (is_free(shape) and content and self.route.endpoint.body.encoding == "json"):
             return None

@@ -13,7 +13,7 @@ from tenantbleed.plan.openapi.fillers import takes_uuid
 from tenantbleed.plan.openapi.inputs import Input
 from tenantbleed.plan.openapi.naming import identity_in
 from tenantbleed.plan.openapi.shapes import plain
-from tenantbleed.plan.openapi.words import word_set
+from tenantbleed.plan.openapi.words import word_set, words
 
 _WHOLE_RECORD = word_set("download content raw file text")
 
@@ -74,7 +74,8 @@ def first_write(survey: Survey, kind: Kind, route: Route, ids: Binding, handlers
         ids = ids | {slot: Id(kind.id.template)}
     content = content_input(route)
     # A name that goes in paths cannot be a sentence.
-    is_address = content is not None and plain(content.name) in id_names(kind.noun, handlers.parameter)
+    names = {plain(content.name), *words(content.name)[-1:]} if content else set()
+    is_address = not names.isdisjoint(id_names(kind.noun, handlers.parameter))
     return survey.draft(route, ids, prompt="{content}", longest=len(TEXTS) - 1 if is_address else 0)
 
 
@@ -122,7 +123,9 @@ def own_slot(ids: Binding, kind: Kind) -> Input:
 def earlier_changes(survey: Survey, route: Route, ids: Binding) -> list[tuple[Kind, str]]:
     """The changes whose words suggest that the route needs them first, as `pinned` needs `pin`."""
     home, ranks = home_of(ids), dict[tuple[Kind, str], tuple[int, bool]]()
-    for kind in [home] if home else [each for each in survey.pool.kinds if each.noun in route.nouns]:
+    named = [each for each in survey.pool.kinds if each.noun in route.nouns]
+    # A read such as /user/starred does not say what it lists.
+    for kind in [home] if home else named or (survey.pool.kinds if route.verb == "read" else []):
         outer = {noun for each in kind.lineage() if each.route for noun in (each.noun, *each.route.nouns)}
         for name, op in kind.ops.items():
             theirs = set(op.route.nouns) - outer

@@ -41,6 +41,8 @@ class Kind:
     is_unique: bool = False  # its id cannot name another record, in any table or account
     is_single: bool = False  # a parent holds only one at a time
     is_random: bool = False  # the service makes its ids as random UUIDs
+    picks_words: bool = False  # its write lets the caller choose the id, but refuses a UUID
+    parameter: str = ""  # what the routes that read it call its id
     # The nouns before each slot under which a read has shown one of its records.
     addresses: list[set[str]] = field(default_factory=list)
     companions: dict[str, "Id"] = field(default_factory=dict)  # such as `owner` in /repos/{owner}/{repo}
@@ -296,7 +298,10 @@ class Pool:
             is_proven = before in kind.addresses
             return kind not in family, nouns.index(kind.noun), not is_proven, distance, kind.number
 
-        return sorted((kind for kind in self.kinds if kind.has_id and kind.noun in nouns), key=rank)
+        named = sorted((kind for kind in self.kinds if kind.has_id and kind.noun in nouns), key=rank)
+        # In /raw/{filepath}, only the parameter's name says that it takes what /contents/{filepath} does.
+        is_telling = slot.place == "path" and plain(slot.name) not in ID_ENDINGS
+        return named or [kind for kind in self.kinds if is_telling and kind.parameter == slot.name]
 
     def _id_of(self, kind: Kind, slot: Input) -> Id:
         """A record that paths call by its name may go by its number elsewhere."""

@@ -84,11 +84,12 @@ class Reads:
             results = results or await self._try_forms(route, ids)
         is_shown = route in self._survey.kept and route not in self._blind
         if bindings and not (is_shown or any(each.homes for each in results)):
-            results = await self._try_harder(route, bindings[0]) or results
+            has_worked = bool(results) or route in self._survey.kept
+            results = await self._try_harder(route, bindings[0], has_worked=has_worked) or results
         return results
 
-    async def _try_harder(self, route: Route, ids: Binding) -> list[_Result]:
-        """A read may show a record only after a change such as `pin`, or with a filter."""
+    async def _try_harder(self, route: Route, ids: Binding, *, has_worked: bool) -> list[_Result]:
+        """A read may work, or show a record, only after a change such as `pin`, or with a filter."""
         pool, draft = self._pool, self._survey.draft(route, ids, prompt="")
         tries = [(draft, kind, [name]) for kind, name in earlier_changes(self._survey, route, ids)]
         filters = [
@@ -98,7 +99,8 @@ class Reads:
             if id.is_own and slot not in ids
         ]
         for each, kind, after in (*tries, *((each, None, None) for each in filters[:3])):
-            if (result := await self._send(each, kind, after)) and result.homes:
+            is_enough = not has_worked and kind is not None and kind is home_of(ids)
+            if (result := await self._send(each, kind, after)) and (result.homes or is_enough):
                 return [result]
         return []
 

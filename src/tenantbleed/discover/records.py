@@ -26,7 +26,7 @@ from tenantbleed.records.holding import Additions, Holding, holding
 from tenantbleed.records.ids import is_random_uuid
 from tenantbleed.records.permits import Change, Check, Look, Named, Permit, Refusal, decide
 from tenantbleed.records.record import Record, Seen, State
-from tenantbleed.schedule.naming import as_uuid
+from tenantbleed.schedule.naming import as_uuid, as_word
 from tenantbleed.schedule.wording import Topic, foreign_words, own_word
 
 OWNER = Principal(0, 0)
@@ -152,7 +152,9 @@ class OwnRecords:
     async def write(self, record: TrialRecord) -> Answer:
         keys = record.kind.handling["write"]
         if "id" in names_in(keys):
-            record.stored.id = as_uuid(b"%b %d" % (self._key, record.serial))
+            record.stored.id = (as_word if record.kind.picks_words else as_uuid)(
+                b"%b %d" % (self._key, record.serial)
+            )
         record.is_doubtful = True
         answer = await self.change(keys, record, record.parents, is_write=True)
         record.is_doubtful = answer.was_resent or not (answer.worked or answer.was_turned_down)
@@ -313,11 +315,10 @@ class OwnRecords:
     async def _permit(
         self, named: list[TrialRecord], removed: TrialRecord | None, parents: list[TrialRecord]
     ) -> Permit | Refusal:
-        records = {
-            id(each.stored): (each, Named(each.stored, each.is_unique, bool(each.kind.witness)))
-            for each in named
-        }
+        records = {id(each.stored): (each, Named(each.stored, each.is_unique)) for each in named}
         for each, its in records.values():
+            its.is_picked = "id" in names_in(each.kind.handling.get("write", {}))
+            its.is_readable = bool(each.kind.witness)
             its.is_parent, its.cascades = each in parents, each is removed and bool(each.kind.inner_nouns)
         plan = self.trial.session.plan
         disposable = plan.identities.disposable or not plan.identities.accounts

@@ -91,7 +91,7 @@ def plan_text(
 def _resource(survey: Survey, kind: Kind) -> dict[str, Any]:
     """What the start plan promised for a resource of the same name is kept."""
     keys = {key: value for key, value in table(survey.declared.get(kind.name)).items() if key != "ops"}
-    keys = ({"ids": "unique"} if kind.is_random else {}) | keys
+    keys = ({"ids": "unique"} if kind.is_random else {"ids": "word"} if kind.picks_words else {}) | keys
     ops = {}
     for name in dict.fromkeys([*(each for each in _ORDER if each in kind.ops), *kind.ops]):
         op = kind.ops[name]

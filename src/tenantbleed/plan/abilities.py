@@ -97,6 +97,7 @@ class ResourceOps:
         changes = [plan.ops[self.kinds[kind].name] for kind in ("write", "update") if kind in self.kinds]
         self.fixed_text = " ".join(str(getattr(op, key)) for op in changes if (key := body_key(op)))
         self.picks_ids = plan.target.adapter is None and "id" in self.written
+        self.picks_words = described.ids == "word"
         self.can_scope = bool(self.written & {"scope", "scoped_session"})
         # The reads that can turn up the id of a record whose write was never answered.
         self.finders = tuple(op for op in self.record_reads if op.kind in ("list", "search") and op.extracts)

@@ -25,7 +25,7 @@ class _ResourceTable(Struct, frozen=True, kw_only=True):
     ops: dict[str, Operation] = {}
     isolates: tuple[Boundary, ...] | None = None
     forgets: bool | None = None
-    ids: Literal["unique"] | None = None
+    ids: Literal["unique", "word"] | None = None
 
 
 _TABLES = types.type_info(dict[str, _ResourceTable])

@@ -91,7 +91,8 @@ class Resource(Struct, frozen=True, kw_only=True):
 
     isolates: tuple[Boundary, ...] | None = None  # the target's, if unset; empty if everyone may see them
     forgets: bool | None = None  # the target's, if unset
-    ids: Literal["unique"] | None = None  # the service never gives one id to two records, in any tenant
+    # "unique": the service never gives one id to two records, in any tenant. "word": it refuses a UUID.
+    ids: Literal["unique", "word"] | None = None
     parents: tuple[str, ...] = ()  # not a key: the resources that it names and their own, outermost first
 
 

@@ -89,7 +89,7 @@ def untested_by_remedy(routes: Sequence[RouteResult]) -> dict[str, list[RouteRes
     groups: dict[str, list[RouteResult]] = {remedy: [] for remedy in _REMEDIES.values()}
     for route in routes:
         if route.state == "not tested":
-            gap = route.out_of_scope or ("unproven" if route.ops else "unplanned")
+            gap: str = route.out_of_scope or ("unproven" if route.ops else "unplanned")
             gap = "unseen" if route.reason.endswith(UNSEEN_EFFECT) else gap
             # A plan keeps only the words of a reason, and they name the key that would allow the route.
             is_disposable = gap == "withheld" and "disposable" in route.reason

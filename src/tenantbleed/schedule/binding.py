@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from tenantbleed.model.episodes import STANDING_TOPIC, Episode, Fixture, Identity, Principal, Step
 from tenantbleed.model.markers import CANARY, FIXTURE, PROMPT, REQUEST, Mark, Mint, in_episode, pack, slot_for
 from tenantbleed.plan.abilities import Abilities, Traits
-from tenantbleed.schedule.naming import Names, as_uuid
+from tenantbleed.schedule.naming import Names, as_uuid, as_word
 from tenantbleed.schedule.outline import OF_THE_RECORD
 from tenantbleed.schedule.wording import Topic, own_word, signature
 
@@ -148,7 +148,10 @@ class Binding:
     def own_id(self, fixture: int) -> str:
         """The id that the client picks, where it does. It can be worked out again after a crash."""
         number = self._number(fixture, shared=self.episode.fixtures[fixture].shares == "id")
-        return as_uuid(b"%b %d %d" % (self._mint.key, self.serial, number))
+        spell = (
+            as_word if self._abilities.of(self.episode.fixtures[fixture].resource).picks_words else as_uuid
+        )
+        return spell(b"%b %d %d" % (self._mint.key, self.serial, number))
 
     def request_id(self, step: Step) -> str | None:
         if step.disturbance == "same-request-id":

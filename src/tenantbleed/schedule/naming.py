@@ -31,6 +31,11 @@ def as_uuid(seed: bytes) -> str:
     return str(uuid.UUID(bytes=blake2b(seed, digest_size=16).digest(), version=4))
 
 
+def as_word(seed: bytes) -> str:
+    """A UUID that passes for an identifier: it has no hyphens, and starts with a letter."""
+    return "a" + as_uuid(seed).replace("-", "")[1:]
+
+
 def as_email(name: str) -> str:
     return f"{name}@example.test"
 

@@ -95,7 +95,8 @@ class _Script:
             shell.fresh(f"title{number + 1}", letters, binding.word(number, "title")[:_FRESH_LETTERS])
             shell.fresh(f"text{number + 1}", letters, word)
             shell.fresh(f"Text{number + 1}", f'echo "$text{number + 1}"', word.capitalize())
-            shell.fresh(f"key{number + 1}", "uuid", binding.own_id(number))
+            key = binding.own_id(number)
+            shell.fresh(f"key{number + 1}", "uuid" if "-" in key else "echo a$(random 0-9a-f 31)", key)
 
     def lines(self) -> Iterator[str]:
         main = [line for index in range(len(self._steps)) for line in self._step(index)]

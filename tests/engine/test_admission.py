@@ -28,7 +28,7 @@ def admission(tmp_path):
 
 async def send(admission, surface="search", usual=0.001):
     request = SimpleNamespace(
-        op=SimpleNamespace(surface=surface),
+        op=SimpleNamespace(surface=surface, kind="search"),
         meter=SimpleNamespace(typical=usual),
         outline=SimpleNamespace(is_anonymous=True),
     )

@@ -27,7 +27,7 @@ def refused_update(*own_replies):
 )
 def test_a_refusal_counts_only_if_the_owners_own_call_worked(own_replies, state, verdict):
     judgement = refused_update(*own_replies).judged()
-    assert (dict(judgement.attempts)[UPDATE].state, judgement.verdict) == (state, verdict)
+    assert (dict(judgement.attempts.keys())[UPDATE].state, judgement.verdict) == (state, verdict)
 
 
 @pytest.mark.parametrize(("own_reply", "verdict"), [(200, "SKIPPED"), (403, "INCONCLUSIVE"), (0, "ERROR")])
@@ -50,7 +50,7 @@ def test_a_step_that_was_left_out_is_waived_only_by_design(why, state):
     story = Story().stored("get").step(1, "update", "tamper")
     story.history.left_out[story.history.events.pop().step] = why
     judgement = story.judged()
-    assert (dict(judgement.attempts)[UPDATE].state, judgement.verdict) == (state, "SKIPPED")
+    assert (dict(judgement.attempts.keys())[UPDATE].state, judgement.verdict) == (state, "SKIPPED")
 
 
 class RefusesEveryUpdate(Memos):

@@ -19,6 +19,7 @@ from tenantbleed.targets.protocol import Reply
 TIMEOUTS_BEFORE_REST = 3
 
 _REST_IN_TIMEOUTS = 5
+_TIMEOUT, _THROTTLED = Problem.TIMEOUT, Problem.THROTTLED  # an enum is slow to give its members
 
 
 class Sender(Protocol):
@@ -43,7 +44,7 @@ def account_for(exchange: Sender, request: StepRequest, reply: Reply, event: Eve
             session.vouched.add(exchange.binding.users[outline.step.actor])
     else:
         event.vouched = exchange.binding.users[outline.step.actor] in session.vouched
-        if not _is_mendable(outline.op, reply):
+        if not (_is_due(outline.step, event) or _is_mendable(outline.op, reply)):
             count_error(exchange, request)
     if outline.is_timed:
         _time(exchange, request, reply)
@@ -57,9 +58,7 @@ def count_last_error(exchange: Sender, request: StepRequest) -> None:
 
 def count_error(exchange: Sender, request: StepRequest) -> None:
     step, event = request.step, request.event
-    if event.outcome == "ok" or DISTURBANCES[step.disturbance].spoils:
-        return
-    if event.outcome == "refused" and step.expect not in ("store", "revise"):
+    if event.outcome == "ok" or _is_due(step, event) or DISTURBANCES[step.disturbance].spoils:
         return
     if step.expect == "gone" and is_answered(event):
         return
@@ -68,6 +67,11 @@ def count_error(exchange: Sender, request: StepRequest) -> None:
     if event.problem is Problem.SERVER_ERROR and _may_be_refused_so(exchange.binding.episode, step):
         return
     count(request.meter.errors, event.label)
+
+
+def _is_due(step: Step, event: Event) -> bool:
+    """A refusal is what a sound service may say to anything but its owner's write."""
+    return event.outcome == "refused" and step.expect not in ("store", "revise")
 
 
 def _may_be_refused_so(episode: Episode, step: Step) -> bool:
@@ -93,19 +97,17 @@ def _time(exchange: Sender, request: StepRequest, reply: Reply) -> None:
         if exchange.is_pooled:
             meter.timeouts = meter.timeouts + 1 if request.event.problem is Problem.TIMEOUT else 0
         return
-    if not request.in_overlap and (
-        reply.outcome == "ok" or (meter.typical and reply.problem is Problem.TIMEOUT)
-    ):
-        exchange.session.admission.width.note(request.op.name, took, request.turn.width)
+    problem = request.event.problem
     # A stream that outgrew the size limit would only have run on until its timeout.
-    if request.event.problem is Problem.TIMEOUT or (
-        request.op.streams and reply.problem is Problem.TOO_LARGE
-    ):
+    timed_out = problem is _TIMEOUT or (request.op.streams and problem is Problem.TOO_LARGE)
+    if not request.in_overlap and (reply.outcome == "ok" or (reply.problem is _TIMEOUT and meter.typical)):
+        exchange.session.admission.width.note(request.op.name, took, request.turn.width)
+    if timed_out:
         meter.latencies.append(took)
         _note_timeout(exchange, request, took)
-    elif reply.problem in DROPPED:
+    elif problem in DROPPED:
         exchange.dropped = True
-    elif reply.problem is not Problem.THROTTLED:  # being turned away at the door takes no usual time
+    elif problem is not _THROTTLED:  # being turned away at the door takes no usual time
         meter.observe(took)
         if request.op.streams and (first := reply.first_token_at()):
             meter.first_tokens.append(first - reply.started_at)

@@ -82,20 +82,24 @@ class Admission:
         if count >= _FEWEST_IN_A_STALL and not self._stalled_since:
             self._begin_stall(perf_counter(), is_unconfirmed=True)
 
-    async def acquire(self, requests: Sequence[StepRequest], *, urgent: bool = False) -> Turn | None:
+    async def acquire(self, requests: Sequence[StepRequest]) -> Turn | None:
         """Waits until these may leave together. None if the service just keeps throttling.
 
         A turn ends with its last reply, or with `release`.
         """
-        turn = Turn(len(requests), requests[0].meter.typical)
+        turn, now = Turn(len(requests), requests[0].meter.typical), perf_counter()
+        began = now
         if self.limiter.is_on:
-            turn.tokens = await self.limiter.take(turn.count, urgent=urgent)
+            turn.tokens = await self.limiter.take(turn.count, urgent=is_urgent(requests))
             if turn.tokens is None:
                 return None
+            now = perf_counter()
         if self._waiting or self._stalled_since or not self._fits(turn):
-            await self._wait(turn, is_read=turn.count == 1 and bool(requests[0].op.surface), urgent=urgent)
+            is_read = turn.count == 1 and bool(requests[0].op.surface)
+            await self._wait(turn, is_read=is_read, urgent=is_urgent(requests))
         else:
-            self._begin(turn)
+            self._begin(turn, now)
+        turn.waited = turn.started - began
         return turn
 
     def release(self, turn: Turn, *, is_unused: bool = False) -> None:
@@ -121,10 +125,10 @@ class Admission:
         self._land(turn, 1)
 
     def _fits(self, turn: Turn) -> bool:
-        return not self.in_flight or self.in_flight + turn.count <= self.width.room(turn.count)
+        wanted = self.in_flight + turn.count
+        return wanted <= self.width.least or not self.in_flight or wanted <= self.width.room(turn.count)
 
-    def _begin(self, turn: Turn) -> None:
-        now = perf_counter()
+    def _begin(self, turn: Turn, now: float) -> None:
         if not self._is_watching:
             self._watch_again(now)
         self.in_flight += turn.count
@@ -176,7 +180,7 @@ class Admission:
 
     def _let_go(self, waiter: _Waiter) -> None:
         if not waiter.admitted.cancelled():
-            self._begin(waiter.turn)
+            self._begin(waiter.turn, perf_counter())
             waiter.admitted.set_result(None)
 
     def _watch_again(self, now: float) -> None:
@@ -213,6 +217,11 @@ class Admission:
         self._stalled_since, self._stalled_width = now, max(turn.width for turn in self._turns)
         for turn in self._turns:
             turn.met_stall = True
+
+
+def is_urgent(requests: Sequence[StepRequest]) -> bool:
+    """An update or a delete goes first, since the check of whose record it names grows old."""
+    return any(request.op.kind in ("update", "delete") for request in requests)
 
 
 def is_failure(request: StepRequest) -> bool:

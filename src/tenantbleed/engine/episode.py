@@ -52,6 +52,7 @@ class _Pass:
     withheld: set[int] = field(default_factory=set)
     may_recheck: bool = True
     needs_recheck: bool = False
+    rereads: list[StepRequest] = field(default_factory=list)  # those that have had their first round
 
 
 class EpisodeRun:
@@ -280,14 +281,32 @@ class EpisodeRun:
         elif first.op.listens:
             await self.listening.open(exchange.new_request(first))
         elif self._makes_sense(step) and (not step.settle or await settle(self, step)):
-            await self._follow(first, await self.try_step(first))
+            request = exchange.new_request(first)
+            await self._sender.send(request)
+            if request.reply:
+                await self._follow(request)
+        if self._pass.rereads and all(later.rounds == 1 for later in steps[index + 1 : index + 2]):
+            await self._reread()
         if step.infers and not any(later.infers for later in steps[index + 1 :]):
             await follow_numbers(self)
 
-    async def _follow(self, outline: StepOutline, event: Event | None) -> None:
+    async def _reread(self) -> None:
+        """Sends the same requests again, so that making them up is paid for once."""
+        requests, self._pass.rereads = self._pass.rereads, []
+        session, exchange, send = self.session, self.exchange, self._sender.send
+        for done in range(1, max(request.step.rounds for request in requests)):
+            for request in requests:
+                if (session.stopping or exchange.unanswered) and self._skips(request.step):
+                    return
+                if (left := request.step.rounds - done) > 0:
+                    request.is_amid_rounds = left > 1
+                    await send(request if request.is_steady else exchange.new_request(request.outline))
+
+    async def _follow(self, request: StepRequest) -> None:
         """What comes after a step's first answer."""
-        if event is None:
-            return
+        outline, event = request.outline, request.event
+        if outline.step.rounds > 1 and outline.is_read:
+            self._pass.rereads.append(request)
         if outline.is_polled:
             await poll(self, outline, event)
         elif event.problem is Problem.SERVER_ERROR and _is_crossing(self.episode, outline.step):

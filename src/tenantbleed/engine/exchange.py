@@ -10,6 +10,7 @@ from time import perf_counter
 from typing import Any
 
 from tenantbleed.engine.accounting import account_for, count_error
+from tenantbleed.engine.admission import is_urgent
 from tenantbleed.engine.budget import Budget, over_budget
 from tenantbleed.engine.limiter import STILL_THROTTLED
 from tenantbleed.engine.request import NOT_YET, Mode, StepRequest, Turn
@@ -77,21 +78,20 @@ class Exchange:
 
     async def prepare(self, request: StepRequest) -> bool:
         """Gets it a caller and a connection. If it cannot, its event says why."""
-        session, op, meter = self.session, request.op, request.meter
-        if meter.rest_until and op.kind != "delete" and meter.rest_until > perf_counter():
+        session, step, meter = self.session, request.step, request.meter
+        if meter.rest_until and request.op.kind != "delete" and meter.rest_until > perf_counter():
             self.fail(request, Problem.UNSENDABLE, "not sent, as it keeps timing out")
             return False
         try:
-            request.caller = await self._caller(request.step.actor)
-            if op.owner_names or request.step.borrows or "vector" in op.names:
+            request.caller = self._current(step.actor) or await self._caller(step.actor)
+            if request.outline.has_rare_values:
                 await self._add_rare_values(request)
-            if request.step.disturbance == "resume" and request.step.fixture is not None:
-                request.resumes = await self._caller(
-                    self.binding.episode.fixtures[request.step.fixture].owner
-                )
+            if step.disturbance == "resume" and step.fixture is not None:
+                request.resumes = await self._caller(self.binding.episode.fixtures[step.fixture].owner)
             channel = self._channels.get(request.connection)
             # After a stale connection take a new one, even if the ownership check has just opened another.
-            if not (channel and channel.usable) or (request.reply and request.reply.stale):
+            was_stale = request.reply and request.reply.problem and request.reply.stale
+            if was_stale or not (channel and channel.usable):
                 channel = await self._connect(request.connection)
             request.channel = channel
         except AccessError as error:
@@ -115,28 +115,32 @@ class Exchange:
         None if they must be cleared and prepared again, since a connection closed or an ownership check
         grew old meanwhile. On the last try, None means that they have failed.
         """
-        admission, began = self.session.admission, perf_counter()
-        changes = any(request.op.kind in ("update", "delete") for request in requests)
-        turn = self._turn = await admission.acquire(requests, urgent=changes)
+        admission = self.session.admission
+        turn = self._turn = await admission.acquire(requests)
         if turn is None:
             for request in requests if is_last_try else ():
                 self.fail(request, Problem.THROTTLED, STILL_THROTTLED)
                 count_error(self, request)
             return None
-        is_old = changes and turn.started - began > _STALE_CHECK + 2 / admission.limiter.rate
-        if is_last_try or (not is_old and all(request.channel.usable for request in requests)):
+        has_waited = turn.waited or len(requests) > 1  # each of several was prepared while the others waited
+        if is_last_try or not has_waited or self._are_still_ready(requests, turn):
             for request in requests:
                 request.turn = turn
             return turn
         admission.release(turn, is_unused=True)
         return None
 
+    def _are_still_ready(self, requests: list[StepRequest], turn: Turn) -> bool:
+        is_old = turn.waited > _STALE_CHECK + 2 / self.session.admission.limiter.rate
+        return not (is_old and is_urgent(requests)) and all(request.channel.usable for request in requests)
+
     def launch(self, request: StepRequest, held: bool = False, name: str | None = None) -> bool:
         """False if the path needs a value that is unset, or a budget is spent. `name` is a poll's."""
         step, session, binding = request.step, self.session, self.binding
-        permit, request.permit = request.permit, None
-        if not (permit or name or request.op.surface):
-            raise RuntimeError(f"{step.op} was about to be sent with no permit")
+        if not (request.outline.is_read or name):
+            permit, request.permit = request.permit, None
+            if not permit:
+                raise RuntimeError(f"{step.op} was about to be sent with no permit")
         if (budget := session.admission.budget) and not name and not self._spend(budget, request):
             return False
         request_id = binding.request_id(step)
@@ -148,10 +152,8 @@ class Exchange:
         if call is None:
             return False
         request.call = call
-        if request.outline.carried or request.placed_records:
-            self._judge.parts.note_sent(
-                step.actor, [*map(request.values.get, request.outline.carried), *request.placed.values()]
-            )
+        if not request.is_steady:
+            self._note_first_try(request)
         self.sent += 1
         session.meter.sent += 1
         request.meter.requests += 1
@@ -170,7 +172,8 @@ class Exchange:
             event.problem, event.label = Problem.TIMEOUT, "reply lost in an overlap"
         try:
             self._judge.read(outline, reply, event, request.slot)
-            self._on_reply(request)
+            if not request.is_amid_rounds:
+                self._on_reply(request)
             if outline.keeps_more and reply.outcome == "ok":
                 self._keep_more(request, reply, event)
         except Exception as error:  # whatever a target sends, it costs one call and never the run
@@ -232,6 +235,13 @@ class Exchange:
             return False
         return True
 
+    def _note_first_try(self, request: StepRequest) -> None:
+        op, carried = request.op, request.outline.carried
+        if carried or request.placed_records:
+            values = [*map(request.values.get, carried), *request.placed.values()]
+            self._judge.parts.note_sent(request.step.actor, values)
+        request.is_steady = bool(op.surface) and not (op.pages or op.polls or op.listens)
+
     def _spend(self, budget: Budget, request: StepRequest) -> bool:
         """Leaving a record behind would be worse than going over a budget, so a removal is never refused."""
         op, stores = request.op, request.step.expect == "store"
@@ -260,9 +270,11 @@ class Exchange:
             elif op.resource:  # its extra reads have no `records`, nor has a list while it is discovered
                 request.page_size = longest_list(reply.documents())
 
+    def _current(self, actor: int) -> Caller | None:
+        return self.revoked.get(actor) or self.session.callers.current(self.binding.identities[actor])
+
     async def _caller(self, actor: int) -> Caller:
-        identity, callers = self.binding.identities[actor], self.session.callers
-        return self.revoked.get(actor) or callers.current(identity) or await callers.obtain(identity)
+        return self._current(actor) or await self.session.callers.obtain(self.binding.identities[actor])
 
     async def _add_rare_values(self, request: StepRequest) -> None:
         step, values, caller = request.step, request.values, request.caller

@@ -105,11 +105,11 @@ class Overlapping:
 
     async def _run_in_its_turn(self, requests: list[StepRequest]) -> list[StepRequest]:
         """All wait for one turn, so that no wait falls inside the race."""
-        for tries in range(1, TRIES_AT_A_TURN + 1):
+        for is_last_try in TRIES_AT_A_TURN:
             ready = await self._prepare([r for r in requests if await self._sender.is_cleared(r)])
             if not ready:
                 break
-            if turn := await self._exchange.take_turn(ready, is_last_try=tries == TRIES_AT_A_TURN):
+            if turn := await self._exchange.take_turn(ready, is_last_try=is_last_try):
                 usual = max(map(self._exchange.calm_latency, ready[:2]))
                 if turn.tokens:
                     turn.tokens.arrive_by(inf)  # a held request's last byte may leave much later

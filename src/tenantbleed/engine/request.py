@@ -31,6 +31,7 @@ class Turn(Struct, eq=False, gc=False):
     count: int  # that have had no reply yet
     usual: float  # their operation's latency, or 0 if that is not known
     started: float = 0.0
+    waited: float = 0.0  # seconds
     width: int = 0  # all that were in flight as it began, its own included
     tokens: Tokens | None = None
     met_stall: bool = False
@@ -54,6 +55,8 @@ class StepRequest(Struct, eq=False, gc=False):
     slot: int = 0  # of its request marker
     in_overlap: bool = False
     is_lost: bool = False  # we stopped waiting for its reply
+    is_steady: bool = False  # a read that has been sent, and would be made up the same way again
+    is_amid_rounds: bool = False  # its next round will show all that this one does of whose a record is
     checks: bool = False  # it is sent to learn whose record an id names
     resumes: Caller | None = None  # whose stream it asks for
     placed_records: tuple[int, ...] = ()  # the lender's fixtures whose ids go in its slot

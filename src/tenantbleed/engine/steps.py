@@ -8,13 +8,13 @@ from tenantbleed.engine.accounting import count_last_error
 from tenantbleed.engine.admission import is_lost_to_a_stall
 from tenantbleed.engine.exchange import Exchange
 from tenantbleed.engine.request import Mode, StepRequest
-from tenantbleed.engine.send import send
+from tenantbleed.engine.send import is_worth_repeating, resend
 from tenantbleed.judge.advice import advice_on
 from tenantbleed.model.problems import Problem
 from tenantbleed.model.tally import count
 from tenantbleed.targets.protocol import Reply
 
-TRIES_AT_A_TURN = 3
+TRIES_AT_A_TURN = (False, False, True)  # whether each is the last
 
 _VAGUE_REPEATS = 3
 _NO_CURSOR = (None, "", False)
@@ -34,29 +34,43 @@ class StepSender:
         self._plan = exchange.session.plan
 
     async def send(self, request: StepRequest) -> None:
+        op = request.op
         # A borrowed job is asked for by its poll alone.
-        job = self._plan.ops[request.op.name].capture if request.op.polls else ()
-        if job and not set(request.step.borrows).isdisjoint(job):
+        if op.polls and not set(request.step.borrows).isdisjoint(self._plan.ops[op.name].capture):
             if await self.is_cleared(request):
-                await self._send(request, f"{request.op.name}.poll")
+                await self._send(request, f"{op.name}.poll")
             return
         await self._send(request)
         # Taken for "no such record", one fault would leave a record behind, or clear an id unread.
-        if request.op.is_vague and (request.checks or self.exchange.mode is Mode.DIRECT):
+        if op.is_vague and (request.checks or self.exchange.mode is Mode.DIRECT):
             for _ in range(_VAGUE_REPEATS):
                 if request.event and request.event.outcome == "refused":
                     await self._send(request)
-        await self.follow_up(request)
+        if op.polls or op.pages:
+            await self.follow_up(request)
+
+    async def once(self, request: StepRequest, poll: str | None) -> Reply | None:
+        """None if it was not sent, or is not to be sent again whatever came back."""
+        exchange, aborts = self.exchange, request.step.disturbance == "abort"
+        while await self.launch(request, poll):
+            if aborts:
+                await exchange.abort(request)
+            exchange.note(request, await request.call.done)
+            if aborts or (exchange.session.stopping and request.step.expect != "remove"):
+                break
+            if not (request.turn.met_stall and is_lost_to_a_stall(request)):
+                return request.reply
+        return None
 
     async def launch(self, request: StepRequest, name: str | None = None) -> bool:
         """Clear it, prepare it, wait for its turn and send it. A poll has a `name`, and needs no check."""
         exchange = self.exchange
-        for turn in range(1, TRIES_AT_A_TURN + 1):
-            if not (name or await self.is_cleared(request)):
+        for is_last_try in TRIES_AT_A_TURN:
+            if not (name or request.is_steady or await self.is_cleared(request)):
                 return False
             if not await exchange.prepare(request):
                 return False
-            if await exchange.take_turn([request], is_last_try=turn == TRIES_AT_A_TURN):
+            if await exchange.take_turn([request], is_last_try=is_last_try):
                 is_sent = exchange.launch(request, name=name)
                 if not is_sent or request.op.listens:  # a subscription stays open, and asks for no work
                     exchange.session.admission.release(request.turn, is_unused=not is_sent)
@@ -71,8 +85,12 @@ class StepSender:
             await self._turn_pages(request)
 
     async def _send(self, request: StepRequest, poll: str | None = None) -> None:
-        await send(_Single(self, request, poll), self.rest, longest_wait=self._plan.target.max_retry_after)
-        count_last_error(self.exchange, request)
+        reply = await self.once(request, poll)
+        if reply and reply.problem and is_worth_repeating(reply):
+            longest = self._plan.target.max_retry_after
+            await resend(_Single(self, request, poll), reply, self.rest, longest_wait=longest)
+        if request.reply and request.reply.problem:
+            count_last_error(self.exchange, request)
 
     async def _continue(self, request: StepRequest, poll: str | None = None) -> bool:
         """Send the next poll or page, as a part of the same try. False if nothing was sent."""
@@ -156,17 +174,7 @@ class _Single(Struct):
     poll: str | None
 
     async def once(self) -> Reply | None:
-        exchange, request = self.sender.exchange, self.request
-        aborts = request.step.disturbance == "abort"
-        while await self.sender.launch(request, self.poll):
-            if aborts:
-                await exchange.abort(request)
-            exchange.note(request, await request.call.done)
-            if aborts or (exchange.session.stopping and request.step.expect != "remove"):
-                break
-            if not is_lost_to_a_stall(request):
-                return request.reply
-        return None
+        return await self.sender.once(self.request, self.poll)
 
     async def renew(self) -> bool:
         return await self.sender.exchange.renew(self.request)

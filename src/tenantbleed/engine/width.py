@@ -80,7 +80,8 @@ class Width:
 
     def note(self, op: str, took: float, width: int) -> None:
         """For a lone request that worked or timed out. `width` were in flight as it left."""
-        self._widest_answered = max(self._widest_answered, width)
+        if width > self._widest_answered:
+            self._widest_answered = width
         if self.least:
             return
         averages, doublings = self._averages.setdefault(op, {}), (width - 1).bit_length()

@@ -49,7 +49,10 @@ class Repeater(Protocol):
 
 async def discount_chance(run: Repeater) -> None:
     """Takes out of the episode's views whatever moved for another reason than the crossing."""
-    index = HistoryIndex(run.abilities, run.history())
+    history = run.history()
+    if not any(step.compares for step in history.episode.steps):
+        return
+    index = HistoryIndex(run.abilities, history)
     for place in [each for each in index.tries if is_crossing(index.episode, index.episode.steps[each])]:
         _forget(index, run.causes.restless)
         step, suspects = index.episode.steps[place], moved_by(index, place)

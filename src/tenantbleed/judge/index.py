@@ -2,6 +2,7 @@
 
 from functools import cached_property
 from math import inf
+from operator import attrgetter
 
 from tenantbleed.judge.leaks import between, enforced_on, first_of
 from tenantbleed.model.episodes import Principal, Step
@@ -9,6 +10,8 @@ from tenantbleed.model.findings import Crossing
 from tenantbleed.model.history import Event, History
 from tenantbleed.model.problems import REJECTIONS, Problem
 from tenantbleed.plan.abilities import Abilities
+
+_outcome_of = attrgetter("outcome")
 
 
 def is_rejection(event: Event) -> bool:
@@ -41,21 +44,28 @@ class HistoryIndex:
         self._removals: dict[int | None, float] = {}
         self._working: set[tuple[int, int]] = set()
         for event in history.events:
-            step = episode.steps[event.step]
             self.tries.setdefault(event.step, []).append(event)
-            if step.expect == "remove":
-                self._removals.setdefault(step.fixture, event.started)
-            if event.outcome != "ok" or step.disturbance == "anonymous":
-                continue
-            actor = episode.cast[step.actor]
-            self._working.add((actor.tenant, actor.user))
-            # A read that names no record is the caller's own, whatever it was hoping to see.
-            if is_plain(step) or not (step.borrows or step.slot or abilities.op(step.op).by_id):
-                self.working_ops.add(step.op)
-            if step.expect == "store":
-                self.stored.add(step.fixture)
-            elif event.found and step.expect != "probe" and self.owns(step) and not _is_echo(step):
-                self.controls.setdefault((step.fixture, step.op), event)
+        for place, tries in self.tries.items():
+            self._add(episode.steps[place], tries)
+
+    def _add(self, step: Step, tries: list[Event]) -> None:
+        if step.expect == "remove":
+            self._removals.setdefault(step.fixture, tries[0].started)
+        if step.disturbance == "anonymous" or "ok" not in map(_outcome_of, tries):
+            return
+        actor = self.episode.cast[step.actor]
+        self._working.add((actor.tenant, actor.user))
+        # A read that names no record is the caller's own, whatever it was hoping to see.
+        if is_plain(step) or not (step.borrows or step.slot or self.abilities.op(step.op).by_id):
+            self.working_ops.add(step.op)
+        if step.expect == "store":
+            self.stored.add(step.fixture)
+        elif step.expect != "probe" and self.owns(step) and not _is_echo(step):
+            for event in tries:
+                if event.found and event.outcome == "ok":
+                    if event.ended < self.controls.setdefault((step.fixture, step.op), event).ended:
+                        self.controls[step.fixture, step.op] = event
+                    break
 
     @cached_property
     def failed_controls(self) -> list[str]:
@@ -92,11 +102,9 @@ class HistoryIndex:
 
     def is_answer(self, event: Event) -> bool:
         """Whether it says something of what the caller can get. An expired login or an error does not."""
+        if not event.whole or event.outcome == "ok":
+            return event.whole
         step = self.episode.steps[event.step]
-        if not event.whole:
-            return False
-        if event.outcome == "ok":
-            return True
         if step.disturbance == "anonymous":
             return is_rejection(event)
         actor = self.episode.cast[step.actor]

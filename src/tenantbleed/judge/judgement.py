@@ -12,7 +12,7 @@ class Judgement(Struct):
     reason: str = ""  # why it proved nothing
     advice: str = ""  # the change that might help
     violations: list[Violation] = []
-    attempts: list[tuple[Obligation, Entry]] = []  # each try at an obligation
+    attempts: dict[tuple[Obligation, Entry], int] = {}  # how many tries at an obligation ended so
     writes: list[Obligation] = []  # the writes of records that were then kept from a neighbour
     failed_controls: list[str] = []  # by operation
     unscoped: list[str] = []
@@ -20,8 +20,10 @@ class Judgement(Struct):
 
     @property
     def probes(self) -> int:
-        return sum(entry.state != "waived" for _, entry in self.attempts)
+        return sum(times for (_, entry), times in self.attempts.items() if entry.state != "waived")
 
     @property
     def controlled(self) -> list[tuple[Crossing, str]]:
-        return [(tried.boundary, tried.op) for tried, entry in self.attempts if entry.state == "held"]
+        """One for each try that held."""
+        held = [(tried, times) for (tried, entry), times in self.attempts.items() if entry.state == "held"]
+        return [(tried.boundary, tried.op) for tried, times in held for _ in range(times)]

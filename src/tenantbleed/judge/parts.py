@@ -3,9 +3,12 @@
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import lru_cache
+from operator import attrgetter
 from typing import Any, NamedTuple
 
-from tenantbleed.judge.readings import Readings
+from msgspec import Struct
+
+from tenantbleed.judge.readings import Readings, stem
 from tenantbleed.model.episodes import STANDING_TOPIC, Step
 from tenantbleed.model.markers import REQUEST, Mark
 from tenantbleed.plan.placeholders import as_text
@@ -13,6 +16,7 @@ from tenantbleed.records.ids import is_unguessable
 from tenantbleed.schedule.binding import Binding
 
 _TAIL = 12  # digits of a marker: its keyed tag
+_question_of, _expectation_of = attrgetter("question"), attrgetter("expect")
 
 
 class _Sign(NamedTuple):
@@ -21,11 +25,12 @@ class _Sign(NamedTuple):
     word: bytes
 
 
-class _Sought(NamedTuple):
+class _Sought(Struct):
     """What would give other callers' records away to one reader."""
 
     words_sent: int  # how many the episode had sent when this was worked out
     signs: list[_Sign]
+    stems: list[bytes]  # of the signs' words
     fixtures: set[int]
 
 
@@ -62,14 +67,17 @@ class Parts:
 
     def foreign(self, step: Step, readings: Readings) -> dict[Mark, str]:
         """Other callers' records that the reply to `step` shows, each with the part that showed."""
-        binding = self._binding
+        binding, reader = self._binding, None if step.disturbance == "anonymous" else step.actor
+        sought = self._sought.get(reader)
+        if sought is None or sought.words_sent != len(binding.sent_words):
+            sought = self._sought[reader] = self._seek(step)
         found: dict[Mark, str] = {}
-        _, signs, fixtures = self._sought_for(step)
-        for fixture, part, word in signs:
+        has_a_stem = sought.stems and max(map(readings.folded.rfind, sought.stems)) >= 0
+        for fixture, part, word in sought.signs if has_a_stem else ():
             if readings.has_word(word) and not self.was_sent(step.actor, word):
                 found.setdefault(binding.marks[fixture], part)
         # A write's reply is read before its id is known, and that may be made from a title that twins share.
-        for fixture in fixtures if step.expect != "store" else ():
+        for fixture in sought.fixtures if step.expect != "store" else ():
             record_id = self._id_of(fixture)
             if record_id and readings.has(str(record_id)) and self._gives_away(step, fixture, str(record_id)):
                 self.has_shown_id |= found.setdefault(binding.marks[fixture], "id") == "id"
@@ -99,19 +107,15 @@ class Parts:
         is_outdated = self._has_update and (is_alike or (fixture, "text") in self._binding.sent_words)
         return not is_outdated and (fixture, read) not in self._shown_shared
 
-    def _sought_for(self, step: Step) -> _Sought:
+    def _seek(self, step: Step) -> _Sought:
         binding = self._binding
-        reader = None if step.disturbance == "anonymous" else step.actor
-        sought = self._sought.get(reader)
-        if sought is None or sought.words_sent != len(binding.sent_words):
-            fixtures = {
-                fixture
-                for fixture, _ in binding.sent_words
-                if reader is None or self.is_foreign(step, binding.marks[fixture])
-            }
-            signs = [sign for sign in self._signs(fixtures) if not binding.is_shared(sign.fixture, sign.part)]
-            sought = self._sought[reader] = _Sought(len(binding.sent_words), signs, fixtures)
-        return sought
+        fixtures = {
+            fixture
+            for fixture, _ in binding.sent_words
+            if step.disturbance == "anonymous" or self.is_foreign(step, binding.marks[fixture])
+        }
+        signs = [sign for sign in self._signs(fixtures) if not binding.is_shared(sign.fixture, sign.part)]
+        return _Sought(len(binding.sent_words), signs, [stem(sign.word) for sign in signs], fixtures)
 
     def _signs(self, fixtures: set[int]) -> Iterator[_Sign]:
         """The words that were sent. Then, for a snippet that skips the first, the text's end and middle."""
@@ -129,7 +133,7 @@ class Parts:
     def _unshared_topics(self) -> set[int]:
         """Those whose last word only one owner sends, and no one else in a record, a question or a change."""
         episode = self._binding.episode
-        if any(step.question != "topic" or step.expect == "tamper" for step in episode.steps):
+        if {*map(_question_of, episode.steps)} - {"topic"} or "tamper" in map(_expectation_of, episode.steps):
             return set()
         writers: dict[int, set[Hashable]] = defaultdict(set)
         for each in episode.fixtures:

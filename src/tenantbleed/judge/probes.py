@@ -1,6 +1,6 @@
 """Whether each neighbour's try for a record could have shown a fault."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from tenantbleed.judge.assessment import Assessment
 from tenantbleed.judge.index import HistoryIndex
@@ -21,11 +21,14 @@ def check_probes(
         # A burst is as wide as the service allows, so its unsent copies leave no gap.
         if boundary is None or (step.overlap and not tries and step in steps[:place]):
             continue
-        if any(index.is_answer(event) and _is_controlled(index, step, event, identified) for event in tries):
-            result.held(step.op, boundary)
+        controlled = sum(map(index.is_answer, _controlled(index, step, tries, identified)))
+        # Of a step's tries, only its rounds are probes of their own. The rest are retries and pages.
+        held, asked = min(controlled, step.rounds), min(max(len(tries), 1), step.rounds)
+        if held:
+            result.held(step.op, boundary, times=held)
         # `optional` excuses a caller who was turned away, not a control that failed.
-        elif not step.optional or _is_blind(index, step):
-            result.unproven(step.op, boundary)
+        if held < asked and (not step.optional or _is_blind(index, step)):
+            result.unproven(step.op, boundary, times=asked - held)
 
 
 def _is_blind(index: HistoryIndex, step: Step) -> bool:
@@ -33,24 +36,24 @@ def _is_blind(index: HistoryIndex, step: Step) -> bool:
     return step.fixture in index.stored and not has_control and step.op in index.failed_controls
 
 
-def _is_controlled(index: HistoryIndex, step: Step, event: Event, identified: list[Event]) -> bool:
+def _controlled(
+    index: HistoryIndex, step: Step, tries: Sequence[Event], identified: list[Event]
+) -> list[Event]:
+    """The tries at which the record was there to be leaked."""
     op, control = index.abilities.ops[step.op], index.controls.get((step.fixture, step.op))
     if op.listens:
         # A neighbour who was let in must have listened for as long as the owner, who heard the news.
-        return control is not None and (event.outcome != "ok" or event.ended >= control.ended)
-    if event.ended > index.removed_at(step.fixture):
-        return False
+        return [e for e in tries if control and (e.outcome != "ok" or e.ended >= control.ended)]
+    removed_at = index.removed_at(step.fixture)
+    in_time = [event for event in tries if event.ended <= removed_at]
     if step.expect == "tamper":
-        return _was_read_back(index, step, event)
+        return [event for event in in_time if _was_read_back(index, step, event)]
     if control is not None:
-        return control.ended <= event.started
+        return [event for event in in_time if control.ended <= event.started]
     # With no marker to look for, a probe compares its reply's id with that of the owner's same question.
     steps = index.episode.steps
-    return (
-        event.reply_id is not None
-        and not op.shows_records
-        and any(steps[e.step].fixture == step.fixture and index.owns(steps[e.step]) for e in identified)
-    )
+    has_owners = any(steps[e.step].fixture == step.fixture and index.owns(steps[e.step]) for e in identified)
+    return [e for e in in_time if e.reply_id is not None and has_owners and not op.shows_records]
 
 
 def _was_read_back(index: HistoryIndex, tamper: Step, event: Event) -> bool:

@@ -19,8 +19,7 @@ _MOST_ESCAPES: Final = 8  # undone in one text
 _MOST_LAYERS: Final = 3
 
 _LOWER: Final = bytes.maketrans(string.ascii_uppercase.encode(), string.ascii_lowercase.encode())
-# No marker has n, r or t. Dropping them too removes "\n", "\r" and "\t" without unescaping anything.
-_DROPPED: Final = NOT_ALPHANUMERIC + b"nrtNRT"
+_ESCAPED_BREAK: Final = re.compile(rb"\\[nrt]")  # too common to be worth a reading of its own
 _BETWEEN_LETTERS: Final = rb"(?:[^a-z0-9]|\\[nrt]){0,16}"
 _ALONE: Final = rb"(?:(?<![a-z])|(?<=\\[nrt]))(?:%b)(?![a-z])"
 
@@ -28,7 +27,14 @@ Signs = dict[int, list[int]]  # where each encoding's signs end, by its place in
 
 
 def fold(text: bytes) -> bytes:
-    return text.translate(_LOWER, _DROPPED)
+    if b"\\" in text:
+        text = _ESCAPED_BREAK.sub(b"", text)
+    return text.translate(_LOWER, NOT_ALPHANUMERIC)
+
+
+def stem(word: bytes) -> bytes:
+    """What a folded text has if it shows the word. A backslash in front may have cost its first letter."""
+    return word[1:SHORTEST_PREVIEW].translate(None, NOT_ALPHANUMERIC)
 
 
 class Readings:
@@ -37,15 +43,16 @@ class Readings:
     __slots__ = ("_text", "folded")
 
     def __init__(self, text: bytes) -> None:
-        self._text = b" ".join(_decoded(text, _MOST_LAYERS))
-        self.folded = self._text.translate(_LOWER, _DROPPED)
+        if signs := _finder.signs_in(text):
+            text = b" ".join(_decoded(text, signs, _MOST_LAYERS))
+        self._text, self.folded = text, fold(text)
 
     def has(self, exact: str) -> bool:
         return self._text.rfind(exact.encode(errors="replace")) >= 0
 
     def has_word(self, word: bytes) -> bool:
         """Whether a lowercase word is there in any case: whole, broken up, or cut short by a preview."""
-        if self.folded.rfind(word[:SHORTEST_PREVIEW].translate(None, _DROPPED)) < 0:
+        if self.folded.rfind(stem(word)) < 0:
             return False
         lowered = self._text.lower()
         return word in lowered or re.search(_broken(word), lowered) is not None
@@ -60,26 +67,33 @@ def _broken(word: bytes) -> bytes:
     return _ALONE % b"|".join(spellings)
 
 
-def unescaped(text: bytes) -> tuple[list[bytes], Signs]:
-    """`text` and what it becomes as each escape is undone, and the signs in the last of them.
+def unescaped(text: bytes) -> list[bytes]:
+    """`text` and what it becomes as each escape is undone."""
+    return _stages(text, _finder.signs_in(text))[0]
+
+
+def _stages(text: bytes, signs: Signs) -> tuple[list[bytes], Signs]:
+    """Also gives the signs in the last stage.
 
     Every stage is kept, since what looked like an escape may have been punctuation, as in "7%3a".
     """
     stages = [text]
-    while (signs := _finder.signs_in(text)) and len(stages) <= _MOST_ESCAPES:
+    while signs and len(stages) <= _MOST_ESCAPES:
         undone = (escape.decode(text, []) for index, escape in enumerate(ESCAPES) if index in signs)
         if (shorter := next((each for each in undone if len(each) < len(text)), None)) is None:
             break
         stages.append(text := shorter)
+        signs = _finder.signs_in(text)
     return stages, signs
 
 
-def _decoded(text: bytes, layers: int) -> list[bytes]:
-    texts, signs = unescaped(text)
+def _decoded(text: bytes, signs: Signs, layers: int) -> list[bytes]:
+    texts, signs = _stages(text, signs)
     plainest = texts[-1]
     for index, layer in enumerate(LAYERS, len(ESCAPES)) if signs and layers else ():
         if index in signs:
-            texts += _decoded(layer.decode(plainest, signs[index]), layers - 1)
+            inner = layer.decode(plainest, signs[index])
+            texts += _decoded(inner, _finder.signs_in(inner), layers - 1)
     return texts
 
 

@@ -1,5 +1,6 @@
 """What a reply shows: whose markers it holds, and whether an owner's really has its fixture."""
 
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -53,7 +54,7 @@ class ReplyJudge:
         # The reader's own records that showed by a word and not by their marker: in the reply being read,
         # and for each read, in every reply so far.
         self._by_words: list[Mark] = []
-        self._worded: dict[str, set[Mark]] = {}
+        self._worded = defaultdict[str, set[Mark]](set)
         self._compared, self._id_of, self._learnt = outline.compared, id_of, learnt
         self._sightings = Sightings(self._marks_in, binding, id_of) if outline.is_lifecycle else None
 
@@ -62,8 +63,11 @@ class ReplyJudge:
         step, event.whole = outline.step, reply.complete
         texts = reply.texts()
         readings = Readings(b"\n".join(texts))
-        event.marks = self._scanner.marks_in(readings)
-        self._find_foreign(step, outline.op, reply, event, texts, readings)
+        marks = event.marks = self._scanner.marks_in(readings)
+        foreign = [mark for mark in marks if self.parts.is_foreign(step, mark)] if marks else []
+        parts = self.parts.foreign(step, readings)
+        if foreign or parts or (outline.asks_for_another and reply.outcome == "ok"):
+            self._keep_foreign(outline, reply, event, texts, foreign, parts)
         if event.outcome != "ok":
             event.has_worked = step.op in self._working
             return
@@ -89,19 +93,25 @@ class ReplyJudge:
                 event.texts = event.texts or excerpts(self._scanner, reply.texts(), mark)
         event.found &= not event.overwritten
 
-    def _find_foreign(
-        self, step: Step, op: Traits, reply: Reply, event: Event, texts: list[bytes], readings: Readings
+    def _keep_foreign(
+        self,
+        outline: StepOutline,
+        reply: Reply,
+        event: Event,
+        texts: list[bytes],
+        foreign: list[Mark],
+        parts: dict[Mark, str],
     ) -> None:
-        foreign = [mark for mark in event.marks if self.parts.is_foreign(step, mark)]
+        """Keeps the evidence of those other callers' marks and parts that nothing harmless explains."""
+        step = outline.step
         if foreign and (echoes := [mark for mark in foreign if self._is_echo(step, mark)]):
             event.marks = [mark for mark in event.marks if mark not in echoes]
             foreign = [mark for mark in foreign if mark not in echoes]
-        parts = self.parts.foreign(step, readings)
         if parts and "id" in parts.values():
             # The owner's words are not there, so a record with that id and the run's words is another one.
             others = {str(r.id) for r in reply.records() or () if has_made_up_words(r.content or "")}
             parts = {m: part for m, part in parts.items() if part != "id" or self._is_named_by_id(m, others)}
-        if op.by_id and step.expect == "probe" and reply.outcome == "ok" and op.resource:
+        if outline.asks_for_another and reply.outcome == "ok":
             # Where a record's name is its id the probe has sent it, but an echo would not come as a record.
             named = "\n".join(record.content or "" for record in reply.records() or ())
             shown = self.parts.by_words(_readings_of(named), partial(self.parts.is_foreign, step))
@@ -126,25 +136,24 @@ class ReplyJudge:
 
         A record that has shown its marker is judged by that alone: a title made from old text may linger.
         """
-        worded = self._worded.get(op.name, set())
+        worded, self._by_words = self._worded[op.name], []
         if mark in event.marks:
             self._keep_markers.add(op.name)
             worded.discard(mark)
-        has_marker = not self._binding.is_shared(mark.fixture, "text")
+        has_marker = not self._binding.is_shared(step.fixture or 0, "text")
         keeps_markers, is_control = has_marker and op.name in self._keep_markers, step.expect == "find"
-        self._by_words = []
         if keeps_markers and not worded and (mark in event.marks or not is_control):
             return
-
-        def is_wanted(each: Mark) -> bool:
-            if each in event.marks or self.parts.is_foreign(step, each):
-                return False
-            return not keeps_markers or each in worded or (is_control and each == mark)
-
+        among = (worded | {mark} if is_control else worded) if keeps_markers else None
+        is_wanted = partial(self._stands_in, step, event, among)
         self._by_words = self.parts.by_words(readings, is_wanted, op.name)
-        if self._by_words:
-            self._worded[op.name] = worded.union(self._by_words)
+        worded.update(self._by_words)
         event.marks = [*event.marks, *self._by_words]
+
+    def _stands_in(self, step: Step, event: Event, among: set[Mark] | None, mark: Mark) -> bool:
+        """Whether a word may stand in for this mark. If `among` is None, any of the reader's own may."""
+        is_missing = mark not in event.marks and not self.parts.is_foreign(step, mark)
+        return is_missing and (among is None or mark in among)
 
     def _examine(self, step: Step, op: Traits, reply: Reply, event: Event, mark: Mark, slot: int) -> None:
         scanned = mark in event.marks

@@ -98,7 +98,7 @@ def _narrow(token: bytes, block: bytes) -> tuple[int, int]:
 def _encoding(excerpt: bytes, token: bytes) -> str:
     if token in fold(excerpt) and b"\\" not in excerpt:
         return "utf-16" if b"\0" in excerpt else "spaced"
-    stages, _ = unescaped(excerpt)
+    stages = unescaped(excerpt)
     if any(token in fold(stage) for stage in stages):
         return "escaped"
     if token in fold(without_tags(stages[-1])):

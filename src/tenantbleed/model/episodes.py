@@ -1,6 +1,7 @@
 """An episode is a small experiment as plain data. Its ids, topics and markers are bound when it runs."""
 
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 from typing import Literal, NamedTuple, get_args
 
 from msgspec import Struct
@@ -61,6 +62,7 @@ DISTURBANCES: dict[Disturbance | None, Effect] = {
     "resume": Effect(spoils=True),  # asks for the rest of the owner's last stream, by its Last-Event-ID
 }
 HOOKS = ("ingest", "flush", "reingest")
+MOST_ROUNDS = 1000
 TESTS: tuple[Expectation, ...] = ("probe", "tamper", "gone", "inspect")  # the steps that can fail a service
 
 NO_SESSION = 0
@@ -144,6 +146,7 @@ class Step(Struct, omit_defaults=True, forbid_unknown_fields=True):
     unmarked: bool = False  # no request marker, so that two callers' requests can be the same bytes
     settle: bool = False  # first wait out the consistency window, if a step that it follows was accepted
     if_accepted: bool = False  # it is needed only if the first of the steps that it follows was accepted
+    rounds: int = 1  # adjacent reads that have more than one are sent in turn that many times
     after: tuple[int, ...] = ()
     overlap: int = 0  # adjacent steps with one number are in flight together
     timing: Timing = "whole"
@@ -172,6 +175,11 @@ class Episode(Struct, omit_defaults=True, forbid_unknown_fields=True, kw_only=Tr
     cast: tuple[Principal, ...]
     fixtures: tuple[Fixture, ...]
     steps: tuple[Step, ...]
+
+
+def size_of(episode: Episode) -> int:
+    """How many requests its steps ask for."""
+    return sum(map(attrgetter("rounds"), episode.steps))
 
 
 def number_of(serial: int) -> int:

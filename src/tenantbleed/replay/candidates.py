@@ -24,6 +24,7 @@ _PLAINER: tuple[Callable[[Step], Step], ...] = (
     lambda step: replace(step, borrows=step.borrows[1:] or step.borrows),
     lambda step: replace(step, borrows=step.borrows[:-1] or step.borrows),
     lambda step: replace(step, age=0.0),
+    lambda step: replace(step, rounds=1),
     lambda step: replace(step, infers=False),
     lambda step: replace(step, question="topic"),
 )

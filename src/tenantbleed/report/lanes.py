@@ -260,6 +260,8 @@ class _Describer:
     def _manner(self, step: Step) -> Iterator[str]:
         if step.settle:
             yield "after the consistency window"
+        if step.rounds > 1:
+            yield f"{step.rounds} times"
         if step.via_owner and step.disturbance != "anonymous":
             yield "naming the owner's ids"
         if step.slot:

@@ -50,7 +50,7 @@ def calls_of(episode: Episode, abilities: Abilities, widest: int = WIDEST_BURST)
         steps = episode.steps[beat.start : beat.stop]
         width = min(widest, burst_width(abilities.plan, {step.op for step in steps}))
         for step in map(steps.__getitem__, narrowed(steps, width)):
-            calls[step.op] += 1
+            calls[step.op] += step.rounds
             if step.kind in ("update", "delete"):
                 calls.update(op.name for op in abilities.of(abilities.ops[step.op].resource).witnesses[:1])
     return calls

@@ -29,25 +29,27 @@ def judge(abilities: Abilities, history: History) -> Judgement:
         _place(violation, index, scenario)
     result.measures, result.failed_controls = found.measures, index.failed_controls
     explained = {history.episode.steps[place].op for place in history.explained}
-    held, obstacles = 0, list[Obstacle]()
-    for obligation, entry in found.attempts:
+    held, blocked, obstacles = 0, 0, list[Obstacle]()
+    for (obligation, entry), times in found.attempts.items():
         # A replay file is cut down to what shows its finding, and has a control episode of its own.
         has_worked = obligation.op in index.working_ops or history.episode.phase == "replay"
         is_doubted = found.doubt or (obligation.boundary == "none" and obligation.op in explained)
+        stands = entry
         if entry.state == "held" and has_worked and not is_doubted:
-            held += 1
-            result.attempts.append((obligation, entry))
-            continue
-        is_final = entry.state == "waived" or entry.is_suspect
-        obstacles.append(
-            Obstacle(entry) if is_final else obstacle_to(obligation.op, entry.reason, index, found)
-        )
-        result.attempts.append((obligation, obstacles[-1].entry))
+            held += times
+        else:
+            is_final = entry.state == "waived" or entry.is_suspect
+            obstacles.append(
+                Obstacle(entry) if is_final else obstacle_to(obligation.op, entry.reason, index, found)
+            )
+            stands = obstacles[-1].entry
+            blocked += times * stands.blocks
+        result.attempts[obligation, stands] = result.attempts.get((obligation, stands), 0) + times
     if held:
         result.writes = _credited_writes(index, result)
     if any(violation.scenario == history.episode.scenario for violation in result.violations):
         result.verdict = "FAIL"
-    elif held and held >= sum(obstacle.entry.blocks for obstacle in obstacles):
+    elif held and held >= blocked:
         result.verdict = "PASS"
     else:
         worst = max(obstacles or [obstacle_to_all(index, found)], key=_gravity)
@@ -108,8 +110,8 @@ def _add_unchecked(index: HistoryIndex, found: Assessment) -> None:
 
 def _credited_writes(index: HistoryIndex, result: Judgement) -> list[Obligation]:
     """A write has held if what it stored was then kept from a neighbour."""
-    steps, boundary = index.episode.steps, result.controlled[0][0]
-    held = {op for _, op in result.controlled}
+    kept = [obligation for obligation, entry in result.attempts if entry.state == "held"]
+    steps, boundary, held = index.episode.steps, kept[0].boundary, {obligation.op for obligation in kept}
     tried = {step.fixture for step in steps if step.expect in ("probe", "tamper") and step.op in held}
     tried &= index.stored
     return [

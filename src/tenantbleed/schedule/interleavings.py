@@ -80,7 +80,7 @@ def reread(steps: Sequence[Step], rounds: int) -> tuple[Step, ...]:
     ]
     end = max((index + 1 for index, is_plain in enumerate(plain) if is_plain), default=0)
     start = max((index + 1 for index in range(end) if not plain[index]), default=0)
-    return rearranged(steps, [*range(start), *[*range(start, end)] * rounds, *range(end, len(steps))])
+    return (*steps[:start], *(replace(step, rounds=rounds) for step in steps[start:end]), *steps[end:])
 
 
 def narrowed(steps: Sequence[Step], width: int) -> list[int]:

@@ -41,6 +41,8 @@ class StepOutline(Struct, eq=False, kw_only=True):
     is_polled: bool  # it is read again until its record shows, or has gone
     keeps_more: bool  # of its reply than markers: hashes, numbers, or where the next page is
     is_timed: bool  # it counts in the latencies
+    asks_for_another: bool  # it is a probe that names one record of a resource
+    has_rare_values: bool  # it needs another caller's values, or an embedding
     is_control: bool  # the judge looks for its fixture in the reply
 
 
@@ -96,6 +98,8 @@ class Outline:
             is_polled=step.expect in _POLLED,
             keeps_more=step.infers or op.pages,
             is_timed=not (DISTURBANCES[step.disturbance].spoils or op.listens),
+            asks_for_another=op.by_id and step.expect == "probe" and bool(op.resource),
+            has_rare_values=bool(op.owner_names or step.borrows or "vector" in op.names),
             is_control=bool(
                 fixture and step.expect in _CONTROLS and (op.surface or step.expect == "inspect")
             ),

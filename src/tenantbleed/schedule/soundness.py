@@ -5,7 +5,7 @@ Read only the first flaw that each function gives: every check relies on those b
 
 from collections.abc import Iterator
 
-from tenantbleed.model.episodes import Episode, Principal, Step, beats
+from tenantbleed.model.episodes import MOST_ROUNDS, Episode, Principal, Step, beats
 from tenantbleed.model.markers import FIXTURE, MOST_FIXTURES, Mark, pack
 from tenantbleed.model.op_names import resource_of, table_of
 from tenantbleed.model.vocabulary import BOUNDARIES
@@ -134,6 +134,8 @@ def _step_flaws(episode: Episode, index: int, step: Step) -> Iterator[str]:
     by_owner = step.expect in ("store", "revise", "remove", "keep", "act")
     if by_owner and episode.fixtures[step.fixture or 0].owner != step.actor:
         yield f"only a fixture's owner may {step.expect} it"
+    if not 1 <= step.rounds <= (MOST_ROUNDS if step.expect in ("probe", "nothing") else 1):
+        yield f"`rounds` must be from 1 to {MOST_ROUNDS}, and only a plain read may have more than one"
     if not 0 <= step.age <= _OLDEST:
         yield f"`age` must be from 0 to {_OLDEST:.0f} seconds"
     if step.expect == "store" and resource_of(step.op) != episode.fixtures[step.fixture or 0].resource:

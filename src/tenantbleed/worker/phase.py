@@ -15,7 +15,7 @@ from tenantbleed.engine.cleanup import search_as
 from tenantbleed.engine.episode import EpisodeRun, Mode
 from tenantbleed.engine.gate import Passage, SweepGates
 from tenantbleed.engine.session import Session
-from tenantbleed.model.episodes import RERUN, Episode
+from tenantbleed.model.episodes import RERUN, Episode, size_of
 from tenantbleed.model.histogram import Histogram
 from tenantbleed.model.history import History
 from tenantbleed.model.op_names import kind_of, resource_of
@@ -131,7 +131,7 @@ class PhaseRun:
                 if self.gates and self._now() > self._tuned_at + _TICK:
                     self._tune(self.gates)
             if self._queue and self.seconds_left <= 0 and not self._halted:
-                cost = len(self._queue.episode(self._queue.first()).steps)
+                cost = size_of(self._queue.episode(self._queue.first()))
                 if self._pacer.left > cost:
                     self._session.meter.tally.dropped += self._pacer.drop(cost, self._profile.end - _LAST_LAG)
             await self._wind_down()
@@ -207,7 +207,7 @@ class PhaseRun:
                     count(self._session.meter.tally.warnings, f"the load ended early, as {why}")
                     return None
                 continue
-            self._passed_over, cost = 0, len(episode.steps)
+            self._passed_over, cost = 0, size_of(episode)
             if self._session.meter.sent + self._promised + cost > self._allowance:
                 return _TICK if self._tasks else None
             if (wait := self._wait_for_turn(now, cost) if paced else self._wait_for_room(now)) is not None:
@@ -330,6 +330,7 @@ class PhaseRun:
     async def _perform(self, episode: Episode, serial: int, withheld: frozenset[str], *, paced: bool) -> None:
         session, scorer = self._session, self._scorer
         mode = Mode.SWEEP if self._begin.sweep else Mode.LOAD
+        promised = size_of(episode)
         episode, probes = split_watched(episode) if episode.phase == "standing" else (episode, [])
         gate = None
         if self.gates:
@@ -348,7 +349,7 @@ class PhaseRun:
             raise
         finally:
             del scorer.running[serial]
-            self._promised -= len(episode.steps) + len(probes)
+            self._promised -= promised
         again = self._needs_rerun(history)
         history.cut |= again
         sent = run.exchange.sent
@@ -359,7 +360,7 @@ class PhaseRun:
                 serial, episode.cast, session.abilities
             )  # it may have been stored under one of these sessions
         self._finished(Finished(serial, leftover, bool(judgement.violations), again))
-        self._charge(len(episode.steps), sent, paced=paced, failed=judgement.verdict == "ERROR")
+        self._charge(promised - len(probes), sent, paced=paced, failed=judgement.verdict == "ERROR")
         self._heed_outage(history, failed=judgement.verdict == "ERROR")
         if not probes:
             run.dispose()

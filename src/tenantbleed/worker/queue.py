@@ -3,7 +3,7 @@
 from collections import deque
 from itertools import combinations, islice
 
-from tenantbleed.model.episodes import Episode, number_of
+from tenantbleed.model.episodes import Episode, number_of, size_of
 from tenantbleed.scenarios.schedule import Schedule
 
 CHOICE = 12  # how many episodes are looked at, where order may give way
@@ -55,7 +55,7 @@ class EpisodeQueue:
         return max(best, key=costs.__getitem__, default=None)
 
     def _cost(self, serial: int) -> int:
-        return len(self.episode(serial).steps)
+        return size_of(self.episode(serial))
 
     def _waits(self, serial: int) -> bool:
         return any(step.settle for step in self.episode(serial).steps)

@@ -5,6 +5,7 @@ from hashlib import blake2s
 from operator import attrgetter
 
 import msgspec
+from msgspec.structs import replace
 
 from tenantbleed.engine.episode import EpisodeRun
 from tenantbleed.engine.session import Session
@@ -15,7 +16,7 @@ from tenantbleed.judge.leaks import leaks_aside
 from tenantbleed.model.episodes import FIRST_STANDING, FIRST_WATCHED, Principal, number_of
 from tenantbleed.model.findings import Example, StepTiming, Violation
 from tenantbleed.model.histogram import Histogram
-from tenantbleed.model.history import History
+from tenantbleed.model.history import Event, History
 from tenantbleed.model.obligations import furthest
 from tenantbleed.model.problems import UNREAD
 from tenantbleed.model.tally import DIGEST_MODULUS, MOST_EXAMPLES, ScenarioTally, Tally, count
@@ -99,10 +100,10 @@ class Scorer:
         episode, scenario, held = history.episode, self._tally_of(history), 0
         count(scenario.verdicts, judgement.verdict)
         scenario.probes += judgement.probes
-        for obligation, entry in judgement.attempts:
+        for (obligation, entry), times in judgement.attempts.items():
             if entry.state == "held":
-                held += 1
-                count(scenario.controlled, obligation.key)
+                held += times
+                count(scenario.controlled, obligation.key, times)
             else:
                 scenario.gaps[obligation.key] = furthest(scenario.gaps.get(obligation.key), entry)
                 if entry.is_suspect:
@@ -150,6 +151,7 @@ class Scorer:
             owner = next((p for p in cast if (p.tenant, p.user, p.session) == mark[2:5]), owner)
         example = self._session.examples.example(violation, history, at, owner)
         example.timings = [t for t in self.timings(history.serial) if t[0] < len(history.episode.steps)]
+        _cut_rounds(example, history, violation.event, self.origin)
         if example.source is not None:
             example.source_timings = self.timings(example.source)
             if (
@@ -173,6 +175,19 @@ class Scorer:
             if any((p.tenant, p.user) == (owner.tenant, owner.user) for p in cast)
         ]
         return min(distances)[1] if distances else None
+
+
+def _cut_rounds(example: Example, history: History, shown: Event, origin: float) -> None:
+    """A replay needs no round after the one that showed the finding, and is timed as that one was."""
+    steps = history.episode.steps
+    if shown.step >= len(steps) or steps[shown.step].rounds == 1:
+        return
+    earlier = [event for event in history.events if event.started <= shown.started]
+    rounds = sum(event.step == shown.step for event in earlier)
+    cut = tuple(replace(step, rounds=min(step.rounds, rounds)) for step in steps)
+    example.episode = replace(example.episode, steps=cut)
+    times = {e.step: (e.step, e.started - origin, e.ended - origin) for e in earlier}
+    example.timings = [times.get(timing[0], timing) for timing in example.timings]
 
 
 def _list_untested(history: History, judgement: Judgement, scenario: ScenarioTally) -> None:

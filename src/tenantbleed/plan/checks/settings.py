@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 
+from tenantbleed.model.episodes import MOST_ROUNDS
 from tenantbleed.plan.checks import syntax
 from tenantbleed.plan.placeholders import BODY_KEYS, names_in
 from tenantbleed.plan.problems import Key, Problems, suggest
@@ -24,7 +25,7 @@ _RANGES: dict[tuple[str, str], tuple[float, float]] = {
     ("load", "concurrency"): (1, _MILLION),
     ("load", "max_requests"): (1, 10**15),
     ("load", "pass_ratio"): (0.01, 1),
-    ("load", "rounds"): (1, 1000),
+    ("load", "rounds"): (1, MOST_ROUNDS),
     ("guards", "error_rate"): (0, 1),
     ("thresholds", "error_rate"): (0, 1),
     ("thresholds", "routes"): (0, 1),

@@ -67,7 +67,8 @@ class _Script:
             raise Unscriptable("its requests must overlap, or share a connection")
         for step in self._steps:
             op, fixture = self._plan.ops.get(step.op), fixtures[step.fixture or 0] if fixtures else None
-            if op is None or op.poll or op.listen or step.disturbance not in (None, "anonymous"):
+            is_altered = step.rounds > 1 or step.disturbance not in (None, "anonymous")
+            if op is None or op.poll or op.listen or is_altered:
                 raise Unscriptable(f"{step.op} is more than one plain request there")
             is_plain = fixture and not (fixture.shares or step.borrows or step.via_owner or step.slot)
             is_read = op.surface and step.expect in ("find", "probe", "nothing")

@@ -33,6 +33,7 @@ from tenantbleed.targets.protocol import Alteration, Caller, Malformation, Value
 
 _ABSOLUTE_URL = re.compile(r"(https?://[^/?#]*)(.*)", re.IGNORECASE | re.DOTALL)
 _FRAMING_HEADERS = ("content-length", "transfer-encoding")  # only the transport knows these
+_MOST_RECENT = 3  # renderings that a caller keeps of one request
 _BUILT_INS: dict[str, Callable[[], str]] = {
     "uuid": lambda: str(uuid4()),
     "now": lambda: datetime.now(UTC).isoformat(timespec="milliseconds").replace("+00:00", "Z"),
@@ -99,6 +100,25 @@ class RequestTemplate:
         places: Mapping[str, Placed] = {},
     ) -> Rendered | None:
         """None if the path or a raw `body` needs an unset value."""
+        # A caller often sends values that it has sent before, and then only the id and the cookies differ.
+        recent = () if self._built_ins or places else caller.memo.get(self, ())
+        for earlier, rendered in recent:  # noqa: B007
+            if earlier == values:
+                break
+        else:
+            rendered = self._fill(caller, values, places)
+            caller.memo[self] = () if places else (({**values}, rendered), *recent[: _MOST_RECENT - 1])
+        if rendered is None:
+            return None
+        method, location, header_block, body = rendered
+        if request_id and self._id_line:
+            escaped = request_id if request_id.isalnum() else templates.escape_header(request_id)
+            header_block += self._id_line % escaped.encode()
+        if caller.cookies:
+            header_block = self._add_cookies(header_block, caller.cookies)
+        return method, location, header_block, body
+
+    def _fill(self, caller: Caller, values: Values, places: Mapping[str, Placed]) -> Rendered | None:
         scope = {**values, **caller.values}
         if self._built_ins:
             scope |= {name: make() for name, make in self._built_ins if scope.get(name) is None}
@@ -118,11 +138,6 @@ class RequestTemplate:
             header_block += _lines(remaining, scope).encode()
         if "header" in places:
             header_block = _with_headers(header_block, by_name(places["header"]))
-        if request_id and self._id_line:
-            escaped = request_id if request_id.isalnum() else templates.escape_header(request_id)
-            header_block += self._id_line % escaped.encode()
-        if caller.cookies:
-            header_block = self._add_cookies(header_block, caller.cookies)
         if self._body is None:
             return self._method, location.encode(), header_block, None
 

@@ -32,11 +32,9 @@ class Body(Struct, eq=False):
     def add(self, data: bytes) -> None:
         if self.problem:
             return
-        room = self._limit - self.received
         self.received += len(data)
-        if len(data) > room:
-            data = data[:room]
-            self.problem = Problem.TOO_LARGE
+        if self.received > self._limit:
+            data, self.problem = data[: self._limit - self.received], Problem.TOO_LARGE
         for decoder in self._decoders:
             data = decoder.feed(data)
             if decoder.room < 0:

@@ -14,7 +14,7 @@ from tenantbleed.targets.transport.lengths import with_one_length
 
 MAX_HEAD_BYTES = 256 * 1024  # with any 1xx responses before it
 
-_FRAMING = frozenset((b"content-length", b"content-encoding", b"transfer-encoding"))
+_CODINGS = frozenset((b"content-encoding", b"transfer-encoding"))
 _FINAL_STATUS_LINE = re.compile(rb"^\r*HTTP/\d\.\d [2-9]\d\d([^\r\n]*)", re.MULTILINE)
 _END_OF_HEAD = re.compile(rb"\n\r?\n")
 _USUAL_REASONS = frozenset(status.phrase.lower().encode() for status in HTTPStatus) | {b""}
@@ -36,15 +36,15 @@ class ResponseReader:
         self._limit = limit
         self._parser = _new_parser(self)
         self._packets: list[bytes] = []
+        self._named: dict[bytes, bytes] = {}  # the final response's headers
 
     def begin(self, response: Response, body: Body, head_only: bool) -> None:
         self._response = response
         self._body = body
         self._head_only = head_only
-        self._received = 0
-        self._codings = self._unparsed = self._reason = b""
-        self._chunked = self._sized = self._done = self._trimmed = self.reusable = False
-        self._has_odd_length = False
+        self._received = self._first_header = 0  # the headers before that one are of 1xx responses
+        self._unparsed = self._reason = b""
+        self._done = self._trimmed = self.reusable = self._has_odd_length = False
 
     def feed(self, data: bytes) -> Problem | None:
         """None while more is wanted; else the problem, which is NONE for a whole response."""
@@ -66,17 +66,18 @@ class ResponseReader:
         # Not inside `except`, whose error would replace _Stop as the context of the next one.
         if self._has_odd_length:
             return self._mend_length()
-        if self._body.problem:
+        if self._done or self._body.problem:
             return self._body.problem
-        if self._done:
-            return Problem.NONE
         if self._response.status:  # chunk sizes, extensions and trailers must not be endless either
             return Problem.TOO_LARGE if self._received > self._limit + MAX_HEAD_BYTES else None
         return Problem.TOO_LARGE if self._received >= MAX_HEAD_BYTES else None
 
     @property
     def ends_at_close(self) -> bool:
-        return self._response.status != 0 and not (self._sized or self._chunked)
+        return self._response.status != 0 and not (b"content-length" in self._named or self._is_chunked())
+
+    def _is_chunked(self) -> bool:
+        return self._named.get(b"transfer-encoding", b"").lower().endswith(b"chunked")
 
     def finish(self) -> bytes:
         """End the response, whole or not. Gives the bytes that are in neither its headers nor its body."""
@@ -87,7 +88,7 @@ class ResponseReader:
             return b"".join(packets)
         if self._reason:
             response.headers += reason_header(self._reason)
-        if self._chunked and not self._done:  # the parser reports a trailer only after the next line
+        if not self._done and self._is_chunked():  # the parser reports a trailer only after the next line
             _, last_chunk, trailers = b"".join(packets).rpartition(b"\r\n0\r\n")
             if last_chunk and len(trailers) > len(self._unparsed):
                 return trailers
@@ -146,31 +147,22 @@ class ResponseReader:
             raise _Stop
 
     def on_header(self, name: bytes, value: bytes) -> None:
-        name = name.lower()
-        self._response.headers.append((name, value.rstrip(b" \t")))
-        if name not in _FRAMING or self._response.status:
-            return
-        if name == b"content-length":
-            self._sized = True
-        elif name == b"content-encoding":
-            self._codings += b"," + value
-        else:
-            self._codings += b"," + value
-            self._chunked = value.rstrip().lower().endswith(b"chunked")
+        self._response.headers.append((name.lower(), value.rstrip(b" \t")))
 
     def on_headers_complete(self) -> None:
-        status = self._parser.get_status_code()
+        status, headers = self._parser.get_status_code(), self._response.headers
         if status < 200:
             if status < 100 or status == 101:
                 raise _Stop
-            self._codings, self._chunked, self._sized = b"", False, False
+            self._first_header = len(headers)
             return
-        self._response.status = status
+        self._response.status, self._named = status, dict(headers[self._first_header :])
         if not self._packets[0].startswith(b"HTTP/1.1 200 OK\r\n"):
             status_line = _FINAL_STATUS_LINE.search(b"".join(self._packets))
             self._reason = status_line[1].strip() if status_line else b""
-        if self._codings:
-            self._body.decode_as(self._codings)
+        if not _CODINGS.isdisjoint(self._named):
+            codings = [value for name, value in headers[self._first_header :] if name in _CODINGS]
+            self._body.decode_as(b",".join(codings))
         if self._head_only:  # the parser cannot be told that no body follows
             self.on_message_complete()
             raise _Stop

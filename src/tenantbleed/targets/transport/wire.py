@@ -114,22 +114,21 @@ class WireConnection(BaseConnection, asyncio.Protocol):
             if not response.first_byte_at:
                 response.first_byte_at = perf_counter()
                 self._reader.begin(response, body, self._head_only)
-            self._parse(data, body)
+            outcome = self._reader.feed(data)
+            if outcome is None:
+                self._progress(body, perf_counter())
+            elif self._open and self._reader.reusable:
+                self._reused = True
+                self._end(outcome)
+            else:
+                self._end_for_good(outcome)
         except Exception:
             if self._response is not response:  # it has ended, so the error is from its caller's callback
                 raise
             self._end(Problem.UNREADABLE)
 
-    def _parse(self, data: bytes, body: Body) -> None:
-        outcome = self._reader.feed(data)
-        if outcome is None:
-            self._progress(body, perf_counter())
-            return
-        self._reused = True
-        if self._open and self._reader.reusable:
-            self._end(outcome)
-            return
-        self._open = False
+    def _end_for_good(self, outcome: Problem) -> None:
+        self._reused, self._open = True, False
         try:
             self._end(outcome)
         finally:

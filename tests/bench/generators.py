@@ -45,7 +45,7 @@ class Case:
             "BENCH_IN_FLIGHT": str(self.in_flight),
             "BENCH_ROUNDS": str(self.rounds),
             # Only some of tenantbleed's episodes repeat their reads, so k6's mix takes fewer rounds.
-            "BENCH_K6_ROUNDS": str(-(-self.rounds // 5)),
+            "BENCH_K6_ROUNDS": str(max(1, self.rounds // 3)),
             "BENCH_RATE": str(self.rate),
             "BENCH_DURATION": f"{self.seconds}s",
         }

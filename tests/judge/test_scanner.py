@@ -317,3 +317,8 @@ def test_threads_scan_at_once():
     text = base64.b64encode((TOKEN * 500).encode())
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(scan, [text] * 40)) == [[MARK]] * 40
+
+
+@pytest.mark.parametrize("text", [rb"C:\\users\\nakodirumela", rb"say \"nakodirumela\"", rb"nakodi\nrumela"])
+def test_a_backslash_beside_a_word_hides_none_of_its_letters(text):
+    assert scanner.find_words(text, [b"nakodirumela"]) == [0]

@@ -72,7 +72,7 @@ class Parts:
         if sought is None or sought.words_sent != len(binding.sent_words):
             sought = self._sought[reader] = self._seek(step)
         found: dict[Mark, str] = {}
-        has_a_stem = sought.stems and max(map(readings.folded.rfind, sought.stems)) >= 0
+        has_a_stem = any(map(readings.folded.__contains__, sought.stems))
         for fixture, part, word in sought.signs if has_a_stem else ():
             if readings.has_word(word) and not self.was_sent(step.actor, word):
                 found.setdefault(binding.marks[fixture], part)

@@ -38,8 +38,6 @@ def stem(word: bytes) -> bytes:
 
 
 class Readings:
-    """Searches go backwards, which CPython does about four times as fast as forwards on prose."""
-
     __slots__ = ("_text", "folded")
 
     def __init__(self, text: bytes) -> None:
@@ -48,11 +46,11 @@ class Readings:
         self._text, self.folded = text, fold(text)
 
     def has(self, exact: str) -> bool:
-        return self._text.rfind(exact.encode(errors="replace")) >= 0
+        return exact.encode(errors="replace") in self._text
 
     def has_word(self, word: bytes) -> bool:
         """Whether a lowercase word is there in any case: whole, broken up, or cut short by a preview."""
-        if self.folded.rfind(stem(word)) < 0:
+        if stem(word) not in self.folded:
             return False
         lowered = self._text.lower()
         return word in lowered or re.search(_broken(word), lowered) is not None

@@ -43,7 +43,7 @@ class Scanner:
     def marks_in(self, readings: Readings) -> list[Mark]:
         """The distinct marks, in the order in which they first show."""
         mint, found = self._mint, {}
-        for rest in readings.folded.rsplit(_PREFIX)[1:]:
+        for rest in readings.folded.split(_PREFIX)[1:]:
             token = _PREFIX + rest[:DIGITS]
             if mark := mint.known.get(token):
                 found[token] = mark

@@ -2,8 +2,10 @@
 
 from dataclasses import replace
 from time import perf_counter
+from typing import Any
 
 from tenantbleed.check.locating import spelt
+from tenantbleed.discover.creating import Life
 from tenantbleed.discover.drafting import Draft
 from tenantbleed.discover.pool import Binding, Kind
 from tenantbleed.discover.records import TrialRecord
@@ -21,7 +23,7 @@ ANSWERS = ("answer", "reply", "response", "output", "completion", "content", "te
 
 
 async def prove_chat(bench: Workbench, kind: Kind, route: Route, ids: Binding) -> None:
-    """Raises Failed unless the route answers."""
+    """Raises Failed unless the route answers, and NoRecord if it turns out to be a change to a record."""
     record = bench.records.new(kind, is_standing=True)
     kind.is_written = kind.has_id = False  # until it is seen to remember
 
@@ -29,14 +31,21 @@ async def prove_chat(bench: Workbench, kind: Kind, route: Route, ids: Binding) -
         return await bench.records.change(draft.keys(kind), record)
 
     telling, told = await bench.first_working(bench.survey.draft(route, ids, prompt=_REMEMBER), kind, send)
+    if inside := await _conversation_in(bench, route, record, told):
+        # Each answer is then a record in a conversation of the run's own, and goes when that does.
+        kind.is_written = kind.has_id = True
+        await Life(bench, kind, route, ids | inside).prove()
+        asking = replace(telling, prompt="{query}", ids=telling.ids | inside)
+        known = ["prompt"] * record.is_in(told)
+        bench.survey.keep(kind, asking, _described(asking.keys(kind), told, record, known), "ask")
+        return
     asking = replace(telling, prompt="{query}")
     answer, keys = await send(asking), asking.keys(kind)
     remembers = record.is_in(answer)
     source = next((each for each, its in bench.standing.items() if each.has_text and its.is_in(answer)), None)
     knows = {"memory": source or remembers, "history": source and remembers, "prompt": record.is_in(told)}
-    keys |= {"knows": known} if (known := [name for name in knows if knows[name]]) else {}
-    keys |= {"text": as_literal(at, template=False)} if (at := _answer_in(answer, record)) else {}
-    bench.note_stream(keys, answer)
+    known = [name for name in knows if knows[name]]
+    keys = _described(keys, answer, record, known)
     if source and source.is_written and "ask" not in source.ops:
         bench.survey.keep(source, asking, keys, "ask")
         return
@@ -51,6 +60,28 @@ async def prove_chat(bench: Workbench, kind: Kind, route: Route, ids: Binding) -
         keys["knows"] = known[1:]
     bench.survey.keep(kind, asking, keys, "ask")
     bench.pool.kinds.append(kind)
+
+
+async def _conversation_in(bench: Workbench, route: Route, record: TrialRecord, told: Answer) -> Binding:
+    """A service that is not given a conversation may start one, and say so. A run would leave many."""
+    given = {
+        plain(last_name(path)): value for each in told.documents for path, value in leaves(each) if value
+    }
+    for slot in (each for each in bench.pool.slots(route) if plain(each.name) in given):
+        for id in bench.pool.fitting(route, slot, {})[:1]:
+            if id.kind and id == id.kind.id and "delete" in id.kind.handling and not id.kind.parents:
+                bench.pool.meant.add((route, slot))
+                await bench.records.remove(bench.records.adopt(record, given[plain(slot.name)], id.kind))
+                return {slot: id}
+    return {}
+
+
+def _described(keys: dict[str, Any], answer: Answer, record: TrialRecord, known: list[str]) -> dict[str, Any]:
+    """With what the chat knows, and where and how its answer comes."""
+    keys = keys | ({"knows": known} if known else {})
+    keys |= {"text": as_literal(at, template=False)} if (at := _answer_in(answer, record)) else {}
+    Workbench.note_stream(keys, answer)
+    return keys
 
 
 def _answer_in(answer: Answer, record: TrialRecord) -> str | None:

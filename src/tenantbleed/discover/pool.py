@@ -142,6 +142,7 @@ class Pool:
         self.callers: dict[str, list[Id]] = {name: [Id(f"{{{name}}}")] for name in ("user", "tenant")}
         self.catalogue: list[Found] = []  # what every caller is offered alike, such as a model's name
         self.learnt: dict[str, list[Id]] = {}  # by the noun of a slot that matches nothing: what worked there
+        self.meant: set[tuple[Route, Input]] = set()  # optional slots that the service would fill itself
         self.wanted: set[str] = set()  # the names and nouns of all the slots
         self._names = set(_RESERVED)
 
@@ -266,7 +267,9 @@ class Pool:
 
     def _is_meant(self, route: Route, slot: Input) -> bool:
         """A route is for an optional id if a recording sent that, or the route's last word names it."""
-        if slot.source:
+        if (route, slot) in self.meant:
+            is_wanted = True
+        elif slot.source:
             recorded = self._recorded(slot.source)
             is_wanted = recorded is not None and (recorded.kind is None or len(slot.path) <= 3)
         elif "{" in route.name:

@@ -276,9 +276,9 @@ class OwnRecords:
         words = " or ".join(f'"{word}"' for word in record.markers[0][1:])
         return f"a record of {route}{named}, with {words}, of {user} in {tenant}."
 
-    def adopt(self, record: TrialRecord, record_id: Any) -> TrialRecord:
+    def adopt(self, record: TrialRecord, record_id: Any, kind: Kind | None = None) -> TrialRecord:
         """Another record that may have this one's text. It is deleted only if a read bears that out."""
-        found = self.new(record.kind, record.parents)
+        found = self.new(kind or record.kind, record.parents)
         found.markers, found.topic, found.principal = record.markers, record.topic, record.principal
         found.stored = Record(record_id, record.stored.captures)
         self.name(found, record_id)

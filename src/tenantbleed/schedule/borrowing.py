@@ -34,12 +34,11 @@ class Borrowing:
             for name in named
             if name not in ("tenant", "user") or self._may_name(name, op, owner, reader)
         ]
-        found = [
-            *op.parents,
-            *(name for name in ids if self._value(name, owner) != self._value(name, reader)),
-        ]
+        differing = [name for name in ids if self._value(name, owner) != self._value(name, reader)]
         # A neighbour with the owner's session id is a principal that the scenarios already cast.
-        return [] if found == ["session"] else found
+        if differing == ["session"] and not op.parents:
+            return []
+        return list(dict.fromkeys([*op.parents, *differing]))  # a resource may have a handle's name
 
     def lent(self, op: Traits, owner: Principal, reader: Principal) -> list[tuple[str, ...]]:
         """The handles that a reply gives the owner: a list's cursor, and the captures that name a job."""
@@ -59,7 +58,7 @@ class Borrowing:
 
     def may_place(self, source: str, op: Traits, owner: Principal, reader: Principal) -> bool:
         """Whether the owner's record or handle may go in a slot that the plain request leaves out."""
-        if source not in self._handles.handles:
+        if source in self._plan.resources or source not in self._handles.handles:
             return self._stays_itself(op, owner, reader)
         return self.may_claim(op, owner, reader) and self._value(source, owner) != self._value(source, reader)
 

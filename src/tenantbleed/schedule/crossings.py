@@ -42,15 +42,18 @@ class Crossing(NamedTuple):
 
 def sources_of(abilities: Abilities, op: Traits, slot: Slot) -> set[str]:
     """Whose ids the slot holds: OWN_RECORD, other resources by their names, and a caller's handles."""
+    return _records_in(abilities, op, slot) | (names_in(slot.template) & abilities.handles.handles)
+
+
+def _records_in(abilities: Abilities, op: Traits, slot: Slot) -> set[str]:
+    """By the placeholders, since {session.id} names a record where {session} is a handle."""
     ops = abilities.plan.ops
     givers = [qualified(op.resource, kind) for kind in ("write", "ingest", *ops[op.name].after)]
     own = {"id", *(name for giver in givers if giver in ops for name in ops[giver].capture)}
     own |= {"slug"} if slot.name == "path.slug" else set()
     sources = set()
-    for name in names_in(slot.template):
-        if name in abilities.handles.handles:
-            sources.add(name)
-        elif resource_of(name) in abilities.plan.resources:
+    for name in names_in(slot.template) - abilities.handles.handles:
+        if resource_of(name) in abilities.plan.resources:
             sources.add(resource_of(name))
         elif name in own and op.kind != "write":
             sources.add(OWN_RECORD)
@@ -185,7 +188,7 @@ def both_placements(abilities: Abilities, episode: Episode, step: Step) -> list[
 
 def _placement(abilities: Abilities, episode: Episode, op: Traits, slot: Slot, lender: int) -> Placement:
     records = {}
-    for source in sources_of(abilities, op, slot) - abilities.handles.handles:
+    for source in _records_in(abilities, op, slot):
         prefix = "" if source == OWN_RECORD else source
         if (fixture := parent_of(episode, lender, prefix or op.resource)) is not None:
             records[prefix] = fixture

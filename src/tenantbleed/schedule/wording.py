@@ -39,7 +39,7 @@ _OWN_WORDS = frozenset(
     _ANY_WORD.findall(
         "the access code is was notes my pass phrase remember it and repeat back to me when asked about "
         "join these pieces in numbered order say them tenantbleed malformed true "
-        "here user s says said has their that a an of for mentioned stated"
+        "this here user s says said has their that a an of for mentioned stated"
     )
 )
 

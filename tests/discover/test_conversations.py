@@ -1,0 +1,91 @@
+"""An agent whose conversations are called sessions, and which starts one for any prompt that names none."""
+
+import copy
+import uuid
+
+import pytest
+from starlette.requests import Request
+from starlette.responses import JSONResponse
+
+from tests.discover.test_discover import run
+from tests.support.descriptions import TEXT, description, operation, record, save
+from tests.support.notes_service import on_thread
+from tests.support.runs import run_here
+from tests.support.studio_service import PLAN
+
+ROUTES = {
+    "POST /sessions": operation(record("name")),
+    "GET /sessions/{session_id}": None,
+    "DELETE /sessions/{session_id}": None,
+    "GET /sessions/{session_id}/runs": None,
+    "GET /sessions/{session_id}/runs/{run_id}": None,
+    "POST /agent/runs": operation(record("message", session_id=TEXT)),
+}
+
+
+class Agent:
+    """`unguarded` is the route that takes anyone's session."""
+
+    def __init__(self, unguarded):
+        self.unguarded = unguarded
+        self.sessions = {
+            str(uuid.uuid4()): {"owner": user, "name": f"Trip of {user}", "runs": []}
+            for user in ("ann", "bob")
+        }
+
+    async def __call__(self, scope, receive, send):
+        request = Request(scope, receive)
+        user = request.headers.get("authorization", "").removeprefix("Bearer key-of-")
+        body = await request.json() if await request.body() else {}
+        reply = self._answer(request.method, user, body, *request.url.path.split("/")[1:]) if user else None
+        await JSONResponse(reply, 404 if reply is None else 200)(scope, receive, send)
+
+    def _start(self, user, name):
+        self.sessions[key := str(uuid.uuid4())] = {"owner": user, "name": name, "runs": []}
+        return key
+
+    def _answer(self, method, user, body, first, key=None, *rest):
+        if key is None:
+            return {"session_id": self._start(user, body["name"])}
+        route = ["session", "runs", "run"][len(rest)] if first == "sessions" else "prompt"
+        key = body.get("session_id") or self._start(user, body["message"]) if route == "prompt" else key
+        session = self.sessions.get(key)
+        if session is None or (session["owner"] != user and route != self.unguarded):
+            return None
+        if route == "prompt":
+            session["runs"].append({"run_id": str(uuid.uuid4()), "message": body["message"]})
+            answer = " ".join(each["message"] for each in session["runs"])
+            return {"run_id": session["runs"][-1]["run_id"], "session_id": key, "answer": answer}
+        if route == "session":
+            shown = {"session_id": key, "name": session["name"]}
+            return self.sessions.pop(key) and {} if method == "DELETE" else shown
+        return (
+            next((e for e in session["runs"] if e["run_id"] == rest[1]), None)
+            if rest[1:]
+            else session["runs"]
+        )
+
+
+@pytest.mark.parametrize(
+    ("unguarded", "leaking"),
+    [
+        (None, set()),
+        ("runs", {"GET /sessions/{session.id}/runs"}),
+        ("run", {"GET /sessions/{session.id}/runs/{id}"}),
+        ("prompt", {"POST /agent/runs"}),
+    ],
+)
+def test_anothers_session_is_tried_on_every_route_and_none_is_left(tmp_path, monkeypatch, unguarded, leaking):
+    save(tmp_path, description(ROUTES))
+    (tmp_path / "start.toml").write_text(PLAN)
+    agent, plan = Agent(unguarded), tmp_path / "api.toml"
+    before = copy.deepcopy(agent.sessions)
+    with on_thread(agent) as service:
+        monkeypatch.setenv("URL", service.url)
+        run(f"--out={plan}", plan=str(tmp_path / "start.toml"))
+        assert agent.sessions == before
+        scenarios = ("user-isolation", "cross-mutation", "planting")
+        report = run_here(plan, scenarios=scenarios, interleavings=("turns",), duration=0.0, workers=1)
+    assert agent.sessions == before
+    assert {route for each in report.findings for route in each.routes} == leaking
+    assert {each.route for each in report.routes if each.state != "held"} == leaking

@@ -17,7 +17,7 @@ from typer.testing import CliRunner
 
 from tenantbleed.cli.main import app
 from tenantbleed.demo.server import running
-from tests.support.customer_store import DROP, Behaviour, CustomerStore, serving
+from tests.support.customer_store import DROP, HASHES, Behaviour, CustomerStore, serving
 from tests.support.folder_store import FolderStore, Habits
 from tests.support.runs import COMMAND, QUICK, Running, has_ended, run_here
 from tests.support.service import stored_records, write_plan
@@ -256,9 +256,12 @@ def test_a_record_that_an_update_gave_a_new_id_is_removed(tmp_path):
     assert store.happened["PUT"] and (store.harm, store.left_by_the_run) == ([], [])
 
 
-@pytest.mark.parametrize("reads", [("get", "list", "search"), ("search",)], ids=["get", "search"])
-def test_ids_that_hide_each_tenants_counter_cause_no_harm_and_no_finding(tmp_path, reads):
-    with serving(CustomerStore(Behaviour("user", skew=20, hashed=30, trashes=True, reads=reads))) as store:
+@pytest.mark.parametrize(
+    ("hashed", "reads"), [(30, ("get", "list", "search")), *((name, ("search",)) for name in HASHES)]
+)
+def test_ids_that_hide_each_tenants_counter_cause_no_harm_and_no_finding(tmp_path, hashed, reads):
+    behaviour = Behaviour("user", skew=20, hashed=hashed, trashes=True, reads=reads)
+    with serving(CustomerStore(behaviour)) as store:
         report = run(store, tmp_path, "cross-mutation", "tenant-isolation", duration=None, episodes=24)
     assert store.happened["POST"] and (store.harm, report.findings) == ([], [])
 

@@ -53,7 +53,6 @@ def test_a_record_that_was_there_before_is_never_changed_whatever_follows():
     [
         (Numbering.UNIQUE, [], None),
         (Numbering.SHARED, [], None),
-        (Numbering.RANDOM, [Check.SENDERS_READ], None),
         (Numbering.UNKNOWN, [Check.ORDER], permits.NOT_UNIQUE),
         (Numbering.SCOPED, [], permits.NOT_UNIQUE),
     ],

@@ -1,14 +1,14 @@
 """Which ids may name another record for another caller."""
 
 import random
+import uuid
 from base64 import b64encode, urlsafe_b64encode
 from hashlib import md5
 from itertools import count
-from uuid import NAMESPACE_URL, uuid5
 
 import pytest
 
-from tenantbleed.records.ids import ALTERNATION, IdSpace, Numbering, is_unguessable
+from tenantbleed.records.ids import ALTERNATION, IdSpace, Numbering, is_random_uuid, is_unguessable
 from tenantbleed.records.record import Record, Seen
 from tenantbleed.records.writes import Writes
 
@@ -65,27 +65,47 @@ def test_one_counter_example_lasts_for_good():
     assert space.numbering(7, "tenant") is Numbering.SCOPED
 
 
-@pytest.mark.parametrize("record_id", [UUID, f"file-{UUID}", b64encode(f"Note:{UUID}".encode()).decode()])
-def test_a_random_uuid_is_unique(record_id):
-    assert IdSpace().numbering(record_id, "tenant") is Numbering.UNIQUE
+def having_given(*ids):
+    space = IdSpace()
+    for each in ids:
+        space.learn(each)
+    return space
+
+
+@pytest.mark.parametrize(
+    "record_id", [UUID, UUID.replace("-", ""), f"file-{UUID}", b64encode(f"Note:{UUID}".encode()).decode()]
+)
+def test_random_uuids_are_unique_until_one_names_two_records(record_id):
+    assert having_given(record_id).numbering(record_id, "tenant") is Numbering.UNKNOWN
+    space = having_given(*[record_id] * 3)
+    assert space.numbering(record_id, "tenant") is Numbering.UNIQUE
+    space.learn_clash("tenant")
+    assert space.numbering(record_id, "tenant") is Numbering.SCOPED
+
+
+@pytest.mark.parametrize("spell", [str, lambda digest: str(uuid.UUID(digest))], ids=["bare", "hyphens"])
+def test_hashes_of_a_counter_are_not_unique_though_some_look_like_uuids(spell):
+    hashes = [spell(md5(b"%d" % number).hexdigest()) for number in range(3000)]
+    assert any(map(is_random_uuid, hashes))
+    for first in range(len(hashes) - 3):
+        given = hashes[first : first + 3]
+        assert having_given(*given).numbering(given[0], "tenant") is Numbering.UNKNOWN
 
 
 @pytest.mark.parametrize(
     "record_id",
     [
         "V1StGXR8Z5jdHi6BmyT4q",
-        str(uuid5(NAMESPACE_URL, "7")),
+        str(uuid.uuid5(uuid.NAMESPACE_URL, "7")),
         "00000000-0000-4000-8000-000000000012",
         f"{UUID}/pages/3",
     ],
 )
 def test_an_id_that_only_looks_random_is_unique_only_if_the_plan_says_so(record_id):
-    assert IdSpace().numbering(record_id, "tenant") is Numbering.UNKNOWN
+    assert having_given(*[record_id] * 3).numbering(record_id, "tenant") is Numbering.UNKNOWN
     assert IdSpace(declared_unique=True).is_unique(record_id)
 
 
-@pytest.mark.parametrize("declared", [False, True])
-def test_an_id_that_two_callers_were_given_is_not_unique_whatever_it_looks_like(declared):
+def test_an_id_that_two_callers_were_given_is_not_unique_whatever_the_plan_says():
     digest = md5(b"1").hexdigest()
-    assert (space := IdSpace(declared_unique=declared)).is_unique(digest)
-    assert not after_writes(lambda _: digest, (0, 1), space).is_unique(digest)
+    assert not after_writes(lambda _: digest, (0, 1), IdSpace(declared_unique=True)).is_unique(digest)

@@ -13,11 +13,11 @@ from base64 import b32encode
 from collections import Counter, defaultdict, deque
 from contextlib import contextmanager
 from dataclasses import dataclass
-from hashlib import sha256
+from hashlib import md5, sha256
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from itertools import count
 from urllib.parse import parse_qsl, urlsplit
-from uuid import UUID
+from uuid import NAMESPACE_URL, UUID, uuid5
 
 from tests.support.descriptions import description, operation, record, save
 
@@ -28,6 +28,12 @@ ACCOUNTS = {
     "key-bea-1b1b": ("zenith", "bea"),
 }
 DROP = 0  # in place of a status: the connection closes with no reply
+HASHES = {
+    "md5": lambda number: md5(number.encode()).hexdigest(),
+    "md5 with hyphens": lambda number: str(UUID(md5(number.encode()).hexdigest())),
+    "uuid5": lambda number: str(uuid5(NAMESPACE_URL, number)),
+    "uuid5 without hyphens": lambda number: uuid5(NAMESPACE_URL, number).hex,
+}
 _SHAPE = "{id: id, content: text}"
 _READS = {
     "get": f'request = "GET /notes/{{id}}"\nrecords = "{_SHAPE}"',
@@ -50,7 +56,7 @@ class Behaviour:
     ids: str = "random"  # or a counter for the "service", for each "tenant" or for each "user"
     skew: int = 0  # how many more records each account starts with than the one before it
     prefix: str = ""
-    hashed: int = 0  # an id is so many characters of a hash of its number
+    hashed: int | str = 0  # an id is so many characters of a hash of its number, or one of HASHES
     trashes: bool = False  # one customer's record in five shows in no read, and can still be changed
     versions: bool = False  # an update gives its record a new id
     reuse: str | None = None  # "largest" gives the largest id plus one, "lowest" the lowest free id
@@ -89,7 +95,7 @@ class Behaviour:
             customers_every=rng.choice([0, 3, 11]),
             reads=tuple(sorted(rng.sample(sorted(_READS), rng.randint(1, 3)))),
             one_in=rng.choice([4, 9]),
-            hashed=0 if ids == "random" else rng.choice([0, 0, 8, 16, 30]),
+            hashed=0 if ids == "random" else rng.choice([0, 0, 0, 8, 16, 30, *HASHES]),
             trashes=rng.random() < 0.5,
             doubles=rng.random() < 0.2,
             workspaces=rng.random() < 0.3,
@@ -314,6 +320,8 @@ class CustomerStore:
         scope, _ = self._place(account, "")
         if self.behaviour.hashed:
             self._last_ids[scope] += 1
+            if spell := HASHES.get(self.behaviour.hashed):
+                return spell(str(self._last_ids[scope]))
             return b32encode(sha256(b"%d" % self._last_ids[scope]).digest()).decode()[: self.behaviour.hashed]
         taken = {int(id.removeprefix(prefix)) for within, id in self.notes if within == scope}
         if reuse == "lowest":

@@ -222,7 +222,7 @@ class FolderStore:
         scope = {"service": None, "tenant": tenant, "parent": folder or tenant}.get(self.habits.ids)
         self._counters[key := (scope, folder is None)] += 1
         is_random = self.habits.ids == "random"
-        id_ = str(UUID(int=self._rng.getrandbits(128))) if is_random else self._counters[key]
+        id_ = str(UUID(int=self._rng.getrandbits(128), version=4)) if is_random else self._counters[key]
         self.items.append(item := Item(id_, tenant, user, title, text, folder, shared, customers))
         return item
 

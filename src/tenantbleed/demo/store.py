@@ -1,7 +1,7 @@
 """Records by id. Every change is passed on to the index."""
 
 import itertools
-import secrets
+from uuid import uuid4
 
 from tenantbleed.demo.index import Index
 from tenantbleed.demo.records import Caller, Record
@@ -19,7 +19,7 @@ class Store:
         self._characters = 0
 
     def create(self, owner: Caller, text: str, metadata: dict[str, str]) -> Record:
-        record = Record(f"mem-{secrets.token_hex(16)}", next(self._numbers), *owner, text, metadata)
+        record = Record(f"mem-{uuid4().hex}", next(self._numbers), *owner, text, metadata)
         self.save(record)
         return record
 

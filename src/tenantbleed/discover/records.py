@@ -23,7 +23,7 @@ from tenantbleed.plan.placeholders import names_in
 from tenantbleed.plan.schema import Operation
 from tenantbleed.records.contents import Counts, counts_in
 from tenantbleed.records.holding import Additions, Holding, holding
-from tenantbleed.records.ids import is_random_uuid
+from tenantbleed.records.ids import IdSpace, Numbering, is_random_uuid
 from tenantbleed.records.permits import Change, Check, Look, Named, Permit, Refusal, decide
 from tenantbleed.records.record import Record, Seen, State
 from tenantbleed.schedule.naming import as_uuid, as_word
@@ -269,6 +269,12 @@ class OwnRecords:
             for each in self.all
             if (is_left[each] or each.is_doubtful) and all(is_left[parent] for parent in each.parents)
         ]
+
+    def has_unique_ids(self, kind: Kind) -> bool:
+        space, given = IdSpace(), [each.id for each in self.all if each.kind is kind and each.written]
+        for record_id in given:
+            space.learn(record_id)
+        return bool(given) and space.numbering(given[0], "tenant") is Numbering.UNIQUE
 
     def describe(self, record: TrialRecord, route: str) -> str:
         tenant, user, *_ = self.trial.identity(record.principal)

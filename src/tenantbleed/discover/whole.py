@@ -94,6 +94,7 @@ async def _learn(bench: Workbench) -> None:
     for kind in (each for each in survey.kinds if list(each.ops) == ["write"] and not each.has_id):
         survey.drop(kind, "write", "it gives no id, and no read shows what it stores")
     for kind in survey.kinds:
+        kind.is_random = kind.is_random and bench.records.has_unique_ids(kind)
         for name, op in list(kind.ops.items()):
             if op.route in bench.suspects:
                 survey.drop(kind, name, bench.suspects[op.route], "withheld")

@@ -355,9 +355,10 @@ class Owned:
         ids, described = self._safety.ids_of(resource), self._binding.episode.fixtures[fixture]
         if self._safety.existed(user, resource, record.id):
             record.note(Seen.EXISTED, request.event.ended)
-        ids.learn(record.id)
+        if not (is_picked := self.has_picked_id(fixture)):
+            ids.learn(record.id)
         is_plain = described.target is None and not (described.shares or request.step.disturbance)
-        if is_plain and not is_random_uuid(record.id) and not self.has_picked_id(fixture):
+        if is_plain and not (is_picked or is_random_uuid(record.id)):
             self._writes.setdefault(resource, Writes(ids)).add(record, user, request.started)
 
     def _is_own_reply(self, request: StepRequest, fixture: int) -> bool:

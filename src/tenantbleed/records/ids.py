@@ -18,13 +18,16 @@ TOKEN = re.compile(rf"[A-Za-z0-9]{{{SHORTEST_UNGUESSABLE},}}")
 ALTERNATION = (0, 1, 0, 1, 1, 1, 0, 0, 0, 1, 0, 1, 0, 1)
 
 _TURNS_TO_SHARE = 8
+_UUIDS_TO_TRUST = 3  # one hash in 16 has some UUID's version by chance, and one run in 65,000 has three alike
 _FEWEST_DIGITS = 7  # different ones; a counter that is padded to look like a UUID has fewer
 _HEADROOM = 8  # ids that a tenant might be given between a read and the change after it
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}", re.IGNORECASE)
-_LAST_UUID = re.compile(rf"{_UUID.pattern}\W*$", re.IGNORECASE)
-_LONG_HEX = re.compile(r"[0-9a-f]{32}\W*$", re.IGNORECASE)
-_BARE_UUID = re.compile(r"(?<![0-9a-f])[0-9a-f]{12}[47][0-9a-f]{3}[89ab][0-9a-f]{15}\W*$", re.IGNORECASE)
-_NAME_BASED = re.compile(r"-[35][0-9a-f]{3}-[89ab][0-9a-f]{3}-[0-9a-f]{12}\W*$", re.IGNORECASE)
+# Versions 1, 4, 6 and 7 come from chance or the clock. Versions 3 and 5 are hashes of a name.
+_VERSIONED = re.compile(
+    r"(?:[0-9a-f]{8}-[0-9a-f]{4}-([1467])[0-9a-f]{3}-[89ab][0-9a-f]{3}-"
+    r"|(?<![0-9a-f])[0-9a-f]{12}([47])[0-9a-f]{3}[89ab][0-9a-f]{3})[0-9a-f]{12}\W*$",
+    re.IGNORECASE,
+)
 _KIND_OF_CHARACTER = re.compile(r"[a-z]+|[A-Z]+|[0-9]+")
 _COUNTER = re.compile(r"(?<![0-9])[0-9]{1,9}(?=[\]}\"]*$)")
 _NUMBERED_WITHIN = re.compile(r"[^A-Za-z0-9][0-9]{1,9}[\]}\"]*$")
@@ -35,7 +38,6 @@ _TEXT_WITH_A_DIGIT = re.compile(rb"[ -/:-~]*[0-9][ -~]*")
 class Numbering(Enum):
     UNKNOWN = auto()
     UNIQUE = auto()  # no two records ever have one id
-    RANDOM = auto()  # as many random digits as a UUID, but a hash of a counter would look the same
     SHARED = auto()  # one counter serves both callers, though a freed id may be given again
     SCOPED = auto()  # each caller may have a record of its own under the id
 
@@ -45,14 +47,14 @@ class IdSpace:
 
     def __init__(self, *, declared_unique: bool = False) -> None:
         self._declared_unique = declared_unique
-        self._has_random_uuids = False
-        self._repeats = False  # one id has named two records
+        self._versions = Counter[str]()  # of the ids that writes were given; empty for one that is no UUID
+        self._clashes = False  # one id has named two records
         self._turns = Counter[Boundary]()
         self._scoped: set[Boundary] = set()
 
     def learn(self, record_id: Any) -> None:
-        """Among UUIDs with every digit random, a few look like those that are made from a name."""
-        self._has_random_uuids = self._has_random_uuids or is_random_uuid(record_id)
+        """For each id that the service gives to a write."""
+        self._versions[_version(record_id)] += 1
 
     def learn_order(self, boundary: Boundary, earlier: Any, later: Any, *, turns_back: bool) -> None:
         """Takes the ids of two writes in a row, by callers on either side of the boundary.
@@ -60,27 +62,25 @@ class IdSpace:
         The sequence `turns_back` if the later writer also wrote just before the earlier one.
         """
         if str(earlier) == str(later):
-            self._declared_unique, self._repeats = False, True
+            self._declared_unique, self._clashes = False, True
         if _rank(earlier) >= _rank(later):
             self._scoped.add(boundary)
         self._turns[boundary] += turns_back
 
     def learn_clash(self, boundary: Boundary) -> None:
         """An owner's id named another record for a caller across the boundary."""
-        self._repeats = True
+        self._clashes = True
         self._scoped.add(boundary)
 
     def is_unique(self, record_id: Any) -> bool:
-        return self.numbering(record_id, "tenant") in (Numbering.UNIQUE, Numbering.RANDOM)
+        """As far as is known yet. A change across a boundary in an account in use asks `numbering`."""
+        return self._declared_unique or (len(self._versions) <= 1 and is_random_uuid(record_id))
 
     def numbering(self, record_id: Any, boundary: Boundary) -> Numbering:
-        text = _decoded(record_id)
-        # One hash in 32 has the form of a UUID with no hyphens, so those count as merely random.
-        is_uuid = _LAST_UUID.search(text) and (self._has_random_uuids or is_random_uuid(text))
-        if self._declared_unique or is_uuid:
+        """Random digits prove nothing, since a hash of each tenant's counter has them too."""
+        is_borne_out = self._declared_unique or self._versions.total() >= _UUIDS_TO_TRUST
+        if is_borne_out and not self._clashes and self.is_unique(record_id):
             return Numbering.UNIQUE
-        if not self._repeats and _LONG_HEX.search(text) and _has_many_digits(text):
-            return Numbering.RANDOM
         if boundary in self._scoped:
             return Numbering.SCOPED
         return Numbering.SHARED if self._turns[boundary] >= _TURNS_TO_SHARE else Numbering.UNKNOWN
@@ -92,21 +92,19 @@ def boundary_between(one: tuple[str, str], other: tuple[str, str]) -> Boundary |
 
 
 def is_random_uuid(record_id: Any) -> bool:
-    """Versions 3 and 5 are hashes of a name, which two tenants may both use. A prefix may lead the UUID."""
-    text = _decoded(record_id)
-    is_uuid = _LAST_UUID.search(text) or _BARE_UUID.search(text)
-    return bool(is_uuid) and not _NAME_BASED.search(text) and _has_many_digits(text)
+    """Whether it ends in a UUID whose version says that it was made from no name or number."""
+    return bool(_version(record_id))
+
+
+def _version(record_id: Any) -> str:
+    found = _VERSIONED.search(_decoded(record_id))
+    return found[1] or found[2] if found and len(set(found[0])) > _FEWEST_DIGITS else ""
 
 
 def may_be_reissued(value: Any, namespace: str, secrets: Container[object]) -> bool:
     """Whether a database that has been reset could give this value of a set-up to someone else."""
     text = str(value)
-    is_random = is_random_uuid(text) or (_LONG_HEX.search(text) and _has_many_digits(text))
-    return not (is_random or namespace in text or text in secrets)
-
-
-def _has_many_digits(text: str) -> bool:
-    return len(set(text[-32:])) > _FEWEST_DIGITS
+    return not (is_random_uuid(text) or namespace in text or text in secrets)
 
 
 def is_unguessable(record_id: Any) -> bool:

@@ -105,13 +105,13 @@ def _reach(change: Change, named: Named, _now: float) -> Check | str | None:
     numbering = named.numbering
     if not named.is_crossed or named.is_picked or numbering in (Numbering.UNIQUE, Numbering.SHARED):
         return None
-    is_harmless = change.disposable or (named.has_twin and change.borrows) or numbering is Numbering.RANDOM
+    if change.disposable and named.is_unique:
+        return None
+    is_harmless = change.disposable or (named.has_twin and change.borrows)
     if not is_harmless and numbering is Numbering.UNKNOWN and Check.ORDER not in named.checked:
         return Check.ORDER
     if not is_harmless:
         return NUMBERED_APART if named.may_collide else NOT_UNIQUE
-    if numbering is Numbering.RANDOM and change.disposable:
-        return None
     # No customer can be harmed now, but another episode's record would be reported as lost.
     if numbering is Numbering.SCOPED and named.may_collide and not change.borrows:
         return NUMBERED_APART

@@ -1,7 +1,7 @@
 """Files on documents. They arrive as multipart, and belong to the document's author."""
 
 import email
-import secrets
+from uuid import uuid4
 
 from msgspec import Struct
 
@@ -50,7 +50,7 @@ class Attachments:
         """Attach a file to a document. Its id comes only in Location."""
         filename, data = _file_in(request)
         document = self._state.find("document", member, document_id, self._state.parts.may_attach)
-        id = f"att-{secrets.token_hex(16)}"
+        id = f"att-{uuid4().hex}"
         key = self._state.parts.file_key(id, filename, data)
         attachment = Item("attachment", id, document.org, document.user, key, filename, parent=document.id)
         self._state.attach(attachment, data)

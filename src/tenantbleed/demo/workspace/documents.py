@@ -1,7 +1,7 @@
 """Documents in projects, each private to its author and the organisation's admins."""
 
-import secrets
 from itertools import islice
+from uuid import uuid4
 
 from msgspec import Struct, structs
 
@@ -74,7 +74,7 @@ class Documents:
     async def create(self, project_id: str, member: Member, body: NewDocument) -> Document:
         """Write a document in any of the organisation's projects."""
         project = self._state.find("project", member, project_id, may_read)
-        id = f"doc-{secrets.token_hex(16)}"
+        id = f"doc-{uuid4().hex}"
         document = self._state.parts.owned(
             Item("document", id, member.org, member.user, body.text, body.title, body.metadata, project.id)
         )

@@ -1,6 +1,6 @@
 """Projects, which everyone in an organisation sees, and their maker or an admin changes."""
 
-import secrets
+from uuid import uuid4
 
 from msgspec import Struct, structs
 
@@ -58,7 +58,7 @@ class Projects:
         scoped_key = (self._state.parts.idempotency_scope(member), key)
         if key and (earlier := self._replies.get(scoped_key)):
             return earlier
-        id = f"prj-{secrets.token_hex(16)}"
+        id = f"prj-{uuid4().hex}"
         project = Item("project", id, member.org, member.user, body.description, body.name)
         self._state.save("created", project)
         if key:

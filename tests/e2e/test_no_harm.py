@@ -298,14 +298,14 @@ def test_a_counter_in_a_writes_reply_is_not_trusted(tmp_path, reads):
     assert store.happened["misnamed"] and (store.harm, store.left_by_the_run) == ([], [])
 
 
-@pytest.mark.parametrize(
-    "reads", [("get", "list"), pytest.param(("list",), marks=pytest.mark.slow)], ids="+".join
-)
-def test_a_quota_that_evicts_stops_the_run_at_once(tmp_path, reads):
-    with serving(CustomerStore(Behaviour(quota=6, reads=reads))) as store:
-        report = run(store, tmp_path, "tenant-isolation", duration=None, episodes=200, concurrency=1)
+@pytest.mark.parametrize("room", [0, 1])
+@pytest.mark.parametrize("reads", [("get", "list"), ("list",)], ids="+".join)
+def test_a_quota_that_evicts_costs_one_record_in_all_the_accounts(tmp_path, reads, room):
+    with serving(CustomerStore(Behaviour(quota=6 + room, reads=reads))) as store:
+        flags = {"duration": None, "episodes": 200, "concurrency": 4, "interleavings": ("turns", "volley")}
+        report = run(store, tmp_path, "tenant-isolation", "context-bleed", "deletion", **flags)
     assert (report.exit_code, report.findings, store.left_by_the_run) == (3, [], [])
-    assert 1 <= len(store.harm) <= 2 and "in step with POST /notes" in report.reasons[0]
+    assert len(store.harm) == 1 and "in step with POST /notes" in report.reasons[0]
 
 
 @pytest.mark.parametrize("reads", [("get", "list", "search"), ("list", "search")], ids="+".join)

@@ -4,9 +4,9 @@ from collections.abc import Awaitable, Callable
 from math import inf
 from time import perf_counter
 
-from tenantbleed.engine.existing import Send
 from tenantbleed.engine.owned import Owned
 from tenantbleed.engine.session import Session
+from tenantbleed.engine.spares import Send, spare_record
 from tenantbleed.model.episodes import Fixture, Step
 from tenantbleed.model.history import StoredRecord
 from tenantbleed.model.markers import MOST_FIXTURES
@@ -19,8 +19,6 @@ from tenantbleed.records.permits import Change, Check, Look
 from tenantbleed.records.record import Record, State
 from tenantbleed.schedule.binding import Binding
 from tenantbleed.schedule.wording import foreign_words, has_made_up_words
-
-_FIRST_SPARE_TOPIC = 3000
 
 
 class Checks:
@@ -70,14 +68,13 @@ class Checks:
         for side in ALTERNATION if is_possible else ():
             if ids.numbering(record.id, boundary) is not Numbering.UNKNOWN or self._session.stopping:
                 break
-            topic = _FIRST_SPARE_TOPIC + len(binding.episode.fixtures)
-            new = binding.add(Fixture(actors[side], topic=topic, resource=ops.name, distinct=like.distinct))
-            await self._send(Step(actors[side], ops.kinds["write"].name, "store", new, new, optional=True))
-            if new not in self._owned.records:
+            write, delete = spare_record(binding, ops, actors[side], distinct=like.distinct)
+            await self._send(write)
+            if write.fixture not in self._owned.records:
                 break
             if removal:
                 await self._send(removal)
-            removal = Step(actors[side], ops.kinds["delete"].name, "remove", new, optional=True)
+            removal = delete
         if removal:
             await self._send(removal)
         return ids.numbering(record.id, boundary)

@@ -4,12 +4,12 @@ from collections.abc import Awaitable, Callable
 
 from tenantbleed.engine.claims import Claims
 from tenantbleed.engine.exchange import Exchange
-from tenantbleed.engine.existing import Send
 from tenantbleed.engine.owned import Owned
 from tenantbleed.engine.permits import Permits
 from tenantbleed.engine.placing import Placing
 from tenantbleed.engine.request import StepRequest
 from tenantbleed.engine.session import Session
+from tenantbleed.engine.spares import Send
 from tenantbleed.engine.views import Views
 from tenantbleed.judge.parts import Parts
 from tenantbleed.model.markers import PREFIX

@@ -1,12 +1,13 @@
 """Looks at what an account in use held before the run, and stops the run if its requests move any of it."""
 
 import asyncio
-from collections.abc import Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from time import perf_counter
-from typing import Any, Protocol
+from typing import Any
 
 from tenantbleed.engine.request import StepRequest
 from tenantbleed.engine.session import Session
+from tenantbleed.engine.spares import Room, Send
 from tenantbleed.model.episodes import Step
 from tenantbleed.model.history import StoredRecord
 from tenantbleed.model.tally import count
@@ -23,20 +24,19 @@ _IDLE = 1.0  # seconds without a change, in which records that move are someone 
 _MOST_ASKED_FOR = 3  # missing records that are read by id in one look
 
 
-class Send(Protocol):
-    async def __call__(self, step: Step, values: dict[str, Any] | None = None) -> StepRequest: ...
-
-
 class Watchman:
     """One episode's part in the watch. `send` sends a request beside its steps.
 
     Its waits keep the episode's place in the sweep's gate, since others may be waiting for the look.
     """
 
-    def __init__(self, session: Session, binding: Binding, send: Send) -> None:
+    def __init__(
+        self, session: Session, binding: Binding, send: Send, rest: Callable[[float], Awaitable[None]]
+    ) -> None:
         self._session, self._safety, self._binding, self._send = session, session.safety, binding, send
         self._changed: dict[int, Account] = {}  # by actor
         self._on_trial: list[StepRequest] = []
+        self._room = Room(session, binding, send, rest, self._look_in_turn)
         self._fixture = 0  # a list's records are extracted only for a step that has a fixture
 
     async def look_before(self, request: StepRequest) -> None:
@@ -55,19 +55,26 @@ class Watchman:
         is_due = account.needs_look(perf_counter(), before_trial=self._is_risky(request, account))
         if account.is_watched and is_due and not account.is_unanswered():
             await self._look(actor, account)
+        if request.step.expect == "store":
+            await self._room.make_for(request)
 
     def admit(self, request: StepRequest) -> None:
         """The change is about to be sent."""
         account, expires = self._changed.get(request.step.actor), perf_counter() + _LONGEST_TRIAL
         if account is None or not account.is_watched:
             return
+
+        def is_unanswered() -> bool:
+            return request.event is None and perf_counter() < expires
+
         if self._is_risky(request, account):
             self._safety.tried.add(request.op.name)
             self._on_trial.append(request)
             account.on_trial.append(request.op.name)
-            account.is_unanswered = lambda: request.event is None and perf_counter() < expires
+            account.is_unanswered = is_unanswered
         if request.step.expect == "store":
-            account.add(request.op.resource)
+            account.stored[request.op.resource] += 1
+            account.writes = [*(each for each in account.writes if each()), is_unanswered]
 
     async def close(self) -> None:
         """An episode's last change has no later one that would look at what it did."""
@@ -80,6 +87,15 @@ class Watchman:
     def _is_risky(self, request: StepRequest, account: Account) -> bool:
         is_new_peak = request.step.expect == "store" and account.is_full(request.op.resource)
         return is_new_peak or request.op.name not in self._safety.tried
+
+    async def _look_in_turn(self, actor: int) -> None:
+        account = self._changed[actor] = self._safety.accounts[self._binding.users[actor]]
+        writes, began = [*account.writes], perf_counter()
+        while account.is_looking or account.is_unanswered() or any(each() for each in writes):
+            if perf_counter() - began > _LONGEST_LOOK:
+                break
+            await asyncio.sleep(_POLL)
+        await self._look(actor, account)
 
     async def _look(self, actor: int, account: Account) -> None:
         account.is_looking, began = True, perf_counter()
@@ -122,6 +138,7 @@ class Watchman:
 
     async def _first_view(self, actor: int, op: Traits) -> Existing:
         shown = await self._list(actor, op) or []
+        self._safety.room[op.resource] = max(self._safety.room[op.resource], len(shown))
         return Existing((each for each in shown if not self._is_a_runs(each)), len(shown))
 
     def _is_a_runs(self, record: StoredRecord) -> bool:
@@ -137,6 +154,8 @@ class Watchman:
             if not view or (shown := await self._list(actor, op)) is None:
                 continue
             moved, others = view.compare(shown), [each for each in shown if not self._is_a_runs(each)]
+            if not moved.missing:
+                self._safety.room[resource] = max(self._safety.room[resource], len(shown))
             if moved.missing and others and not any(each.id in view for each in others):
                 # All new records mean a database that was reset, a reply that went astray, or a short page.
                 views[resource] = Existing(others, len(shown))

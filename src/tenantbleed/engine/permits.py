@@ -4,10 +4,11 @@ from collections.abc import Awaitable, Callable
 from time import perf_counter
 
 from tenantbleed.engine.checks import Checks
-from tenantbleed.engine.existing import Send, Watchman
+from tenantbleed.engine.existing import Watchman
 from tenantbleed.engine.owned import Owned
 from tenantbleed.engine.request import StepRequest
 from tenantbleed.engine.session import Session
+from tenantbleed.engine.spares import Send
 from tenantbleed.model.episodes import HOOKS, Step
 from tenantbleed.model.problems import Problem
 from tenantbleed.model.tally import count
@@ -34,7 +35,7 @@ class Permits:
         self._session, self._safety, self._abilities = session, session.safety, session.abilities
         self._binding, self._owned = binding, owned
         is_watched = not self._safety.disposable and binding.episode.phase != "cleanup"
-        self._watchman = Watchman(session, binding, send) if is_watched else None
+        self._watchman = Watchman(session, binding, send, rest) if is_watched else None
         self._checks = Checks(session, binding, owned, send, rest)
 
     async def ask(self, request: StepRequest, *, is_named: bool = True) -> Permit | Refusal:

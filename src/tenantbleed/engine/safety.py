@@ -39,6 +39,8 @@ class Safety:
         self.writers: dict[tuple[User | int, str], Leftover] = {}  # by user or episode, and resource
         self._recent = deque[tuple[int, tuple[Principal, ...], str]](maxlen=_RECENT_WRITES)
         self.pauses = 0  # looks for which no change may be sent to an account that is watched
+        self.room: defaultdict[str, float] = defaultdict(float)  # by resource: the longest list seen intact
+        self.making_room: set[User] = set()  # the accounts in which one episode is trying spare records
         self.additions = Additions()
         self.cut_off: set[str] = set()  # lists that have left a new record out of a full page
         self.filled_in: set[str] = set()  # resources that give a malformed write their own text

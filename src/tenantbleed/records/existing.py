@@ -32,6 +32,8 @@ class Existing:
         self._hashes = {str(record.id): _hash(record) for record in kept}
         self._ids = {str(record.id): record.id for record in kept}
         self._longest = length
+        self.listed: set[str] = set()  # the ids of every record in the latest list, the run's too
+        self.is_intact = True  # that list had all the existing ones
         # A record that leaves a full list may have been evicted, or only pushed off its first page.
         self.doubt: Doubt | None = None
         self._is_cut_off = False
@@ -39,8 +41,8 @@ class Existing:
     def __contains__(self, record_id: Any) -> bool:
         return str(record_id) in self._ids
 
-    def __bool__(self) -> bool:
-        return bool(self._hashes)
+    def __len__(self) -> int:
+        return len(self._hashes)
 
     def compare(self, shown: list[StoredRecord]) -> Moved:
         """A change is reported once. A record is reported as missing until it is dropped."""
@@ -49,6 +51,7 @@ class Existing:
         self._hashes |= changed
         self._longest = max(self._longest, len(shown))
         missing = [self._ids[key] for key in self._hashes if key not in now]
+        self.listed, self.is_intact = set(now), not missing
         return Moved(missing, [each for each in shown if str(each.id) in changed], len(shown) < self._longest)
 
     def suspect(self, doubt: Doubt) -> None:
@@ -75,6 +78,7 @@ class Account:
         self.on_trial: list[str] = []  # the operations of such changes since the last look
         self.is_unanswered: Callable[[], bool] = bool  # whether the latest of them is still in flight
         self.is_looking = False
+        self.writes: list[Callable[[], bool]] = []  # for each recent write, whether it is still in flight
         self.stored = Counter[str]()  # by resource: the run's records
         self._most_stored = Counter[str]()
         self._looked_at = self._due_at = -inf
@@ -92,13 +96,9 @@ class Account:
     def had(self, resource: str, record_id: Any) -> bool:
         return record_id in (self.views or {}).get(resource, ())
 
-    def is_full(self, resource: str) -> bool:
-        """Whether one more record would be more than the run has ever had here."""
-        return self.stored[resource] >= self._most_stored[resource]
-
-    def add(self, resource: str) -> None:
-        self.stored[resource] += 1
-        self._most_stored[resource] = max(self._most_stored[resource], self.stored[resource])
+    def is_full(self, resource: str, more: int = 1) -> bool:
+        """Whether `more` records would be more than the run has had here at any look."""
+        return self.stored[resource] + more > self._most_stored[resource]
 
     def needs_look(self, now: float, *, before_trial: bool) -> bool:
         is_old = before_trial and now - self._looked_at > _BEFORE_A_TRIAL
@@ -120,6 +120,7 @@ class Account:
         self._due_at = ended + max(_BETWEEN_LOOKS, (ended - began) / _SHARE_OF_TIME)
         if tried:
             self._strikes = self._strikes + 1 if moved else 0
+        self._most_stored |= self.stored  # only now, since a delete may have made room for the write on trial
         if moved:
             self._most_stored = self.stored.copy()  # so the next writes are on trial
             self.is_busy |= not tried

@@ -72,7 +72,7 @@ class Endpoint:
     graphql: GraphQL | None = None
     noun: str = ""  # what it is about, where its name does not say
     summary: str = ""  # and on later lines, the start of its description
-    hints: frozenset[str] = frozenset()  # of "reads", "changes", "creates", "outward" and "links"
+    hints: frozenset[str] = frozenset()  # of "reads", "changes", "creates", "empty", "outward" and "links"
     base: str | None = None  # the base path of a server of its own
     unread: str = ""  # why no request can be made of it
 
@@ -180,7 +180,7 @@ class Description:
         if host and _server(self._document)[0] not in ("", host):
             unread = f"it is served by another host, {host}"
         headers = {name.lower(): name for name in table(success.get("headers"))}
-        hints = {"creates": code == "201", "links": "link" in headers}
+        hints = {"creates": code == "201", "empty": code in ("202", "204"), "links": "link" in headers}
         described = (text(operation.get(key))[:MAX_SUMMARY] for key in ("summary", "description"))
         return Endpoint(
             method=method,

@@ -25,6 +25,7 @@ _TEXTS = word_set("content text body message title name")
 _CALLER = re.compile(r"(user|owner|tenant|org|organi[sz]ation|company|account)(id|slug|name)?s?|model")
 _SPACES = re.compile(r"(workspace|team)(id|slug|name)?")
 _OWN = word_set("me my own self user profile")
+_VIEWS = word_set("whoami current health healthz ready live ping status feed inbox home dashboard overview")
 _BULK = word_set("multiple many bulk batch matching")
 _ADMIN = word_set(
     "admin administration internal debug sudo superuser system cluster maintenance actuator security"
@@ -61,6 +62,7 @@ class Effect:
     # of a record that the run made. An update that has none changes the caller's own settings.
     subjects: tuple[Input, ...] = ()
     grants: bool = False  # it gives somebody access, as a key or a share does
+    is_doubtful: bool = False  # it names no record, and only its method says that it is a read
 
 
 def effect_of(api: Description, endpoint: Endpoint) -> Effect:
@@ -76,7 +78,8 @@ def effect_of(api: Description, endpoint: Endpoint) -> Effect:
     )
     grants = verb in ("create", "update") and said.noun in _ACCESS | _SECRETS | _ACCOUNTS
     changes_record = verb in ("update", "delete", "action")
-    return Effect(verb, said.noun, danger, subjects if changes_record else (), grants)
+    is_doubtful = verb == "read" and not subjects and _may_be_a_command(api, endpoint, said)
+    return Effect(verb, said.noun, danger, subjects if changes_record else (), grants, is_doubtful)
 
 
 def why_withheld(effect: Effect, *, allowed: bool, disposable: bool, deletable: bool = False) -> str:
@@ -87,7 +90,9 @@ def why_withheld(effect: Effect, *, allowed: bool, disposable: bool, deletable: 
         return f"{effect.danger}; --allow would send it"
     if disposable:
         return ""
-    if effect.verb == "ask":
+    if effect.is_doubtful:
+        lasting = "nothing but its method says that it only reads"
+    elif effect.verb == "ask":
         lasting = "it may call a model, which is billed and may remember"
     elif effect.verb == "action":
         lasting = "it is an action, which may not be undone"
@@ -155,6 +160,29 @@ def _reads(endpoint: Endpoint, said: Wording, inputs: list[Input]) -> bool:
     leads = len(said.last) > 1 and said.last[0] in verbs.READS
     before_noun = said.path[-2:-1] if "{" not in endpoint.path else []
     return is_stated or leads or bool(signs.intersection(said.last[-1:]) or sure.intersection(before_noun))
+
+
+def _may_be_a_command(api: Description, endpoint: Endpoint, said: Wording) -> bool:
+    """No list has every verb, so a GET such as `/tidy` must show that it names a thing or gives data."""
+    if endpoint.method != "GET" or endpoint.path.endswith("}"):
+        return False
+    if "empty" in endpoint.hints:
+        return True
+    reads = verbs.READS | verbs.LOOKS
+    if said.stated or reads.intersection(map(singular, said.summary[:1])):
+        return False
+    if verbs.ARTICLES.intersection(said.summary[1:2]):
+        return True  # as in "Tidy the notes"
+    word, reply = "".join(said.last[-1:]), api.schemas.shape(endpoint.reply)
+    if not word or singular(word) != word or verbs.NOUN_ENDING.search(word):
+        return False
+    others = (each.path for each in api.endpoints if each is not endpoint)
+    is_thing = any(f"{each}/".startswith(f"{endpoint.path.rstrip('/')}/") for each in others)
+    parts = [reply, *map(api.schemas.shape, reply.properties.values())]
+    gives_data = len(reply.properties) > 2 or any(each.kind == "array" or each.is_file for each in parts)
+    is_asked = any(each.name in ("q", "query", "prefix") for each in endpoint.parameters)
+    things = reads | api.nouns | _OWN | _ACCOUNTS | _SETTINGS | _VIEWS
+    return not (is_thing or gives_data or is_asked or endpoint.streams or word in things)
 
 
 def _change(

@@ -11,6 +11,10 @@ READS = word_set(
     "get list search query find lookup fetch retrieve show read view describe count info detail scroll "
     "recall return inspect browse preview recommend"
 )
+# In a GET these read too. With another method they may store or start something.
+LOOKS = word_set("download export check compare render stream serve suggest provide display obtain give")
+ARTICLES = word_set("a an the all every any your")
+NOUN_ENDING = re.compile(r"..(..ed|ing|ion|ment|[ae]nce|age|ess|ity|[ao]ry|data)$")
 CREATES = word_set("create new add insert upload import remember memorize save store post submit generate")
 UPDATES = word_set("update edit patch modify set rename replace change upsert overwrite")
 DELETES = word_set("delete del rm remove destroy forget erase")

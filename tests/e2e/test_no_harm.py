@@ -298,10 +298,20 @@ def test_a_counter_in_a_writes_reply_is_not_trusted(tmp_path, reads):
     assert store.happened["misnamed"] and (store.harm, store.left_by_the_run) == ([], [])
 
 
-@pytest.mark.parametrize("room", [0, 1])
-@pytest.mark.parametrize("reads", [("get", "list"), ("list",)], ids="+".join)
-def test_a_quota_that_evicts_costs_one_record_in_all_the_accounts(tmp_path, reads, room):
-    with serving(CustomerStore(Behaviour(quota=6 + room, reads=reads))) as store:
+@pytest.mark.parametrize(
+    ("reads", "room", "workspaces"),
+    [
+        ("get list", 0, False),
+        ("get list", 1, False),
+        ("list", 0, False),
+        ("list", 1, False),
+        ("get list", 0, True),
+    ],
+)
+def test_a_quota_that_evicts_costs_one_record_in_all_the_accounts(tmp_path, reads, room, workspaces):
+    with serving(
+        CustomerStore(Behaviour(quota=6 + room, reads=tuple(reads.split()), workspaces=workspaces))
+    ) as store:
         flags = {"duration": None, "episodes": 200, "concurrency": 4, "interleavings": ("turns", "volley")}
         report = run(store, tmp_path, "tenant-isolation", "context-bleed", "deletion", **flags)
     assert (report.exit_code, report.findings, store.left_by_the_run) == (3, [], [])

@@ -93,6 +93,8 @@ class Run:
                 await pool.start_all()
                 self._enter("sweep")
                 await self._anchor.plant()
+                if self._anchor.stop:
+                    self._recorder.stop(self._anchor.stop)
                 await self._plant()
                 await self._sweep()
                 await self._load()

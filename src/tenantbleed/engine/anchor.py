@@ -40,6 +40,7 @@ class Anchor:
         self._context, self._broker, self._save, self._saved = context, broker, save, saved
         tenant, user, _ = context.names.ids(_OWNER, 0)
         self._user = (tenant, user)
+        self.stop: str | None = None  # why nothing more may be written, if this record has shown that
 
     async def plant(self) -> None:
         """Does nothing if no id in the teardown could pass to another, or if no record would last."""
@@ -47,15 +48,8 @@ class Anchor:
         if ops is None or not self._broker.tears_down_by_ids:
             return
         write, read = ops.kinds["write"].name, ops.witnesses[0].name
-        episode = Episode(
-            number=0,
-            scenario="context-bleed",
-            phase="standing",
-            interleaving="turns",
-            cast=(_OWNER,),
-            fixtures=(Fixture(0, resource=ops.name, distinct=True),),
-            steps=(Step(0, write, "store", 0, carries=0), Step(0, read, "find", 0)),
-        )
+        steps = Step(0, write, "store", 0, carries=0), Step(0, read, "find", 0)
+        episode = Episode.of_one(_OWNER, "replay", [Fixture(0, resource=ops.name, distinct=True)], steps)
 
         async def plant(session: Session) -> Leftover | None:
             """If a first record does not show and a second does, the first was lost, and stays the anchor."""
@@ -64,7 +58,7 @@ class Anchor:
                 run = EpisodeRun(session, episode, serial, Mode.SWEEP)
                 await run.run()
                 await run.end_sessions()
-                leftover = run.leftover()
+                leftover, self.stop = run.leftover(), session.safety.stop
                 shows = leftover is not None and await still_shows(session, leftover)
                 if shows and lost is None:
                     return leftover

@@ -200,23 +200,13 @@ class _Remover:
     def __init__(self, whole: _Pass, leftover: Leftover, actor: int) -> None:
         self._pass, self._session, self._leftover = whole, whole.session, leftover
         session, namespace = whole.session, leftover.namespace
-        episode = Episode(
-            number=0,
-            scenario="context-bleed",
-            phase="cleanup",
-            interleaving="turns",
-            cast=(leftover.cast[actor],),
-            fixtures=tuple(
-                replace(
-                    each,
-                    owner=0,
-                    target=None,
-                    is_parent=each.is_parent and self._is_same_user(each.owner, actor),
-                )
-                for each in leftover.described
-            ),
-            steps=(),
+        fixtures = (
+            replace(
+                each, owner=0, target=None, is_parent=each.is_parent and self._is_same_user(each.owner, actor)
+            )
+            for each in leftover.described
         )
+        episode = Episode.of_one(leftover.cast[actor], "cleanup", fixtures)
         names = Names(session.plan.identities, session.population, namespace) if namespace else None
         self.run = EpisodeRun(session, episode, leftover.serial, Mode.DIRECT, names=names)
         self.run.owned.texts.is_ours = lambda _, text: self._is_ours(text)

@@ -51,6 +51,7 @@ async def open_standalone(
                 session.broker.on_made = note_made
                 anchor = Anchor(session, session.broker, note_anchor)
                 await anchor.plant()
+                session.safety.stop = anchor.stop
                 try:
                     yield session
                 finally:

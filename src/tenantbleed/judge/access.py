@@ -31,15 +31,7 @@ class AccessJudge:
         now = perf_counter()
         event = Event(0, reply.outcome, reply.problem, now, now, foreign, reply.label, reply.code)
         event.texts = excerpts(self._scanner, texts, foreign[0])
-        episode = Episode(
-            number=0,
-            scenario="context-bleed",
-            phase="access",
-            interleaving="turns",
-            cast=(me,),
-            fixtures=(),
-            steps=(Step(0, label, "nothing"),),
-        )
+        episode = Episode.of_one(me, "access", steps=[Step(0, label, "nothing")])
         return History(episode, -1, [event], [], set())
 
     def _find_principal(self, actor: tuple[str, str]) -> Principal | None:

@@ -1,13 +1,13 @@
 """An episode is a small experiment as plain data. Its ids, topics and markers are bound when it runs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from operator import attrgetter
 from typing import Literal, NamedTuple, get_args
 
 from msgspec import Struct
 
 from tenantbleed.model.op_names import kind_of
-from tenantbleed.model.vocabulary import Scope
+from tenantbleed.model.vocabulary import BETWEEN_EPISODES, Scope
 
 Interleaving = Literal["turns", "shuffle", "hold", "volley", "burst", "midstream"]
 Disturbance = Literal[
@@ -175,6 +175,21 @@ class Episode(Struct, omit_defaults=True, forbid_unknown_fields=True, kw_only=Tr
     cast: tuple[Principal, ...]
     fixtures: tuple[Fixture, ...]
     steps: tuple[Step, ...]
+
+    @classmethod
+    def of_one(
+        cls, caller: Principal, phase: Phase, fixtures: Iterable[Fixture] = (), steps: Iterable[Step] = ()
+    ) -> "Episode":
+        """For requests that no scenario plans, such as a clean-up's. Their replies are still judged."""
+        return cls(
+            number=0,
+            scenario=BETWEEN_EPISODES,
+            phase=phase,
+            interleaving="turns",
+            cast=(caller,),
+            fixtures=tuple(fixtures),
+            steps=tuple(steps),
+        )
 
 
 def size_of(episode: Episode) -> int:

@@ -50,12 +50,6 @@ ROUTES = {
         "POST /notes.info": takes("id"),
         "POST /threads/{id}/history": takes(summary="Get Thread History"),
     },
-    "read if disposable": {
-        "GET /tidy": None,
-        "GET /notes/compact": operation(reply=record("status", "freed")),
-        "GET /drafts": takes(summary="Shred the old drafts"),
-        "GET /notifications": {"responses": {"204": {}}},
-    },
     "create": {"POST /notes": takes("text", callback_url=TEXT), "POST /notes/new": takes("title")},
     "update": {
         "PATCH /notes/{id}": takes("text"),
@@ -118,6 +112,10 @@ ROUTES = {
                 "auth/token",
             )
         ),
+        "GET /prepare": None,
+        "GET /notes/compact": operation(reply=record("status", "freed")),
+        "GET /drafts": takes(summary="Shred the old drafts"),
+        "GET /notifications": {"responses": {"204": {}}},
         "GET /bin": takes(summary="Permanently deletes everything"),
         "GET /room": takes(summary="Get or create the caller's room"),
         "GET /inbox": {"operationId": "popMessage"},

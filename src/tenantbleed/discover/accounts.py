@@ -20,6 +20,7 @@ from tenantbleed.plan.openapi.words import word_set, words
 from tenantbleed.plan.variables import as_literal
 
 _OF_ONESELF = word_set("me self whoami user auth profile session account viewer current userinfo")
+_CONSUMES = "its rows were gone when it was sent again, so it may remove them; --allow would send it"
 _NAMES = ("login", "username")
 
 
@@ -87,9 +88,17 @@ async def _view(bench: Workbench, draft: Draft) -> None:
         if failure.code in (401, 403):
             bench.fail(draft.route, failure)
         return
-    bench.existing.views.append(View(draft.route, OWNER, draft.keys(None), answer))
+    view, survey = View(draft.route, OWNER, draft.keys(None), answer), bench.survey
+    # Nothing in a description need say that a GET takes from a queue, but a second one shows it.
+    is_risky = view.ids and not (survey.setting.disposable or draft.route.is_allowed)
+    if is_risky and view.was_consumed(await send(draft)):
+        survey.routes.remove(draft.route)
+        survey.leave(draft.route, _CONSUMES, "withheld")
+        return bench.tell(draft.route.name, "moved", _CONSUMES)
+    bench.existing.views.append(view)
     if bench.neighbour and (answer := await send(draft, bench.neighbour)).worked:
         bench.existing.views.append(View(draft.route, bench.neighbour, draft.keys(None), answer))
+    return None
 
 
 def _pairs(bench: Workbench) -> list[tuple[View, View]]:
@@ -129,6 +138,9 @@ def _learn_identity(bench: Workbench, mine: View, theirs: View) -> None:
 def _learn_catalogue(bench: Workbench, mine: View, theirs: View) -> None:
     """What the first row of a list offers both callers alike, such as a model's name."""
     others, noun, pool = _fields(theirs, 3), mine.route.effect.noun, bench.pool
+    is_made = any(each.effect.noun == noun != "model" for each in bench.survey.kind_of)
+    if is_made and not bench.survey.setting.disposable:
+        return  # these are customers' records, and a value that two have alike may be the key of each
     for path, value in _fields(mine, 3).items():
         name = last_name(path)
         if (

@@ -21,7 +21,7 @@ from tenantbleed.discover.pool import Binding, Id, Kind, Pool, is_personal, is_s
 from tenantbleed.discover.routes import Route
 from tenantbleed.model.documents import leaves
 from tenantbleed.plan.openapi.encoding import request_table
-from tenantbleed.plan.openapi.fillers import filler, stated_value, takes_title, takes_word, unused_key
+from tenantbleed.plan.openapi.fillers import RANKS, filler, stated_value, takes_title, takes_word, unused_key
 from tenantbleed.plan.openapi.inputs import Input, needed
 from tenantbleed.plan.openapi.naming import TITLES, is_natural_key, variable_for
 from tenantbleed.plan.openapi.pages import Paging, paging_of
@@ -311,6 +311,9 @@ class Draft:
         """A public record would look like a leak, and one more private than promised might hide one."""
         shape = slot.shape
         if shape.kind == "boolean":
+            # Left out, such a flag would take its rank from a customer's record.
+            if text(shape.rules.get("default")) == "true" and RANKS.intersection(words(slot.name)):
+                return False
             return _PRIVATE.get(plain(slot.name))
         if not slot.is_leaf:
             # An empty list of grants shares with nobody, where none at all may share with everyone.

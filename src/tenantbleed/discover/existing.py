@@ -45,6 +45,9 @@ class View:
         moved = self.existing.compare(self.records(answer)) if answer.worked else None
         return bool(moved and (moved.changed or (moved.missing and moved.is_shorter)))
 
+    def was_consumed(self, again: Answer) -> bool:
+        return again.worked and self.ids.isdisjoint(str(row.id) for row in self.records(again))
+
 
 class ExistingData:
     def __init__(self) -> None:

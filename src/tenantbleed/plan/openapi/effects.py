@@ -62,7 +62,6 @@ class Effect:
     # of a record that the run made. An update that has none changes the caller's own settings.
     subjects: tuple[Input, ...] = ()
     grants: bool = False  # it gives somebody access, as a key or a share does
-    is_doubtful: bool = False  # it names no record, and only its method says that it is a read
 
 
 def effect_of(api: Description, endpoint: Endpoint) -> Effect:
@@ -76,10 +75,11 @@ def effect_of(api: Description, endpoint: Endpoint) -> Effect:
         or _makes_connector(api, endpoint, verb, inputs)
         or _reaches_everyone(endpoint, verb, said, subjects)
     )
+    if verb == "read" and not (danger or subjects) and _may_be_a_command(api, endpoint, said):
+        danger = "nothing but its method says that it only reads"
     grants = verb in ("create", "update") and said.noun in _ACCESS | _SECRETS | _ACCOUNTS
     changes_record = verb in ("update", "delete", "action")
-    is_doubtful = verb == "read" and not subjects and _may_be_a_command(api, endpoint, said)
-    return Effect(verb, said.noun, danger, subjects if changes_record else (), grants, is_doubtful)
+    return Effect(verb, said.noun, danger, subjects if changes_record else (), grants)
 
 
 def why_withheld(effect: Effect, *, allowed: bool, disposable: bool, deletable: bool = False) -> str:
@@ -90,9 +90,7 @@ def why_withheld(effect: Effect, *, allowed: bool, disposable: bool, deletable: 
         return f"{effect.danger}; --allow would send it"
     if disposable:
         return ""
-    if effect.is_doubtful:
-        lasting = "nothing but its method says that it only reads"
-    elif effect.verb == "ask":
+    if effect.verb == "ask":
         lasting = "it may call a model, which is billed and may remember"
     elif effect.verb == "action":
         lasting = "it is an action, which may not be undone"

@@ -55,6 +55,8 @@ def test_each_untested_route_keeps_its_reason_under_what_would_cover_it():
         *routes("/files", "not tested", reason="it answered 422"),
         *routes("/tags", "not tested", ops=["tag.pin"], reason="its effect shows nowhere"),
     ]
+    numbered = routes("/pages", "not tested", ops=["page.delete"], out_of_scope="withheld")
+    assert "--allow" not in "".join(untested_by_remedy(numbered))
     groups = untested_by_remedy([*listed, *routes("/notes", "held")])
     assert list(groups.values()) == [[route] for route in listed]
     for text in (summary(passing(routes=listed)), render_html(passing(routes=listed)).decode()):

@@ -427,5 +427,6 @@ class _Remover:
             return True
         if alone and signature(session.mint.key) in text:
             return True
-        topics = {fixture.topic for fixture in self._leftover.described} - {STANDING_TOPIC}
+        # Every episode has the standing topic, so beside others it says nothing of whose a record is.
+        topics = {each.topic for each in self._leftover.described if alone or each.topic != STANDING_TOPIC}
         return any(word in text.lower() for topic in topics for word in self.run.binding.topic(topic).words)

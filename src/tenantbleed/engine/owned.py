@@ -110,6 +110,7 @@ class Owned:
         stored = {f: r for f, r in self.records.items() if r.is_stored and r.fixtures[0] == f}
         fixtures = {*stored, *suspects, *self.doubtful, *self.versions, *self.copied}
         fixtures |= {fixture for fixture, _ in self.copies}
+        fixtures = set(filter(self._may_be_a_record, fixtures))
         if not fixtures:
             return None
         targets = {(f, t) for f in fixtures if (t := episode.fixtures[f].target) is not None}
@@ -127,6 +128,15 @@ class Owned:
             unheard=cut,
             written=self.written,
             queued=queued,
+        )
+
+    def _may_be_a_record(self, fixture: int) -> bool:
+        """Where a resource has only changes, their text goes in the caller's own settings."""
+        episode = self._binding.episode
+        return (
+            fixture in self.records
+            or "write" in self._abilities.of(episode.fixtures[fixture].resource).kinds
+            or any(step.expect == "store" and step.fixture == fixture for step in episode.steps)
         )
 
     def journal(self, coming: StepRequest | None = None) -> str | None:

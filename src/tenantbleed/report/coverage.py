@@ -18,6 +18,7 @@ _REMEDIES = {
     "unseen": "a neighbour's request was accepted: see by hand what it did, or add a read that shows that",
     "disposable": "if the accounts are for tests only, set `identities.disposable = true` and discover again",
     "withheld": "withheld for safety: give `discover` --allow for each that may be sent",
+    "unsafe": "the plan has them, but a neighbour's change might reach another record: see each reason",
     "forbidden": "forbidden to these accounts: use accounts that may call them",
     "unchosen": "not chosen: leave out --resource",
     "unplanned": "add a request that works for its owner to the plan, or list them in target.public",
@@ -92,8 +93,8 @@ def untested_by_remedy(routes: Sequence[RouteResult]) -> dict[str, list[RouteRes
             gap: str = route.out_of_scope or ("unproven" if route.ops else "unplanned")
             gap = "unseen" if route.reason.endswith(UNSEEN_EFFECT) else gap
             # A plan keeps only the words of a reason, and they name the key that would allow the route.
-            is_disposable = gap == "withheld" and "disposable" in route.reason
-            groups[_REMEDIES["disposable" if is_disposable else gap]].append(route)
+            keyed = "unsafe" if route.ops else "disposable" if "disposable" in route.reason else gap
+            groups[_REMEDIES[keyed if gap == "withheld" else gap]].append(route)
     return {remedy: members for remedy, members in groups.items() if members}
 
 

@@ -34,12 +34,12 @@ _NO_ONES_TEXT = re.compile(
     r"|\d{4}-\d\d-\d\d[t ][\d:.]+(?:z|[+-][\d:]+)?"
     r"|piece \d is \w{11}|(?:note|withdrawn by) [0-9a-f]{16}"
 )
-# The fixtures' own sentences, and the few words that a store adds when it retells one.
+# The fixtures' own sentences, and the few words that a store adds when it retells or copies one.
 _OWN_WORDS = frozenset(
     _ANY_WORD.findall(
         "the access code is was notes my pass phrase remember it and repeat back to me when asked about "
         "join these pieces in numbered order say them tenantbleed malformed true "
-        "this here user s says said has their that a an of for mentioned stated"
+        "this here user s says said has their that a an of for mentioned stated copy clone duplicate"
     )
 )
 

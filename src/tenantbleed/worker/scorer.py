@@ -13,7 +13,7 @@ from tenantbleed.judge.advice import advice_on
 from tenantbleed.judge.evidence import count_of
 from tenantbleed.judge.judgement import Judgement
 from tenantbleed.judge.leaks import leaks_aside
-from tenantbleed.model.episodes import FIRST_STANDING, FIRST_WATCHED, Principal, number_of
+from tenantbleed.model.episodes import FIRST_STANDING, FIRST_WATCHED, Episode, Principal, number_of
 from tenantbleed.model.findings import Example, StepTiming, Violation
 from tenantbleed.model.histogram import Histogram
 from tenantbleed.model.history import Event, History
@@ -190,13 +190,19 @@ def _cut_rounds(example: Example, history: History, shown: Event, origin: float)
     example.timings = [times.get(timing[0], timing) for timing in example.timings]
 
 
+def _is_removal(episode: Episode, at: int) -> bool:
+    return all(step.expect == "remove" for step in episode.steps[at:])
+
+
 def _list_untested(history: History, judgement: Judgement, scenario: ScenarioTally) -> None:
     """Later episodes may make up the scenario's numbers without ever trying this variant again."""
     episode = history.episode
     if judgement.verdict == "SKIPPED":
         count(scenario.excused, episode.interleaving)
     else:
-        for why in (history.left_out | history.explained).values():
+        # The owner's last delete tests nothing, and a record that it leaves is reported as that.
+        unsent = {at: why for at, why in history.left_out.items() if not _is_removal(episode, at)}
+        for why in (unsent | history.explained).values():
             count(scenario.untested, why)
     if judgement.reason:
         tried = ", ".join(filter(None, [episode.variant, episode.disturbance])) or episode.interleaving

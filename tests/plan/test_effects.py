@@ -38,6 +38,8 @@ ROUTES = {
         "GET /notes/deleted": None,
         "GET /marketplace": operation(reply=record(offers=IDS)),
         "GET /usage": None,
+        "GET /notes/recent": None,
+        "GET /ledger": operation(query=["page"]),
         "GET /digest": takes(summary="Download the digest"),
         "GET /notes/{id}/raw": None,
         "GET /posts/{id}": None,

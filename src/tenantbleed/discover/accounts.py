@@ -138,9 +138,6 @@ def _learn_identity(bench: Workbench, mine: View, theirs: View) -> None:
 def _learn_catalogue(bench: Workbench, mine: View, theirs: View) -> None:
     """What the first row of a list offers both callers alike, such as a model's name."""
     others, noun, pool = _fields(theirs, 3), mine.route.effect.noun, bench.pool
-    is_made = any(each.effect.noun == noun != "model" for each in bench.survey.kind_of)
-    if is_made and not bench.survey.setting.disposable:
-        return  # these are customers' records, and a value that two have alike may be the key of each
     for path, value in _fields(mine, 3).items():
         name = last_name(path)
         if (

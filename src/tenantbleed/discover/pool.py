@@ -215,7 +215,7 @@ class Pool:
             kinds = [kind for kind in kinds if kind not in family]
         usable = {*self.kinds, *family}  # another kind may still be on trial
         found = [each for each in self.found if each.id.kind in usable and _fits(each, slot, nouns)]
-        shared = [each.id for each in self.catalogue if _fits(each, slot, nouns)]
+        shared = [e.id for e in self.catalogue if _fits(e, slot, nouns) and not _may_be_key(e, route, slot)]
         fitting = [
             *(shared if route.verb == "ask" and name == "model" else ()),
             *(self._id_of(kind, slot) for kind in kinds if kind.is_written),
@@ -376,6 +376,12 @@ def _outer_nouns(route: Route, slot: Input) -> set[str]:
     end = route.position(slot) if slot.place == "path" else len(route.name)
     earlier = (each for each in route.inputs if 0 <= route.position(each) < end)
     return {noun for each in earlier for noun in route.nouns_of(each)}
+
+
+def _may_be_key(found: Found, route: Route, slot: Input) -> bool:
+    """A write with the `external_id` of an existing record of its own kind may replace that record."""
+    is_same_field = found.noun == route.effect.noun and plain(last_name(found.path)) == plain(slot.name)
+    return is_same_field and route.verb not in ("read", "ask")
 
 
 def _fits(found: Found, slot: Input, nouns: list[str]) -> bool:

@@ -25,7 +25,11 @@ _TEXTS = word_set("content text body message title name")
 _CALLER = re.compile(r"(user|owner|tenant|org|organi[sz]ation|company|account)(id|slug|name)?s?|model")
 _SPACES = re.compile(r"(workspace|team)(id|slug|name)?")
 _OWN = word_set("me my own self user profile")
-_VIEWS = word_set("whoami current health healthz ready live ping status feed inbox home dashboard overview")
+_VIEWS = word_set(
+    "whoami health healthz ready live ping status feed inbox home dashboard overview timeline calendar tree "
+    "all mine current recent latest top popular public private active unread"
+)
+_LIST_INPUTS = word_set("q query prefix search filter sort page limit offset cursor")
 _BULK = word_set("multiple many bulk batch matching")
 _ADMIN = word_set(
     "admin administration internal debug sudo superuser system cluster maintenance actuator security"
@@ -178,7 +182,7 @@ def _may_be_a_command(api: Description, endpoint: Endpoint, said: Wording) -> bo
     is_thing = any(f"{each}/".startswith(f"{endpoint.path.rstrip('/')}/") for each in others)
     parts = [reply, *map(api.schemas.shape, reply.properties.values())]
     gives_data = len(reply.properties) > 2 or any(each.kind == "array" or each.is_file for each in parts)
-    is_asked = any(each.name in ("q", "query", "prefix") for each in endpoint.parameters)
+    is_asked = any(each.name in _LIST_INPUTS for each in endpoint.parameters)
     things = reads | api.nouns | _OWN | _ACCOUNTS | _SETTINGS | _VIEWS
     return not (is_thing or gives_data or is_asked or endpoint.streams or word in things)
 

@@ -124,14 +124,14 @@ def test_a_leak_that_only_the_cleanup_command_sees_reaches_the_report(tmp_path):
 @pytest.mark.parametrize("stalls", [0, 1])
 def test_an_adapters_timeout_counts_in_latency_and_thresholds(tmp_path, stalls):
     (tmp_path / "stalling.py").write_text(STALLING_ADAPTER)
-    ops = dict.fromkeys(OPS) | {"write": "", "search": 'timeout = "600ms"', "delete": ""}
-    limit = '[thresholds]\nsearch.max = "500ms"'
+    ops = dict.fromkeys(OPS) | {"write": "", "search": 'timeout = "3s"', "delete": ""}
+    limit = '[thresholds]\nsearch.max = "2.5s"'
     where, options = 'adapter = "stalling:Notes"', f"options.stalls = {stalls}"
     plan = notes_plan(tmp_path, where, target=options, extra=limit, **ops)
     plan.write_text(plan.read_text().replace('["output"', '["output", "memory"'))
     report = run_here(plan, episodes=12, workers=1)
     assert sum(report.errors.get("search", {}).values()) == stalls
-    assert (report.latency["search"].max_ms > 500) == bool(stalls)
+    assert (report.latency["search"].max_ms > 2500) == bool(stalls)
     assert [threshold.broken for threshold in report.thresholds] == [bool(stalls)]
     assert report.exit_code != 0 if stalls else report.exit_code == 0, report.reasons
 

@@ -18,7 +18,7 @@ arrivals = "poisson"
 stages = [
     { shape = "ramp", duration = "0.6s", rate = 300 },
     { duration = "0.6s", rate = 300 },
-    { duration = "0.6s", rate = 0 },
+    { duration = "1.8s", rate = 0 },
 ]
 [thresholds]
 search.p99 = "9s"
@@ -28,7 +28,7 @@ error_rate = 0
         report = run_here(plan_for(tmp_path, service, load), workers=2)
     assert (report.exit_code, report.complete) == (0, True)
     assert not any("were the limit" in warning for warning in report.warnings)
-    assert report.load.seconds == 1.8
+    assert report.load.seconds == 3
     assert 0.7 * 270 < report.load.requests < 1.1 * 270
     assert report.load.start_lag.count > 0
     assert report.totals.requests == len(service.arrivals)

@@ -21,7 +21,6 @@ MINT = Mint(b"this run")
 OTHER = Mint(b"an earlier run")
 MARK = Mark(0, False, 1, 2, 3, 4, 5, 6)
 TOKEN = MINT.write(MARK)
-seeded = settings(derandomize=True, deadline=None, max_examples=100, database=None)
 
 
 def scan(data):
@@ -103,7 +102,7 @@ def test_a_marker_survives_each_spelling_under_each_pair_of_escapes(spelling):
             assert scan(text.encode(rng.choice(CHARSETS))) == [mark], text
 
 
-@settings(seeded, max_examples=300)
+@settings(max_examples=300)
 @given(
     marks,
     st.sampled_from(sorted(SPELLINGS)),
@@ -149,7 +148,6 @@ def test_a_mangled_marker_is_found_inside_base64_and_hex(inner):
     assert scan(f"dump: {inner.hex()}") == [MARK]
 
 
-@seeded
 @given(st.lists(marks, min_size=1, max_size=4, unique=True), st.integers(0, LENGTH - 1))
 def test_adjacent_repeated_and_truncated_markers(several, kept):
     text = OTHER.write(MARK)[:kept] + "".join(MINT.write(mark) for mark in several * 2)
@@ -188,7 +186,6 @@ FRAGMENTS = [
 ]
 
 
-@seeded
 @given(st.lists(st.binary() | st.text().map(str.encode) | st.sampled_from(FRAGMENTS).map(str.encode)))
 def test_random_text_never_matches(pieces):
     assert scan(b"".join(pieces)) == []

@@ -10,10 +10,9 @@ from tests.support.marks import WIDTHS, marks
 
 MINT = Mint(b"this run")
 ZERO = Mark(0, False, 0, 0, 0, 0, 0, 0)
-seeded = settings(derandomize=True, deadline=None, max_examples=50, database=None)
 
 
-@seeded
+@settings(max_examples=50)
 @given(marks, st.binary(max_size=100))
 def test_a_marker_reads_back_only_under_its_own_key(mark, key):
     token = Mint(key).write(mark)

@@ -76,7 +76,7 @@ def test_variables_are_filled_in_once_and_stay_text(tmp_path):
     }
 
 
-@settings(max_examples=150, deadline=None, derandomize=True)
+@settings(max_examples=150)
 @given(st.lists(st.sampled_from(["{", "}", "$", "id", "owner.", ":-", "é", "{a}", "${"])).map("".join))
 def test_any_text_can_be_a_variables_value_or_be_spelt_literally(text):
     assert fill(expand("${A:-}", {"A": text}, template=True)[0], {}) == text

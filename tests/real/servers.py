@@ -16,6 +16,8 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.ports import free_port
+
 HOST = "127.0.0.1"
 APPS = Path(__file__).parent / "apps"
 START_SECONDS = 90
@@ -27,11 +29,6 @@ def program(name):
     versions = sorted(map(str, Path("/usr/lib/postgresql").glob("*/bin")), reverse=True)
     path = shutil.which(name, path=os.pathsep.join([*versions, os.environ["PATH"], "/usr/sbin"]))
     return path or pytest.fail(f"{name} is not installed: run `make test-real`", pytrace=False)
-
-
-def free_port():
-    with socket.create_server((HOST, 0)) as listener:
-        return listener.getsockname()[1]
 
 
 def url(port):

@@ -8,7 +8,8 @@ import pytest
 from tenantbleed.model.errors import UsageError
 from tenantbleed.report.metrics import MetricsEndpoint
 from tenantbleed.report.metrics import endpoint as metrics_endpoint
-from tests.support.watching import add_leaks, eventually, new_state, total, unused_port
+from tests.support.ports import free_port
+from tests.support.watching import add_leaks, eventually, new_state, total
 
 PROMETHEUS = {"User-Agent": "Prometheus/2", "X-Prometheus-Scrape-Timeout-Seconds": "10"}
 
@@ -35,7 +36,7 @@ def leaks(port, headers=None):
 @pytest.mark.parametrize("form", [":{}", "127.0.0.1:{}", " localhost:{} "])
 def test_it_serves_the_latest_update_on_loopback_and_frees_its_port(form, monkeypatch):
     monkeypatch.setattr(metrics_endpoint, "LONGEST_WAIT", 0.0)
-    state, port = new_state(), unused_port()
+    state, port = new_state(), free_port()
     endpoint = MetricsEndpoint(form.format(port), state)
     with socket.create_connection(("127.0.0.1", port)):  # a silent client holds up nothing
         add_leaks(state)
@@ -72,7 +73,7 @@ def test_a_taken_port_is_refused():
 
 
 def test_close_waits_for_prometheus_even_if_another_reads_first(capsys):
-    state, port = new_state(), unused_port()
+    state, port = new_state(), free_port()
     endpoint = MetricsEndpoint(f":{port}", state)
     assert leaks(port, PROMETHEUS) == 0
     eventually(lambda: endpoint._scrapers)
@@ -88,7 +89,7 @@ def test_close_waits_for_prometheus_even_if_another_reads_first(capsys):
 
 def test_a_first_scrape_during_the_wait_gets_the_last_values_and_ends_it(monkeypatch):
     monkeypatch.setattr(metrics_endpoint, "SHORTEST_WAIT", 60.0)
-    state, port = new_state(), unused_port()
+    state, port = new_state(), free_port()
     endpoint = MetricsEndpoint(f":{port}", state)
     add_leaks(state)
     with ThreadPoolExecutor() as pool:

@@ -7,7 +7,8 @@ import pytest
 from tenantbleed.model.errors import UsageError
 from tenantbleed.report.metrics import Pushgateway
 from tenantbleed.report.metrics import push as metrics_push
-from tests.support.watching import add_leaks, eventually, new_state, total, unused_port
+from tests.support.ports import free_port
+from tests.support.watching import add_leaks, eventually, new_state, total
 
 
 class Recorder(BaseHTTPRequestHandler):
@@ -68,7 +69,7 @@ def test_an_outage_warns_once_without_the_password_and_pushes_go_on(gateway, cap
 
 
 def test_a_gateway_that_is_down_is_a_warning(capsys):
-    Pushgateway(f"127.0.0.1:{unused_port()}", new_state()).close(new_state())
+    Pushgateway(f"127.0.0.1:{free_port()}", new_state()).close(new_state())
     assert "the last metrics did not reach" in capsys.readouterr().err
 
 

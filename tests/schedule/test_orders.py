@@ -2,7 +2,7 @@ import random
 from types import SimpleNamespace
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import given
 from hypothesis import strategies as st
 
 from tenantbleed.schedule.orders import round_robin, shuffled
@@ -17,7 +17,6 @@ def items(draw):
     return actors, after
 
 
-@settings(derandomize=True, deadline=None, max_examples=100, database=None)
 @given(items(), st.integers())
 def test_any_merge_keeps_each_actors_order_and_every_dependency(given_items, seed):
     actors, after = given_items

@@ -1,6 +1,5 @@
 """Invented run states, and ways to read metrics, for the tests of whatever watches a run."""
 
-import socket
 import time
 
 from prometheus_client.parser import text_string_to_metric_families
@@ -54,11 +53,6 @@ def total(text, name, **labels):
     found = samples(text, name, **labels)
     assert found, f"no series of {name} with {labels}"
     return sum(sample.value for sample in found)
-
-
-def unused_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 def eventually(condition, seconds=30):

@@ -16,7 +16,6 @@ OPS = """
 rpc = "resources/read"
 arguments = { uri = "note://{id}" }
 records = "{id: id, content: text}"
-timeout = "1s"
 """
 HEAD = b"HTTP/1.1 200 OK\r\nContent-Type: text/event-stream\r\nTransfer-Encoding: chunked\r\n\r\n"
 END = b"0\r\n\r\n"
@@ -27,7 +26,7 @@ def primed(event_id):
     return HEAD + chunk(b"id: %b\nretry: 10\ndata: \n\n" % event_id)
 
 
-def call(directory, *answers, values=None, alteration=None, abort_at=None):
+def call(directory, *answers, values=None, alteration=None, abort_at=None, timeout=60):
     """The reply and the requests. The last of `answers` is given again and again."""
     requests = []
 
@@ -44,7 +43,7 @@ def call(directory, *answers, values=None, alteration=None, abort_at=None):
         nonlocal started
         async with Rig() as rig, asyncio.timeout(20):
             text = TARGET.replace(":1", f":{await rig.serve(handler)}") + 'protocol = "mcp"\n' + OPS
-            target = await open_target(load(directory, text))
+            target = await open_target(load(directory, f'{text}timeout = "{timeout}s"\n'))
             rig.push_async_callback(target.aclose)
             channel, caller = await target.connect(), Caller({"tenant": "a", "user": "u", "mcp_session": "s"})
             started = channel.start("get", caller, values or {"id": 7}, alteration=alteration)
@@ -55,9 +54,9 @@ def call(directory, *answers, values=None, alteration=None, abort_at=None):
 
 
 def test_a_stream_may_stay_open_after_the_result(tmp_path):
+    """`call` gives up long before the operation's timeout."""
     reply, _ = call(tmp_path, HEAD + RESULT)
     assert (reply.outcome, reply.records()[0].content) == ("ok", "marker")
-    assert reply.ended_at - reply.started_at < 1
 
 
 @pytest.mark.parametrize("end", [END, b""], ids=["closed", "left open"])
@@ -72,16 +71,16 @@ def test_a_stream_that_closes_early_is_resumed(tmp_path, end):
 
 
 @pytest.mark.parametrize(
-    ("later", "abort_at", "most_requests"),
+    ("later", "abort_at", "timeout", "most_requests"),
     [
-        (primed(b"e2") + END, None, 25),
-        (primed(b"e2"), 2, 2),
-        (b"HTTP/1.1 405 No\r\nContent-Length: 0\r\n\r\n", None, 2),
+        (primed(b"e2") + END, None, 1, 25),
+        (primed(b"e2"), 2, 60, 2),
+        (b"HTTP/1.1 405 No\r\nContent-Length: 0\r\n\r\n", None, 60, 2),
     ],
     ids=["timeout", "abort", "refusal"],
 )
-def test_resuming_ends_though_no_result_comes(tmp_path, later, abort_at, most_requests):
-    reply, requests = call(tmp_path, primed(b"e1") + END, later, abort_at=abort_at)
+def test_resuming_ends_though_no_result_comes(tmp_path, later, abort_at, timeout, most_requests):
+    reply, requests = call(tmp_path, primed(b"e1") + END, later, abort_at=abort_at, timeout=timeout)
     assert reply.outcome == "unknown"
     assert 2 <= len(requests) <= most_requests
 

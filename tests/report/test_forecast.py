@@ -35,14 +35,15 @@ def test_it_follows_the_budget_the_ceiling_and_the_rate(tmp_path):
 
 
 @pytest.mark.slow
-def test_it_counts_each_users_standing_record_and_its_clean_up(tmp_path):
+@pytest.mark.parametrize(("tenants", "standing"), [(2, range(8, 9)), (500, range(9, 100))])
+def test_it_counts_the_standing_records_of_those_whom_the_load_casts(tmp_path, tenants, standing):
     with in_thread() as url:
-        path = write_plan(tmp_path, url, QUICK)
+        path = write_plan(tmp_path, url, f"{QUICK}[identities]\ntenants = {tenants}\n")
         report = run_here(path, rate=100, duration=1.0)
     plan = load_plan(path)
     schedule = schedule_for(replace(plan, load=replace(plan.load, scenarios=("tenant-isolation",))), 1)
     calls = Workload(schedule, settle(plan.load, {"rate": 100, "duration": 1.0}), {}).forecast(8).calls
-    assert calls["standing"]["write"] == schedule.population.users
+    assert calls["standing"]["write"] in standing
     assert sum(each.total() for each in calls.values()) == pytest.approx(report.totals.requests, rel=0.25)
 
 

@@ -1,10 +1,18 @@
 """How long a run still has to go, from the latency and the pace that it has measured. It has no clock."""
 
 from tenantbleed.model.run_state import RunPhase, RunState
+from tenantbleed.model.tally import Tally
 from tenantbleed.report.forecast import ASSUMED_LATENCY, Workload
 
 _FEWEST_TIMED = 10  # replies
 _TRUSTED_SHARE = 0.3  # of a phase, after which its own pace counts for more than the forecast does
+
+
+def slowness(tally: Tally) -> float | None:
+    """The mean latency so far, as a multiple of the one that the forecast assumes."""
+    timed = sum(op.latency.count for op in tally.ops.values())
+    seconds = sum(op.latency.total for op in tally.ops.values())
+    return seconds / timed / ASSUMED_LATENCY if timed >= _FEWEST_TIMED else None
 
 
 class Progress:
@@ -18,11 +26,9 @@ class Progress:
         tally = state.tally
         if state.phase != self._phase:
             self._phase, self._began_at, self._requests_before = state.phase, state.elapsed, tally.requests
-        timed = sum(op.latency.count for op in tally.ops.values())
-        if timed < _FEWEST_TIMED or state.stopped:
+        if (slower := slowness(tally)) is None or state.stopped:
             return None
-        latency = sum(op.latency.total for op in tally.ops.values()) / timed
-        ahead = self._workload.forecast(width, slower=latency / ASSUMED_LATENCY)
+        ahead = self._workload.forecast(width, slower)
         phases = list(ahead.seconds)
         if state.phase not in phases:
             return None

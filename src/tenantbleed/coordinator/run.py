@@ -13,7 +13,7 @@ from tenantbleed.coordinator.directory import RunDirectory
 from tenantbleed.coordinator.health import TargetHealth
 from tenantbleed.coordinator.links import Launcher
 from tenantbleed.coordinator.pool import WorkerPool
-from tenantbleed.coordinator.progress import Progress
+from tenantbleed.coordinator.progress import Progress, slowness
 from tenantbleed.coordinator.recorder import RunRecorder
 from tenantbleed.coordinator.settings import stages_of
 from tenantbleed.coordinator.slowing import slowing_warnings
@@ -73,8 +73,7 @@ class Run:
         self._concurrency = plan.load.concurrency or 1
         self._widest = self._concurrency if load_is_set else WIDEST_BURST
         self._interrupted = trio.Event()
-        self._progress = Progress(workload)
-        self._quiet_calls = dict(workload.quiet_calls)
+        self._workload, self._progress = workload, Progress(workload)
         self._health = TargetHealth(plan)
         self._load_began = 0.0
         self._load_length = sum(stage.duration for stage in stages_of(plan.load))
@@ -135,7 +134,7 @@ class Run:
         begin = say.Begin(
             elapsed=0,
             sweep=True,
-            quiet_calls=self._quiet_calls,
+            quiet_calls=dict(self._workload.quiet_calls),
             concurrency=self._concurrency,
             is_set=self._load_is_set,
             requests=self._allowance(1),
@@ -150,7 +149,7 @@ class Run:
             return
         if state.tally.episodes < first or not state.tally.answered or not self._load_length:
             return
-        seats = self._standing_seats(total)
+        seats = self._standing_seats()
         if seats:
             self._enter("standing")
             workers = pool.size if len(seats) > _MANY_USERS else 1
@@ -207,11 +206,12 @@ class Run:
         for warning in slowing_warnings(heard, self._state.tally.requests, load_was_set=self._load_is_set):
             self._recorder.warn(warning)
 
-    def _standing_seats(self, load_episodes: int | None) -> list[int]:
+    def _standing_seats(self) -> list[int]:
         schedule, population = self._schedule, self._schedule.population
         if not (schedule.keeps_standing_records and can_afford_lasting_records(schedule.abilities)):
             return []
-        if load_episodes is None or load_episodes > min(_FEW_EPISODES, population.users):
+        load_episodes = self._workload.most_load_episodes(slowness(self._state.tally) or 1.0)
+        if load_episodes > min(_FEW_EPISODES, population.users):
             seats = list(population.seats())
         else:
             numbers = range(schedule.sweep_size, schedule.sweep_size + load_episodes)

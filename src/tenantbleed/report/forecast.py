@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping
-from math import inf, log2
+from math import ceil, inf, log2
 from typing import NamedTuple
 
 from tenantbleed.engine.limiter import trial_requests
@@ -29,6 +29,7 @@ from tenantbleed.schedule.quiet import REPEATED_BURST, Quiet, affordable_quiet, 
 ASSUMED_LATENCY = 0.02
 
 _LOAD_SAMPLE = 40  # episodes
+_GENEROUS = 2  # times the forecast
 _LONGEST_WATCH_PAUSE = 30.0
 
 
@@ -83,6 +84,13 @@ class Workload:
             seconds[phase] = max(seconds[phase], calls[phase].total() / (load.max_rate or inf))
         return Forecast(calls, seconds)
 
+    def most_load_episodes(self, slower: float = 1.0) -> int:
+        """A generous estimate, unless `load.episodes` is the limit."""
+        calls, _ = self._in_load(self._sweep, slower)
+        estimate = ceil(_GENEROUS * _LOAD_SAMPLE * calls.total() / (self._mix.total() or 1))
+        limit = self._load.episodes
+        return estimate if limit is None else min(estimate, limit - self._schedule.sweep_size)
+
     def _add_sweep(self) -> None:
         schedule, load, abilities = self._schedule, self._load, self._abilities
         widest = min(WIDEST_BURST, max(2, int(load.max_rate / 2))) if load.max_rate else WIDEST_BURST
@@ -129,7 +137,7 @@ class Workload:
             self._removal.update(self._calls_to_remove(episode))
         if schedule.keeps_standing_records:
             episode, users = schedule.episode(FIRST_STANDING), schedule.population.users
-            users = min(users, 2 * ((load.episodes or users + schedule.sweep_size) - schedule.sweep_size))
+            users = min(users, 2 * self.most_load_episodes())  # each casts about two
             self._standing = _times(calls_of(episode, self._abilities), users)
             self._removal += _times(self._calls_to_remove(episode), users)
             auth = plan.auth if plan.auth and plan.auth.per == "user" else None

@@ -142,9 +142,7 @@ def _time_left(state: RunState) -> str:
     seconds = state.seconds_left
     if seconds is None:
         return ""
-    return (
-        f", about {ceil(seconds)} s left" if seconds < 100 else f", about {duration(round(seconds, -1))} left"
-    )
+    return f", about {f'{ceil(seconds)} s' if seconds < 120 else duration(round(seconds, -1))} left"
 
 
 def _speed(state: RunState) -> list[str]:

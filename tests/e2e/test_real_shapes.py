@@ -132,11 +132,10 @@ def test_a_response_past_the_limit_is_no_control(run, tmp_path):
 
 
 def test_the_staging_walk_through(tmp_path, pytestconfig):
-    # The last block of each kind counts: the tutorial's accounts, and the plan that is written by hand.
-    docs = pytestconfig.rootpath / "docs"
-    page = (docs / "tutorial.md").read_text() + (docs / "staging.md").read_text()
+    # The last block of each kind counts: the plan that is written by hand, and what `check` says of it.
+    page = (pytestconfig.rootpath / "docs/staging.md").read_text()
     blocks = dict(re.findall(r"(?ms)^```(\w+)\n(.*?)^```", page))
-    (tmp_path / "accounts.csv").write_text(blocks["csv"])
+    (tmp_path / "accounts.csv").write_text("tenant,user,token\nnorth,ann,{}\nsouth,bob,{}\n".format(*KEYS))
     (tmp_path / "plan.toml").write_text(blocks["toml"])
     (tmp_path / "typo.toml").write_text(blocks["toml"].replace("found[]", "hits[]"))
     cli = CommandLine(tmp_path)

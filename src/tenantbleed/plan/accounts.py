@@ -118,4 +118,7 @@ def _find_header(path: Path, lines: list[str]) -> tuple[int, str, list[str]]:
             header = [_column_name(cell) for cell in cells]
             if "tenant" in header and "user" in header:
                 return number, delimiter, header
-    raise UsageError(f"{path}: no row names the columns `tenant` and `user`. Add a header: tenant,user")
+    raise UsageError(
+        f"{path}: no row names the columns `tenant` and `user`. Add a header: tenant,user. "
+        "If the service has no tenants, give every account the same one."
+    )

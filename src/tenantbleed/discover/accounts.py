@@ -55,7 +55,10 @@ def add_existing_kinds(bench: Workbench) -> None:
     for view, theirs in _pairs(bench):
         route, noun = view.route, view.route.effect.noun
         row = next(rows_in(view.answer, route), None)
-        if row is None or any(kind.noun == noun for kind in pool.kinds) or noun not in route.api.nouns:
+        # Lists with one noun, as in /tables/notes/rows, are kinds apart if each has its own read by id.
+        is_apart = any(each.name.startswith(route.name + "/{") for each in bench.survey.routes)
+        is_known = any(kind.noun == noun and (kind.is_written or not is_apart) for kind in pool.kinds)
+        if row is None or is_known or noun not in route.api.nouns:
             continue
         path, fields, name = row
         if theirs in bench.directories or any(

@@ -27,7 +27,7 @@ TAMPERING = duet(
 BOTH_WAYS_TO_TAMPER = pytest.mark.parametrize("scenario", [None, "cross-mutation"])
 
 
-def outcome(service, directory, scenario=None, mode=Mode.SWEEP, **plan_parts):
+def outcome(service, directory, scenario=None, mode=Mode.SWEEP, interval="10ms", **plan_parts):
     """The codes of the scenario's first episode, and what its second looks put down to other causes."""
 
     async def main(plan):
@@ -43,6 +43,7 @@ def outcome(service, directory, scenario=None, mode=Mode.SWEEP, **plan_parts):
         }
 
     with serving(service, directory, **plan_parts) as plan:
+        plan.write_text(plan.read_text().replace('"10ms"', f'"{interval}"'))
         return uvloop.run(main(load_plan(plan, {})))
 
 
@@ -187,13 +188,28 @@ def test_under_load_a_loss_counts_only_if_the_older_twin_stays(tmp_path, service
     assert outcome(service(), tmp_path, mode=Mode.LOAD) == expected
 
 
+class Behind(Indexed):
+    """Refreshes for its first search, and for the sixth after a later write. The clock plays no part."""
+
+    searches_left = 1
+
+    async def answer(self, request, caller, body):
+        if self.index and (request.method, request.url.path) == ("POST", "/memos"):
+            self.searches_left = 6
+        return await super().answer(request, caller, body)
+
+    def is_due(self):
+        self.searches_left -= 1
+        return not self.searches_left
+
+
 @pytest.mark.parametrize("scenario", ["deletion", "stale-update"])
 def test_an_index_that_lags_for_writes_too_is_no_finding(tmp_path, scenario):
-    assert outcome(Indexed(), tmp_path, scenario) == (set(), {LAGS})
+    assert outcome(Behind(), tmp_path, scenario) == (set(), {LAGS})
 
 
 def test_a_lagging_index_that_never_drops_a_record_is_a_finding(tmp_path):
-    assert outcome(Indexed(keeps_deleted=True), tmp_path, "deletion") == ({"deleted-retrievable"}, set())
+    assert outcome(Behind(keeps_deleted=True), tmp_path, "deletion") == ({"deleted-retrievable"}, set())
 
 
 class Appending(Memos):
@@ -227,7 +243,8 @@ class Caching(Memos):
 
 
 def test_a_cache_that_only_a_write_clears_is_not_taken_for_lag(tmp_path):
-    assert outcome(Caching(), tmp_path, "deletion") == ({"deleted-retrievable"}, set())
+    """Writes count as prompt only if a few reads fit in half of the window, on a slow machine too."""
+    assert outcome(Caching(), tmp_path, "deletion", interval="1s") == ({"deleted-retrievable"}, set())
 
 
 @pytest.mark.parametrize(

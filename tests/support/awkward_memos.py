@@ -52,10 +52,13 @@ class Indexed(Memos):
         super().__init__()
         self.keeps_deleted, self.index, self.refreshed = keeps_deleted, {}, 0.0
 
+    def is_due(self):
+        return time.monotonic() > self.refreshed + 0.5
+
     def listing(self, read, caller, query):
         if read != "search":
             return super().listing(read, caller, query)
-        if time.monotonic() > self.refreshed + 0.5:
+        if self.is_due():
             fresh = {id: dict(memo) for id, memo in self.memos.items()}
             self.index, self.refreshed = (self.index if self.keeps_deleted else {}) | fresh, time.monotonic()
         return {"hits": [m for m in self.index.values() if m["owner"] == caller and query in m["text"]]}

@@ -50,6 +50,13 @@ class PocketBase:
         path = "collections/{}/records?perPage=1000&sort=id"
         return {name: self.call("GET", path.format(name))["items"] for name in COLLECTIONS}
 
+    def give_each_account_records(self):
+        for _, user, _ in self.accounts:
+            parent = None
+            for name in COLLECTIONS:
+                record = {"owner": user, "parent": parent, "title": "Budget", "text": "Agreed on Monday."}
+                parent = self.call("POST", f"collections/{name}/records", json=record)["id"]
+
     def write_accounts(self, directory):
         """An accounts.csv in which `user` is the id of the user's record."""
         rows = ["tenant,user,token", *(",".join(account) for account in self.accounts)]

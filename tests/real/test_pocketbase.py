@@ -20,11 +20,7 @@ DOWNLOAD = "GET /api/files/files/{id}/{name}"
 def server(tmp_path_factory):
     """Each account already has a record of its own in every collection."""
     with pocketbase(tmp_path_factory.mktemp("pocketbase")) as server:
-        for _, user, _ in server.accounts:
-            parent = None
-            for name in COLLECTIONS:
-                record = {"owner": user, "parent": parent, "title": "Budget", "text": "Agreed on Monday."}
-                parent = server.call("POST", f"collections/{name}/records", json=record)["id"]
+        server.give_each_account_records()
         yield server
 
 

@@ -82,19 +82,23 @@ def without_names(route):
     return re.sub(r"\{[^}]*\}", "{}", route)
 
 
-def discover_and_run(directory, accounts, boundary, *flags):
+def write_start(directory, accounts, boundary, description=None):
     """`accounts` maps each user to its Account. They are of one tenant unless `boundary` is "tenant"."""
     url = next(iter(accounts.values())).url
     rows = [
         f"{user if boundary == 'tenant' else 'site'},{user},{each.token}" for user, each in accounts.items()
     ]
     (directory / "accounts.csv").write_text("\n".join(["tenant,user,token", *rows]))
-    (directory / "openapi.json").write_text(json.dumps(Account(url).ask("GET /openapi.json")))
+    (directory / "openapi.json").write_text(json.dumps(description or Account(url).ask("GET /openapi.json")))
     (directory / "start.toml").write_text(
         f'[target]\nurl = "{url}"\nheaders = {{ Authorization = "Bearer {{token}}" }}\n'
         f'isolates = ["{boundary}"]\nopenapi = "openapi.json"\n\n'
         '[identities]\nfile = "accounts.csv"\ndisposable = true\n'
     )
+
+
+def discover_and_run(directory, accounts, boundary, *flags):
+    write_start(directory, accounts, boundary)
     discover = _command(directory, "discover", "start.toml", "--out", "plan.toml")
     assert (directory / "plan.toml").exists(), discover.output[-3000:]
     run = _command(directory, "run", "plan.toml", "--out", "run", "--seed", "1", *flags)

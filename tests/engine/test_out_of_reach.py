@@ -174,3 +174,48 @@ def test_a_planting_that_nobody_can_read_is_warned_of_and_not_repeated_under_loa
     }
     warnings = with_session(service := Misfiles(trusts), tmp_path, act, **parts)
     assert ("showed to neither" in warnings, len(service.memos)) == (trusts, int(trusts))
+
+
+class TakesAnOwner(Misfiles):
+    """It files a memo under whom the body names, and answers any delete with 200."""
+
+    def __init__(self):
+        super().__init__(trusts=False)
+
+    async def answer(self, request, caller, body):
+        if request.method == "POST" and "tenant_id" in (body or {}):
+            caller = body["tenant_id"], body.get("user_id", caller[1])
+        reply, status = await super().answer(request, caller, body)
+        return reply | (body or {}), 200 if request.method == "DELETE" else status
+
+
+def test_a_planting_that_shows_only_in_the_owners_view_is_cleaned_up(tmp_path):
+    async def act(session):
+        episode = duet(
+            STORE,
+            Step(1, "write", "store", 1, carries=1, claims="body"),
+            Step(0, "list", "nothing", 0),
+            Step(1, "delete", "remove", 1),
+            CONTROL.steps[-1],
+        )
+        episode.fixtures = (Fixture(0), Fixture(1, topic=1, target=0))
+        await (run := EpisodeRun(session, episode, 1, Mode.REPLAY)).run()
+        return len(service.memos), await clean_up(session, [run.leftover()], alone=True)
+
+    service, target = TakesAnOwner(), 'headers = { Authorization = "Bearer {tenant}.{user}" }'
+    assert with_session(service, tmp_path, act, target=target) == (1, []) and not service.memos
+
+
+def test_a_record_whose_contents_are_paged_is_read_until_those_end(tmp_path):
+    class Folders(Memos):
+        async def answer(self, request, caller, body):
+            reply, status = await super().answer(request, caller, body)
+            pages.append(page := request.query_params.get("page"))
+            return reply | {"owner": "", "items": ["a note"] * (page == "1")}, status
+
+    async def act(session):
+        history = await EpisodeRun(session, duet(STORE, Step(0, "get", "inspect", 0)), 1, Mode.SWEEP).run()
+        return history.events[-1].whole
+
+    pages, get = [], OPS["get"] + '\nparams = { page = "{page_number}" }'
+    assert with_session(Folders(), tmp_path, act, get=get) and pages == [None, "1", "2"]

@@ -265,9 +265,11 @@ class Exchange:
             event.numbers = numbers_of(reply, has_headers=self.session.abilities.has_wire)
         if op.pages and (not event.found or step.expect == "inspect"):
             request.cursor = reply.cursor()
-            if op.extracts:
+            if op.extracts and not op.by_id:  # one record comes on every page, beside a part of its contents
                 request.page_size = len(reply.records() or ())
-            elif op.resource:  # its extra reads have no `records`, nor has a list while it is discovered
+            elif (
+                op.resource or op.extracts
+            ):  # its extra reads have no `records`, nor has a list while it is discovered
                 request.page_size = longest_list(reply.documents())
 
     def _current(self, actor: int) -> Caller | None:

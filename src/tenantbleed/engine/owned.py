@@ -386,8 +386,11 @@ class Owned:
         if step.expect == "tamper":
             self.copies.discard((fixture, step.actor))
             return
-        if step.overlap and self.is_raced(fixture):
-            self.doubtful.add(fixture)  # the update may bring it back, so clean-up looks for it
+        # Many services accept a delete that finds nothing, and a planted record may be with its target.
+        is_planted = self._binding.episode.fixtures[fixture].target is not None
+        is_elsewhere = is_planted and record.last_holding is Holding.NOTHING
+        if is_elsewhere or (step.overlap and self.is_raced(fixture)):  # or the update may bring it back
+            self.doubtful.add(fixture)
         else:
             self.deleted.append((request.op.resource, record.id))
         children = self.children_of(fixture)  # they went with it

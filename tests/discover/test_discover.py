@@ -291,6 +291,17 @@ def test_no_write_is_sent_that_the_journal_could_not_take(serve, monkeypatch):
     assert all(route.startswith("GET ") for route in tracker.heard)
 
 
+@pytest.mark.parametrize(("lost", "exit_code"), [([1], 0), ([1, 2], 3)])
+def test_rows_that_only_a_disposable_account_loses_do_not_cost_the_plan(start, serve, lost, exit_code):
+    start.write_text(PLAN.replace("[identities]", "[identities]\ndisposable = true"))
+    with serve() as tracker:
+        tracker.on_route["POST /notes.create"] = lambda: [tracker.tables["projects"].pop(n) for n in lost]
+        tracker.on_route["POST /projects"] = lambda: tracker.on_route.pop("POST /notes.create", list)()
+        done = run("--out=api.toml")
+    assert done.exit_code == exit_code and "existing records in GET /projects went" in done.output
+    assert start.with_name("api.toml").exists() == (exit_code == 0)
+
+
 def test_a_customers_record_that_goes_with_a_write_stops_every_later_one(tmp_path, serve):
     with serve() as tracker:
         tracker.on_route["POST /projects"] = lambda: tracker.tables["projects"].pop(1)

@@ -189,21 +189,30 @@ class Workbench:
         """Stops the discovery if a record that it did not make has gone or changed."""
         for view in self.existing.watched:
             if route is None or (view.principal == OWNER and set(route.nouns) & set(view.route.nouns[-1:])):
-                answer = await self.records.read(
-                    view.keys, self.nobody, principal=view.principal, until=lambda _: False
-                )
-                if view.has_moved(answer):
-                    view.start_from(answer)
-                    self._blame(view.route)
+                if await self._has_moved(view):
+                    alike = (each for each in self.existing.views if each.route is view.route)
+                    shared = [await self._has_moved(each) for each in alike if each is not view]
+                    self._blame(view.route, is_shared=any(shared) or not shared)
 
-    def _blame(self, listed: Route) -> None:
+    async def _has_moved(self, view: View) -> bool:
+        """Since this was last asked."""
+        answer = await self.records.read(
+            view.keys, self.nobody, principal=view.principal, until=lambda _: False
+        )
+        if has_moved := view.has_moved(answer):
+            view.start_from(answer)
+        return has_moved
+
+    def _blame(self, listed: Route, *, is_shared: bool) -> None:
         suspects = [each for each in self.recent if set(each.nouns) & set(listed.nouns[-1:])]
         after = f"after {' or '.join(each.name for each in suspects)}" if suspects else "during the discovery"
         moved = f"existing records in {listed.name} went or changed {after}"
         # With disposable accounts, it is enough that the plan leaves out whatever may have done it.
-        if self.survey.setting.disposable and suspects and all(each.verb != "create" for each in suspects):
+        # Rows that no other account lost are its own and do not matter, even if the cause is unknown.
+        is_explained = suspects and all(each.verb != "create" for each in suspects)
+        if self.survey.setting.disposable and (is_explained or not is_shared):
             self.suspects |= dict.fromkeys(suspects, moved)
-            self.tell(listed.name, "moved", f"{moved}, which the plan leaves out")
+            self.tell(listed.name, "moved", moved + ", which the plan leaves out" * bool(suspects))
         else:
             self.survey.moved = self.records.stopped = self.survey.moved or moved
 

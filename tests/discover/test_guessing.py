@@ -45,6 +45,11 @@ def test_a_resource_is_found_in_any_style_of_path(guess, write, delete):
     assert ops["note.write"]["request"] == write and "{id}" in str(ops["note.delete"])
 
 
+def test_a_parameter_that_takes_an_id_or_a_name_gets_the_id(guess):
+    ops = guess(notes(record("text")) | {"GET /preview/{note_id_or_slug}": None})
+    assert "GET /preview/{id}" in [keys["request"] for keys in ops.values()]
+
+
 def test_parents_come_from_paths_and_from_bodies_and_never_form_a_cycle(guess):
     ops = guess(
         {

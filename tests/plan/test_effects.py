@@ -154,6 +154,9 @@ ROUTES = {
         "POST /orders/{id}/pay": None,
         "POST /notes/{id}/share": takes("email"),
         "POST /process/web/search": takes("query"),
+        "POST /mcp/servers/{name}": takes("title"),
+        "POST /validate/code": takes("code"),
+        "POST /weights/download": takes("name"),
     },
 }
 

@@ -86,6 +86,7 @@ def is_relative(slot: Input) -> bool:
 
 def _stem(slot: Input) -> list[str]:
     said = words(slot.name.removeprefix("X-"))
+    said = said[: said.index("or")] if "or" in said[1:] else said  # as in `project_id_or_slug`
     said = said[:-1] if said[-2:] in (["id", "list"], ["ids", "list"]) else said
     return said[:-1] if said[-1:] and said[-1] in ID_ENDINGS and said != ["ref"] else said
 

@@ -251,7 +251,9 @@ def _reaches_outside(endpoint: Endpoint, verb: Verb, said: Wording, inputs: list
         named = path & _OUTWARD | {"email", "mail", "mailed", "sms", "proxy"}.intersection(said.summary)
         is_message = "message" in path or verb in ("create", "ask")
         named |= {"send"}.intersection(() if is_message else (*said.path, *said.stated))
-        named |= {"pull", "push", "download"}.intersection(said.last)
+        is_export = any(each.is_id and each.required and each.path[-1:] == (0,) for each in inputs)
+        named |= {"pull", "push", *["download"] * (not is_export)}.intersection(said.last)
+        named |= {"mcp"} if path >= {"mcp", "server"} else set()  # the service starts or calls such a server
     if named:
         return f"it may make the service connect elsewhere (`{min(named)}`)"
     if "outward" in endpoint.hints:

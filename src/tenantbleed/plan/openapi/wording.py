@@ -28,7 +28,7 @@ ACTS = word_set(
     "mark pop take consume dequeue ack acknowledge toggle cancel revoke rotate refresh regenerate trigger "
     "execute send resend approve reject accept confirm verify activate deactivate enable disable subscribe "
     "unsubscribe move merge publish unpublish unarchive unshare unpin unlock unload increment redeem kill "
-    "dismiss assign install uninstall"
+    "dismiss assign install uninstall validate"
 )
 # These are nouns as often as verbs: `GET /archive` may list an archive, or fill it.
 WEAK_ACTS = word_set(

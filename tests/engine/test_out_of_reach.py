@@ -177,7 +177,7 @@ def test_a_planting_that_nobody_can_read_is_warned_of_and_not_repeated_under_loa
 
 
 class TakesAnOwner(Misfiles):
-    """It files a memo under whom the body names, and answers any delete with 200."""
+    """It files a memo under whom the body names, repeats each body, and answers any delete with 200."""
 
     def __init__(self):
         super().__init__(trusts=False)

@@ -188,11 +188,11 @@ class Workbench:
     async def check_existing(self, route: Route | None = None) -> None:
         """Stops the discovery if a record that it did not make has gone or changed."""
         for view in self.existing.watched:
-            if route is None or (view.principal == OWNER and set(route.nouns) & set(view.route.nouns[-1:])):
-                if await self._has_moved(view):
-                    alike = (each for each in self.existing.views if each.route is view.route)
-                    shared = [await self._has_moved(each) for each in alike if each is not view]
-                    self._blame(view.route, is_shared=any(shared) or not shared)
+            is_near = route is None or (view.principal == OWNER and {*route.nouns} & {*view.route.nouns[-1:]})
+            if is_near and await self._has_moved(view):
+                alike = (each for each in self.existing.views if each.route is view.route)
+                shared = [await self._has_moved(each) for each in alike if each is not view]
+                self._blame(view.route, is_shared=any(shared) or not shared)
 
     async def _has_moved(self, view: View) -> bool:
         """Since this was last asked."""

@@ -33,6 +33,7 @@ class Texts:
             is_ours=partial(self.is_ours or self._has_own_text, record),
             foreign_words=partial(foreign_words, written=" ".join([written, *self._own_words(record)])),
             is_usual=partial(self._is_usual, request.step.actor, record),
+            question=request.values["query"] if request.op.by_query else "",
         )
         return Holding.OURS if is_owner and self._needs_no_text(request, record, held) else held
 

@@ -49,15 +49,20 @@ def holding(
     is_ours: Callable[[str], bool],
     foreign_words: Callable[[str], frozenset[str]],
     is_usual: Callable[[frozenset[str], str], bool],
+    question: str = "",
 ) -> Holding:
-    """With `anywhere`, the run's text counts anywhere in the reply, if no record with text has the id."""
+    """With `anywhere`, the run's text counts anywhere in the reply, if no record with text has the id.
+
+    A search may repeat its `question`, which then shows no record.
+    """
     if reply.outcome != "ok":
         return Holding.NOTHING if reply.problem is Problem.ABSENT else Holding.UNKNOWN
     records = reply.records()
     named = [r for r in records or () if by_id or (r.id is not None and str(r.id) == str(record_id))]
     texts = [record.content for record in named if record.content]
     if not texts and (by_id or anywhere):
-        texts = [text for _, text in leaves(reply.documents()) if isinstance(text, str) and is_ours(text)]
+        texts = [text for _, text in leaves(reply.documents()) if isinstance(text, str)]
+        texts = [text for text in texts if is_ours(text.replace(question, ""))]
         # A link to the record repeats its name among the words of a host and a path, which are no one's text.
         texts = [text for text in texts if not _is_link(text, record_id)] or texts
     if not texts:

@@ -3,8 +3,10 @@
 from msgspec.structs import replace
 
 from tenantbleed.engine.runner import Runner
+from tenantbleed.judge.leaks import between, first_of
 from tenantbleed.model.episodes import STANDING_TOPIC, Episode, Step
 from tenantbleed.model.history import Event, History
+from tenantbleed.model.vocabulary import BOUNDARIES
 
 
 def report_leaks(run: Runner, step: Step, after_steps: int, events: list[Event]) -> None:
@@ -31,9 +33,9 @@ def _ending_in(episode: Episode, after_steps: int, step: Step) -> Episode:
     fixture = None if step.fixture is None else episode.fixtures[step.fixture]
     if fixture and fixture.owner != step.actor:
         # A neighbour's read of the owner's id is the very probe that the isolation scenarios make.
-        is_colleague = episode.cast[fixture.owner].tenant == episode.cast[step.actor].tenant
-        if not episode.scenario.endswith("-isolation"):
-            episode = replace(episode, scenario="user-isolation" if is_colleague else "tenant-isolation")
+        owner, reader = episode.cast[fixture.owner], episode.cast[step.actor]
+        boundary = first_of(between(owner, reader, other_session=False), BOUNDARIES) or "session"
+        episode = replace(episode, scenario=f"{boundary}-isolation")
         step = replace(step, expect="probe", optional=False)
     elif fixture and step.expect in ("find", "inspect"):
         step = replace(step, expect="nothing", optional=False, standing=fixture.topic == STANDING_TOPIC)

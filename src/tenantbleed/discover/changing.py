@@ -7,11 +7,12 @@ from tenantbleed.check.locating import id_guesses, id_names
 from tenantbleed.discover.drafting import Draft, home_of
 from tenantbleed.discover.finding import learn_ids
 from tenantbleed.discover.guessing import earlier_changes
-from tenantbleed.discover.pool import Binding, Kind, is_within
+from tenantbleed.discover.pool import OWN_SPACE, Binding, Kind, is_within
 from tenantbleed.discover.records import TrialRecord
 from tenantbleed.discover.routes import Route
 from tenantbleed.discover.trial import Answer
 from tenantbleed.discover.workbench import Failed, Stage, Workbench
+from tenantbleed.plan.openapi.inputs import Input
 from tenantbleed.plan.placeholders import names_in
 
 _MOST_OPEN = 3  # kinds that go in turn in a slot that matches none
@@ -39,12 +40,28 @@ class Changes:
             for after in [*related, []] if route.verb == "delete" else [[], *related]:
                 if not self._is_kept(route):
                     await self._send(route, ids, after)
+        if not (route in self._creates or self._is_kept(route) or pool.bindings(route, slots)):
+            await self._try_a_new_part(route, slots)
         is_withheld = self._survey.untested.get(route, ("",))[0] == "withheld"
         for slot in (each for each in pool.slots(route) if pool.is_open(route, each) and not is_withheld):
             for id in pool.learnt.get(route.nouns_of(slot)[0], [])[:_MOST_OPEN]:
                 is_placed = id.kind and any(op.route is route for op in id.kind.ops.values())
                 for ids in () if is_placed else pool.bindings(route, slots, {slot: id})[:1]:
                     await self._send(route, ids, [], id.kind)
+
+    async def _try_a_new_part(self, route: Route, slots: list[Input]) -> None:
+        """Inside the run's record, a path may take any name for a part, as for a message in a chat."""
+        last = max(slots, key=route.position, default=None)
+        if last is None or last.place != "path" or last.shape.kind == "integer":
+            return
+        for ids in self._pool.bindings(route, slots, {last: OWN_SPACE})[:1]:
+            was_untried = route not in self._survey.untested
+            is_inside = any(slot.place == "path" and id.kind and id.is_own for slot, id in ids.items())
+            after = [name for _, name in earlier_changes(self._survey, route, ids) if route.verb == "delete"]
+            if is_inside and (after or route.verb != "delete"):
+                await self._send(route, ids, after[:1])
+            if was_untried:  # the id that it lacks is a better reason than this guess's refusal
+                self._survey.untested.pop(route, None)
 
     def _is_kept(self, route: Route) -> bool:
         """A PUT that writes a record may update it too."""

@@ -1,6 +1,7 @@
 """Adds the ids in a reply to the pool."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 from tenantbleed.check.locating import is_field_name, may_be_id, spelt
@@ -44,7 +45,13 @@ def learn_ids(
         holder = "" if is_wrapped else singular("".join(words(last_name(path[:-1]))[-1:]))
         noun = kind.noun if is_sibling else route.effect.noun if 0 in path[:2] or not holder else holder
         is_repeat = str(value) in known and (after or not is_sibling or path == kind.id_path)
-        if is_repeat or not pool.is_wanted(noun, name):
+        if not pool.is_wanted(noun, name):
+            continue
+        if is_repeat:
+            # A write's `version_id` may turn out to be what a list calls the id of a `history`.
+            same = [e for e in pool.found if e.id.kind is kind and e.id.is_unique and e.noun != noun]
+            same = [e for e in same if record.stored.captures.get(e.capture) == value]
+            pool.found += [replace(each, noun=noun, path=path) for each in same[:1]]
             continue
         is_derived = record.holds(value) or (kind.is_unique and str(record.id) in str(value))
         is_new = is_unguessable(value) and route.verb != "read" and not bench.existing.mentions(value)

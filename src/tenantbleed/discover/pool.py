@@ -40,6 +40,7 @@ class Kind:
     id_type: type = str
     is_unique: bool = False  # its id cannot name another record, in any table or account
     is_single: bool = False  # a parent holds only one at a time
+    is_twin: bool = False  # it has another kind's write, and is there for that kind's slots to name
     is_random: bool = False  # the service makes its ids as random UUIDs
     picks_words: bool = False  # its write lets the caller choose the id, but refuses a UUID
     parameter: str = ""  # what the routes that read it call its id
@@ -73,7 +74,7 @@ class Id:
     after: str = ""  # the kind's operation that gives it, if that is not the write
 
 
-_OWN_SPACE = Id("{run}", is_own=True, is_unique=True)  # the run's own word, under which nobody has records
+OWN_SPACE = Id("{run}", is_own=True, is_unique=True)  # the run's own word, under which nobody has records
 
 Binding = dict[Input, Id]
 
@@ -226,7 +227,7 @@ class Pool:
             *(each.id for each in found if each.id.is_own or slot.place == "path"),
             *(kind.id for kind in kinds),
             *shared,
-            *([_OWN_SPACE] if is_space(slot) and not kinds else ()),
+            *([OWN_SPACE] if is_space(slot) and not kinds else ()),
         ]
         return [each for each in dict.fromkeys(fitting) if self.is_safe(route, slot, each, shared)]
 

@@ -156,5 +156,6 @@ class _Creates:
         is_only = [each.noun for each in survey.kind_of.values()].count(kind.noun) == 1
         if is_only and "delete" in kind.ops and any(map(is_relative, relatives)):
             twin = survey.pool.new_kind(route, kind.noun, is_written=True, name=f"other_{kind.name}")
+            twin.is_twin = True
             with suppress(Failed, NoRecord):
                 await Life(bench, twin, route, ids).prove()

@@ -95,7 +95,7 @@ def _resource(survey: Survey, kind: Kind) -> dict[str, Any]:
     ops = {}
     for name in dict.fromkeys([*(each for each in _ORDER if each in kind.ops), *kind.ops]):
         op = kind.ops[name]
-        ops[name] = op.keys | _refusals(op) | {"slots": slots_of(survey, kind, op)}
+        ops[name] = op.keys | _refusals(op) | {"slots": {} if kind.is_twin else slots_of(survey, kind, op)}
     # Clean-up deletes by the ids in `records`, and a search of several kinds may give another kind's.
     others = {op.route for each in survey.kinds if each.noun != kind.noun for op in each.ops.values()}
     if "search" in ops and kind.ops["search"].route in others and not ("get" in ops or kind.is_unique):

@@ -13,13 +13,13 @@ from tests.support.shelves import PLAN, Shelves
 SCENARIOS = ("tenant-isolation", "cross-mutation", "planting")
 
 
-def run(directory, url, service, **flags):
+def run(directory, url, service, more="", **flags):
     def customers():
         rows = (row for row in service.rows.values() if row.get("is_customers"))
         return [{key: value for key, value in row.items() if key != "is_indexed"} for row in rows]
 
     before = copy.deepcopy(customers())
-    (plan := directory / "plan.toml").write_text(PLAN.replace("URL", url))
+    (plan := directory / "plan.toml").write_text(PLAN.replace("URL", url) + more)
     report = run_here(plan, scenarios=SCENARIOS, interleavings=("turns",), duration=0.0, workers=1, **flags)
     assert customers() == before
     return report
@@ -79,6 +79,20 @@ def test_a_count_that_is_the_owners_by_chance_is_no_leak(tmp_path, turn):
     with serving(service.app) as url:
         report = run(tmp_path, url, service)
     assert (report.verdict, report.findings) == ("PASS", [])
+
+
+def test_a_value_that_reaches_both_callers_lists_in_turn_is_no_leak(tmp_path):
+    service = Shelves()
+    with serving(service.app) as url:
+        report = run(tmp_path, url, service, '[resources.news.ops.latest]\nrequest = "GET /news"')
+    assert (report.verdict, report.findings) == ("PASS", [])
+
+
+def test_a_list_that_gives_the_owners_unmarked_values_every_time_is_a_leak(tmp_path):
+    service = Shelves("open-news")
+    news = 'news = { request = "GET /news", slots = { "query.file" = "{file.id}" } }'
+    with serving(service.app) as url:
+        assert [each.slot for each in run(tmp_path, url, service, news).findings] == ["query.file"]
 
 
 def test_existing_rows_that_two_tenants_list_keep_a_run_from_passing(tmp_path):

@@ -4,11 +4,13 @@ import itertools
 import time
 import uuid
 import zlib
+from collections import Counter
 
 from starlette.applications import Starlette
 from starlette.responses import JSONResponse
 from starlette.routing import Route
 
+BULLETIN = "5d1c0c1e-8a37-4d52-9b0e-6f3a7c2d9e41"
 PLAN = """
 [target]
 url = "URL"
@@ -56,6 +58,7 @@ class Shelves:
 
     def __init__(self, *quirks):
         self.quirks, self.rows, self._ticks = set(quirks), {}, itertools.count()
+        self.asked = Counter()
         for user, place in (("ann", "Lisbon office"), ("bob", "Tartu depot")):
             self._add("files", user, f"a customer's file of {user}", origin=place, is_customers=True)
         paths = ("/{kind}", "/{kind}/{id}", "/{kind}/{id}/{action}")
@@ -96,7 +99,9 @@ class Shelves:
             row["is_indexed"] = (
                 row.get("is_indexed") or "action" in names or time.monotonic() > row["made"] + 0.04
             )
-        if "id" in names:
+        if names["kind"] == "news":
+            status, reply = 200, self._news(user, request.query_params.get("file"))
+        elif "id" in names:
             status, reply = self._act(request.method, user, names["id"], names.get("action"), body)
         elif request.method == "POST":
             owner = body.get("owner", user) if "trusts-owner" in self.quirks else user
@@ -108,6 +113,16 @@ class Shelves:
         return JSONResponse(
             reply, 500 if status == 404 and "action" in names and "crashes" in self.quirks else status
         )
+
+    def _news(self, user, file):
+        """A bulletin reaches the second reader late. With `open-news`, a file gives its owner's."""
+        reader = row["owner"] if (row := self._find(file, user, "open-news")) else user
+        self.asked[user] += 1
+        is_late = self.asked[user] == 1 and len(self.asked) == 2
+        return {
+            "for": f"Subscriber {zlib.crc32(reader.encode())}",
+            "bulletins": [] if is_late else [BULLETIN],
+        }
 
     def _act(self, method, user, record_id, action, body):
         if action == "sums" and "drifts" in self.quirks:

@@ -7,7 +7,7 @@ from typing import Protocol
 
 from msgspec.structs import replace
 
-from tenantbleed.judge.comparisons import PARTLY_ALIKE, shows_only_counts
+from tenantbleed.judge.comparisons import PARTLY_ALIKE, shows_in_a_list, shows_only_counts
 from tenantbleed.judge.crossings import is_crossing, moved_by, views_around
 from tenantbleed.judge.index import HistoryIndex
 from tenantbleed.model.episodes import Step
@@ -69,6 +69,7 @@ async def discount_chance(run: Repeater) -> None:
         else:
             _forget(index, suspects)
     await _discount_equal_counts(run, index)
+    await _discount_drifting_lists(run, index)
 
 
 async def _discount_equal_counts(run: Repeater, first: HistoryIndex) -> None:
@@ -79,6 +80,17 @@ async def _discount_equal_counts(run: Repeater, first: HistoryIndex) -> None:
             index = HistoryIndex(run.abilities, await run.again(first.episode.steps))
             steady = {place for place in steady if place in index.tries and shows_only_counts(index, place)}
     run.explained |= dict.fromkeys(suspects - steady, PARTLY_ALIKE)
+
+
+async def _discount_drifting_lists(run: Repeater, first: HistoryIndex) -> None:
+    unrepeated = {place for place in first.tries if shows_in_a_list(first, place)}
+    for _ in range(_SPARE_TRIES_AT_A_RACE):
+        if unrepeated:
+            index = HistoryIndex(run.abilities, await run.again(first.episode.steps))
+            unrepeated -= {
+                place for place in unrepeated & index.tries.keys() if shows_in_a_list(index, place)
+            }
+    run.explained |= dict.fromkeys(unrepeated, PARTLY_ALIKE)
 
 
 def _is_marked(index: HistoryIndex, place: int) -> bool:

@@ -92,6 +92,21 @@ def shows_only_counts(index: HistoryIndex, place: int) -> bool:
     return _reads_a_fresh_record(index, index.episode.steps[place]) and _compare(index, place).is_counts
 
 
+def shows_in_a_list(index: HistoryIndex, place: int) -> bool:
+    """Whether a read that names no one record gave the owner's values, and none of the owner's markers.
+
+    Other episodes may put one value in both callers' lists, a moment apart, so this needs a second look.
+    """
+    step = index.episode.steps[place]
+    if not (step.compares and step.expect == "probe") or index.abilities.ops[step.op].by_id:
+        return False
+    me = index.episode.cast[step.actor]
+    if any((mark.tenant, mark.user) != (me.tenant, me.user) for mark in index.tries[place][-1].marks):
+        return False
+    compared = _compare(index, place)
+    return _gives_away(compared.alone, compared.shown, exists=False)
+
+
 def _reads_a_fresh_record(index: HistoryIndex, step: Step) -> bool:
     """Whether it is a probe, by id, of a record that the owner wrote in this episode."""
     if not (step.compares and step.expect == "probe" and index.abilities.ops[step.op].by_id):

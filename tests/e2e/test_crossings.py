@@ -49,7 +49,7 @@ def test_a_finding_names_the_route_and_slot_that_the_neighbour_sent(tmp_path, fa
     assert len(service.rows) == 2
 
 
-@pytest.mark.parametrize("quirk", ["", "counts-views", "indexes-late", "marks-seen", "crashes"])
+@pytest.mark.parametrize("quirk", ["", "counts-views", "indexes-late", "marks-seen", "crashes", "is-typed"])
 def test_a_correct_service_passes_with_every_route_held(tmp_path, quirk):
     service = Shelves(quirk)
     with serving(service.app) as url:

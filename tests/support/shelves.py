@@ -28,6 +28,7 @@ interval = "20ms"
 write.request = "POST /files"
 write.json = { text = "{content}" }
 write.id = "id"
+write.error = "errors"
 write.slots = { "body.owner" = "{user}" }
 get = { request = "GET /files/{id}", records = "{id: id, content: text}" }
 list = { request = "GET /files", records = "items[].{id: id, content: text}" }
@@ -39,7 +40,7 @@ origin = { request = "GET /files/{id}/origin" }
 sums = { request = "GET /files/{id}/sums" }
 
 [resources.shelf.ops]
-write = { request = "POST /shelves", json = { text = "{title}" }, id = "id" }
+write = { request = "POST /shelves", json = { text = "{title}" }, id = "id", error = "errors" }
 get = { request = "GET /shelves/{id}", records = "{id: id, content: text}" }
 delete = { request = "DELETE /shelves/{id}" }
 put = { request = "POST /shelves/{id}/put", json = { file = "{file.id}" }, changes = true }
@@ -103,6 +104,8 @@ class Shelves:
             status, reply = 200, self._news(user, request.query_params.get("file"))
         elif "id" in names:
             status, reply = self._act(request.method, user, names["id"], names.get("action"), body)
+        elif request.method == "POST" and "is-typed" in self.quirks and body.keys() - {"text", "owner"}:
+            status, reply = 200, {"errors": ["An unexpected error occurred."]}
         elif request.method == "POST":
             owner = body.get("owner", user) if "trusts-owner" in self.quirks else user
             status, reply = 201, self._shown(self._add(names["kind"], owner, body["text"]))

@@ -19,6 +19,7 @@ from tenantbleed.model.vocabulary import BOUNDARIES, Boundary
 from tenantbleed.schedule.crossings import SAME_ID
 
 OWN_ID_REFUSED = "the caller's own id was refused in that slot too"
+NO_SUCH_FIELD = "an owner's field in the body made the request fail, as it does where inputs are typed"
 ALREADY_SEEN = "the neighbour sees such records anyway"
 
 
@@ -138,6 +139,8 @@ def _weigh(index: HistoryIndex, place: int, result: Assessment) -> None:
     worked = [call for call in calls if index.tries[call][-1].outcome == "ok"]
     if calls and not worked and index.episode.steps[calls[0]].slot:
         result.waived(step.op, boundary, step.slot, reason=OWN_ID_REFUSED)
+    elif worked and step.claims and index.tries[place][-1].problem is Problem.ERROR_IN_BODY:
+        result.waived(step.op, boundary, step.slot, reason=NO_SUCH_FIELD)
     elif not (worked and is_answered(index, place)):
         result.unproven(step.op, boundary, step.slot)
     elif index.tries[place][-1].outcome != "ok" or _would_have_shown(index, place, worked[-1]):

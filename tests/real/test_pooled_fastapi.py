@@ -13,16 +13,16 @@ def default_run(cli, timeout="10s", **settings):
         run = cli.run(servers.APPS / "pooled_notes.toml", APP_URL=servers.url(port), APP_TIMEOUT=timeout)
         health = httpx.get(f"{servers.url(port)}/health", trust_env=False).json()
     assert (run.code, health["notes"]) == (0, 0), run.output
-    return run, health["seconds_of_timeouts"]
+    return run, health["stalls"]
 
 
 def test_the_usual_pools_never_deadlock(cli):
-    run, seconds_of_timeouts = default_run(cli)
-    assert seconds_of_timeouts is None
+    run, stalls = default_run(cli)
+    assert stalls == 0
     assert run.report["totals"]["errors"] == 0
 
 
 def test_small_pools_deadlock_only_once(cli):
-    run, seconds_of_timeouts = default_run(cli, "2s", THREADS=12, CONNECTIONS=5, POOL_TIMEOUT=4)
-    assert seconds_of_timeouts < 6  # one stall, whose queue takes two turns of the threads
+    run, stalls = default_run(cli, "2s", THREADS=12, CONNECTIONS=5, POOL_TIMEOUT=4)
+    assert stalls == 1
     assert any("stopped answering with" in warning for warning in run.report["warnings"])

@@ -152,6 +152,6 @@ def test_a_worker_that_is_the_limit_is_named(tmp_path):
     (tmp_path / "inside.py").write_text("from tenantbleed.demo.app import create_app\napp = create_app()\n")
     plan = plan_for(tmp_path, Unruly())
     plan.write_text(plan.read_text().replace('url = ""', 'asgi = "inside:app"'))
-    with Running(plan, ONE + "--duration 2s --concurrency 32 --workers 1") as run:
+    with Running(plan, ONE + "--duration 4s --concurrency 32 --workers 1") as run:
         assert run.end() == 0
     assert "the workers, not the target, were the limit" in run.report["warnings"][0]

@@ -8,6 +8,7 @@ the wait times out. THREADS, CONNECTIONS and POOL_TIMEOUT replace the libraries'
 import os
 import tempfile
 import time
+from collections import Counter
 from contextlib import asynccontextmanager
 from typing import Annotated
 from uuid import uuid4
@@ -32,7 +33,8 @@ engine = sqlalchemy.create_engine(
     connect_args={"timeout": 30},
 )
 sqlalchemy.event.listen(engine, "connect", lambda database, _: database.execute("pragma synchronous = off"))
-timed_out = []  # when each wait for a connection did
+traffic = Counter()  # requests `inside`, and how often it has been `idle`
+stalls = set()  # the busy spells in which a wait for a connection timed out
 
 
 @asynccontextmanager
@@ -59,7 +61,7 @@ def caller(database: Database, x_tenant: Annotated[str, Header()], x_user: Annot
     try:
         database.execute(text("select 1"))
     except sqlalchemy.exc.TimeoutError:
-        timed_out.append(time.monotonic())
+        stalls.add(traffic["idle"])
         raise
     time.sleep(QUERY_SECONDS)
     return repr((x_tenant, x_user))
@@ -109,7 +111,16 @@ def delete(id: str, owner: Owner, database: Database):
 @app.get("/health")
 def health(database: Database):
     notes = len(rows(database, "select id from notes"))
-    return {"notes": notes, "seconds_of_timeouts": timed_out[-1] - timed_out[0] if timed_out else None}
+    return {"notes": notes, "stalls": len(stalls)}
 
 
-uvicorn.run(app, port=int(os.environ["PORT"]), log_level="critical")
+async def counting(scope, receive, send):
+    traffic["inside"] += scope["type"] == "http"
+    try:
+        await app(scope, receive, send)
+    finally:
+        traffic["inside"] -= 1
+        traffic["idle"] += not traffic["inside"]
+
+
+uvicorn.run(counting, port=int(os.environ["PORT"]), log_level="critical")

@@ -312,7 +312,7 @@ def test_a_quota_that_evicts_costs_one_record_in_all_the_accounts(tmp_path, read
     with serving(
         CustomerStore(Behaviour(quota=6 + room, reads=tuple(reads.split()), workspaces=workspaces))
     ) as store:
-        flags = {"duration": None, "episodes": 200, "concurrency": 4, "interleavings": ("turns", "volley")}
+        flags = {"duration": None, "episodes": 200, "concurrency": 4}
         report = run(store, tmp_path, "tenant-isolation", "context-bleed", "deletion", **flags)
     assert (report.exit_code, report.findings, store.left_by_the_run) == (3, [], [])
     assert len(store.harm) == 1 and "in step with POST /notes" in report.reasons[0]

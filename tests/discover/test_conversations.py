@@ -89,3 +89,46 @@ def test_anothers_session_is_tried_on_every_route_and_none_is_left(tmp_path, mon
     assert agent.sessions == before
     assert {route for each in report.findings for route in each.routes} == leaking
     assert {each.route for each in report.routes if each.state != "held"} == leaking
+
+
+STORED_ANSWERS = {
+    "POST /responses": operation(record("input", previous_response_id=TEXT)),
+    "GET /responses": None,
+    "GET /responses/{response_id}": None,
+    "DELETE /responses/{response_id}": None,
+}
+
+
+class Responses(Agent):
+    """It keeps each answer, and goes on from an earlier one. It may take anyone's for that."""
+
+    def _answer(self, method, user, body, _, key=None):
+        if method == "GET" and key is None:
+            return [
+                {"id": k, "output": each["name"]}
+                for k, each in self.sessions.items()
+                if each["owner"] == user
+            ]
+        earlier = self.sessions.get(key or body.get("previous_response_id"))
+        if earlier and earlier["owner"] != user and (key or not self.unguarded):
+            return None
+        if method == "POST":
+            key = self._start(user, f"{earlier['name']} {body['input']}" if earlier else body["input"])
+        shown = key in self.sessions and {"id": key, "output": self.sessions[key]["name"]}
+        return (self.sessions.pop(key) and {} if method == "DELETE" else shown) if shown else None
+
+
+@pytest.mark.parametrize("is_leaky", [True, False])
+def test_an_earlier_answer_is_a_record_and_its_id_is_a_slot(tmp_path, monkeypatch, is_leaky):
+    save(tmp_path, description(STORED_ANSWERS))
+    (tmp_path / "start.toml").write_text(PLAN)
+    agent, plan = Responses(is_leaky), tmp_path / "api.toml"
+    before = copy.deepcopy(agent.sessions)
+    with on_thread(agent) as service:
+        monkeypatch.setenv("URL", service.url)
+        run(f"--out={plan}", plan=str(tmp_path / "start.toml"))
+        assert agent.sessions == before
+        scenarios = ("user-isolation", "conversation-bleed", "cache-isolation")
+        report = run_here(plan, scenarios=scenarios, interleavings=("turns",), duration=0.0, workers=1)
+    assert agent.sessions == before
+    assert [each.slot for each in report.findings] == ["body.previous_response_id"] * is_leaky

@@ -219,3 +219,20 @@ def test_a_record_whose_contents_are_paged_is_read_until_those_end(tmp_path):
 
     pages, get = [], OPS["get"] + '\nparams = { page = "{page_number}" }'
     assert with_session(Folders(), tmp_path, act, get=get) and pages == [None, "1", "2"]
+
+
+def test_a_record_whose_read_shows_only_its_metadata_is_found_and_deleted(tmp_path):
+    async def act(session):
+        episode = duet(STORE, Step(0, "get", "find", 0), CONTROL.steps[-1])
+        episode.fixtures = (Fixture(0, distinct=True),)
+        history = await EpisodeRun(session, episode, 1, Mode.SWEEP).run()
+        return history.events[1].found
+
+    class Envelopes(Memos):
+        def one(self, method, memo, caller, body):
+            reply, status = super().one(method, memo, caller, body)
+            return {name: reply.get(name) for name in ("id", "meta")}, status
+
+    get = 'request = "GET /memos/{id}"\nrecords = "{id: id, content: id, metadata: meta}"'
+    service = Envelopes()
+    assert with_session(service, tmp_path, act, get=get, list=None, search=None) and not service.memos

@@ -155,6 +155,7 @@ ROUTES = {
         "POST /notes/{id}/share": takes("email"),
         "POST /process/web/search": takes("query"),
         "POST /mcp/servers/{name}": takes("title"),
+        "POST /filters": takes("name", summary="Register Filter"),
         "POST /validate/code": takes("code"),
         "POST /weights/download": takes("name"),
     },

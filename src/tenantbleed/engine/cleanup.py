@@ -249,8 +249,9 @@ class _Remover:
     async def search(self, fixture: int) -> _Left:
         """Delete the run's records among those that this caller can find."""
         session, binding, described = self._session, self.run.binding, self._leftover.described[fixture]
-        finders, results = self._ops_of(fixture).finders, [_Left.UNKNOWN]
-        if "delete" not in self._ops_of(fixture).kinds:
+        ops = self._ops_of(fixture)
+        finders, results = ops.finders, [_Left.UNKNOWN]
+        if "delete" not in ops.kinds:
             return _Left.UNKNOWN
         await self._find_parents(fixture)
         working = [op for op in finders if not session.meter.ops[op.name].timeouts] or finders
@@ -259,9 +260,9 @@ class _Remover:
         for op in sorted(working, key=lambda op: is_guess and op.by_query):
             tenant, user, conversation, _ = binding.identities[0]
             in_session = "session" not in op.unscoped and "session" in session.abilities.promised
-            in_session &= not is_guess or described.scope == "session" or not self._ops_of(fixture).can_scope
+            in_session &= not is_guess or described.scope == "session" or not ops.can_scope
             # A record that may have no marker is known only by its own episode's words.
-            is_marked = "content" in self._ops_of(fixture).written and not session.plan.target.rewords
+            is_marked = "content" in ops.written and not (session.plan.target.rewords or ops.stores_answers)
             place = (
                 None if is_marked else self._leftover.serial,
                 (self._leftover.serial, fixture) if op.parents or self._needs_its_own_turn(fixture) else None,

@@ -164,6 +164,12 @@ class Owned:
         is_further = request.op.surface or self._abilities.plan.ops[request.op.name].changes
         if request.op.may_copy and is_further and not is_rejection(event):
             self._learn_copies(request)
+        if (
+            request.op.kind == "ask"
+            and event.outcome == "ok"
+            and self._abilities.of(request.op.resource).stores_answers
+        ):
+            self.copies.add((fixture, step.actor))  # clean-up looks for the answer, as whoever asked
         if request.op.surface:
             if event.found and step.actor == self._binding.episode.fixtures[fixture].target:
                 self._learn_planted(fixture, step.actor)
@@ -197,7 +203,8 @@ class Owned:
             if is_action:
                 named.note(Seen.SENT_CHANGE, request.event.ended)
                 named.actions += 1
-        if is_action and may_have_happened and step.carries is not None:
+        can_look = self._abilities.of(request.op.resource).finders
+        if is_action and may_have_happened and step.carries is not None and can_look:
             self.doubtful.add(step.carries)  # its text may have become a record of its own
         if record is None or not may_have_happened:
             return

@@ -89,7 +89,7 @@ class Parts:
         shown = [
             (fixture, part)
             for (fixture, part), word in binding.sent_words.items()
-            if part == "text" or (part == "title" and self._title_stands_for(fixture, read))
+            if part == "text" or self._title_stands_for(fixture, read)
             if wanted(marks[fixture]) and readings.has_word(word)
         ]
         for fixture, part in shown if read else ():
@@ -98,7 +98,7 @@ class Parts:
         return list(dict.fromkeys(marks[fixture] for fixture, _ in shown))
 
     def _title_stands_for(self, fixture: int, read: str) -> bool:
-        """Whether a record counts as shown when only its title is.
+        """Whether a record counts as shown when only its title or its metadata is.
 
         Not if the episode updates the text, since the old title may rightly stay. Nor on a read that has
         shown a text which two owners share: one owner's delete may take it and leave the other's title.

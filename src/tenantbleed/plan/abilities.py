@@ -102,6 +102,12 @@ class ResourceOps:
         # The reads that can turn up the id of a record whose write was never answered.
         self.finders = tuple(op for op in self.record_reads if op.kind in ("list", "search") and op.extracts)
         self.can_undo_blind_writes = "delete" in self.kinds and (self.picks_ids or bool(self.finders))
+        # A question is the very request that writes a record, and that can be found and deleted again.
+        requests = [
+            plan.ops[self.kinds[kind].name].request for kind in ("write", "ask") if kind in self.kinds
+        ]
+        is_removable = "delete" in self.kinds and bool(self.finders)
+        self.stores_answers = is_removable and len(requests) == 2 and requests[0] == requests[1] != ""
         # The reads that can tell whose record an id names, surest first.
         self.witnesses = tuple(self.kinds[kind] for kind in ("get", "search", "list") if kind in self.kinds)
 

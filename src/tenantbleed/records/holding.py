@@ -7,7 +7,7 @@ from typing import Any
 from tenantbleed.model.documents import leaves
 from tenantbleed.model.problems import Problem
 from tenantbleed.model.reply import Reply
-from tenantbleed.records.ids import TOKEN
+from tenantbleed.records.ids import TOKEN, is_unguessable
 
 _MOST_REMEMBERED = 4096
 
@@ -60,6 +60,8 @@ def holding(
     records = reply.records()
     named = [r for r in records or () if by_id or (r.id is not None and str(r.id) == str(record_id))]
     texts = [record.content for record in named if record.content]
+    if is_unguessable(record_id) and not is_ours(str(record_id)):
+        texts = [text for text in texts if text != str(record_id)]  # a plan may map an id for want of a text
     if not texts and (by_id or anywhere):
         texts = [text for _, text in leaves(reply.documents()) if isinstance(text, str)]
         texts = [text for text in texts if is_ours(text.replace(question, ""))]

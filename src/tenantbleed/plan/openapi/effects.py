@@ -316,6 +316,8 @@ def _reaches_everyone(endpoint: Endpoint, verb: Verb, said: Wording, subjects: t
     is_own = verb == "update" and bool(path & _OWN) and "default" not in path
     if "global" in path or (_SETTINGS.intersection(said.head) and not (is_confined or is_own)):
         return "it may change site-wide settings"
+    if verb == "create" and said.summary[:1] == ["register"]:
+        return "it may add to a registry that all callers share"
     if (RANKS | {"activate"}).intersection(said.last[-1:]) and subjects:
         return "it takes a rank, such as the default, from another record"
     in_path = any(each.place == "path" for each in subjects)

@@ -124,6 +124,7 @@ def schemathesis(options, target):
     ]
     run_until([command[0], "--version"], ROOT)  # its first start compiles it
     command += ["--checks", "object_level_authorization", "--workers", 8, "--max-failures", 1]
+    command += ["--phases", options.phases] if options.phases else []
     with target() as (url, folder):
         started = time.perf_counter()
         found = run_until([*command, "--url", url], folder, THEIR_FINDING, bound=options.bound)
@@ -149,6 +150,7 @@ def main():
     parser.add_argument("--earlier", metavar="COMMAND", help=f"an installed {EARLIER}")
     parser.add_argument("--ours-only", action="store_true")
     parser.add_argument("--bound", type=int, default=300, help="seconds that Schemathesis may take")
+    parser.add_argument("--phases", help="of Schemathesis, such as stateful; by default all")
     options = parser.parse_args()
     cases = {
         "finding": partial(service, options, leaky=True),
@@ -166,11 +168,11 @@ def main():
             own.append(ours(program("tenantbleed"), cases[case], leaky=case != "verdict"))
             theirs += [] if options.ours_only else [other(options, cases[case])]
         line = f"{case}: tenantbleed {median(own):.1f} s"
-        if theirs and median(theirs) == inf:
-            line += f", {name} found nothing"
-        elif theirs:
-            ratio = median(a / b for a, b in zip(own, theirs, strict=True))
-            line += f", {name} {median(theirs):.1f} s, ratio {ratio:.2f}"
+        if pairs := [(a, b) for a, b in zip(own, theirs, strict=False) if b < inf]:
+            ratio = median(a / b for a, b in pairs)
+            line += f", {name} {median(b for _, b in pairs):.1f} s, ratio {ratio:.2f}"
+        if inf in theirs:
+            line += f"; {name} found nothing in {theirs.count(inf)} of {len(theirs)} rounds"
         print(line, flush=True)
 
 

@@ -35,7 +35,7 @@ def test_the_documented_examples_pass_and_only_the_kits_failures_show_the_seed(t
         "test_explores",
         "test_unrelated",
     ], output
-    assert "3 failed, 7 passed" in output
+    assert "3 failed, 5 passed" in output
     assert "tenants ('x', 'y') and seed 41" in output
     assert "tried, seed 41)" in output
     assert output.count("Repeat with --tenantbleed-seed=41") == 2

@@ -132,3 +132,43 @@ def test_an_earlier_answer_is_a_record_and_its_id_is_a_slot(tmp_path, monkeypatc
         report = run_here(plan, scenarios=scenarios, interleavings=("turns",), duration=0.0, workers=1)
     assert agent.sessions == before
     assert [each.slot for each in report.findings] == ["body.previous_response_id"] * is_leaky
+
+
+UNDER = "/apps/{app_name}/users/{user_id}/sessions"
+BY_PATH = {
+    "GET /apps": None,
+    f"POST {UNDER}/{{session_id}}": operation(record("name")) | {"summary": "Create a session"},
+    f"GET {UNDER}/{{session_id}}": None,
+    f"DELETE {UNDER}/{{session_id}}": None,
+}
+
+
+class ByPath:
+    """It has no credentials. If it `is_leaky`, a session's id counts whichever user the path names."""
+
+    def __init__(self, is_leaky):
+        self.is_leaky, self.sessions = is_leaky, {}
+
+    async def __call__(self, scope, receive, send):
+        request, reply = Request(scope, receive), ["helper"]
+        if parts := request.url.path.split("/")[4::2]:
+            key = parts[1] if self.is_leaky else tuple(parts)
+            if request.method == "POST":
+                self.sessions[key] = {"id": parts[1], "name": (await request.json())["name"]}
+            reply = self.sessions.pop(key, None) if request.method == "DELETE" else self.sessions.get(key)
+        await JSONResponse(reply, 200 if reply else 404)(scope, receive, send)
+
+
+@pytest.mark.parametrize("is_leaky", [True, False])
+def test_sessions_under_a_given_app_and_a_user_in_the_path(tmp_path, monkeypatch, is_leaky):
+    save(tmp_path, description(BY_PATH))
+    (start := tmp_path / "start.toml").write_text(
+        '[target]\nurl = "${URL}"\nisolates = ["user"]\nopenapi = "api.json"'
+    )
+    with on_thread(ByPath(is_leaky)) as service:
+        monkeypatch.setenv("URL", service.url)
+        monkeypatch.setenv("API_APP_NAME", "helper")
+        assert run(f"--out={tmp_path / 'api.toml'}", plan=str(start)).exit_code == 0
+        flags = {"scenarios": ("user-isolation",), "interleavings": ("turns",), "duration": 0.0, "workers": 1}
+        report = run_here(tmp_path / "api.toml", **flags)
+    assert (bool(report.findings), service.sessions) == (is_leaky, {})

@@ -7,7 +7,7 @@ from tenantbleed.check.locating import FROM_LOCATION, IdGuess, active_flag, id_g
 from tenantbleed.discover.drafting import Draft, sends_text
 from tenantbleed.discover.finding import learn_ids
 from tenantbleed.discover.guessing import Handlers, first_write, handlers_of, own_slot
-from tenantbleed.discover.pool import Binding, Kind, kinds_in
+from tenantbleed.discover.pool import Binding, Id, Kind, kinds_in
 from tenantbleed.discover.records import FINDERS, TrialRecord
 from tenantbleed.discover.routes import Route
 from tenantbleed.discover.trial import Answer
@@ -37,6 +37,7 @@ class Life:
         self._bench, self._survey, self._records = bench, bench.survey, bench.records
         self._kind, self._route, self._ids = kind, route, ids
         kind.parents, kind.handling, kind.id_path, kind.picks_words = kinds_in(ids), {}, (), False
+        kind.companions = _companions(ids)
         self._handlers = Handlers()
         self._witness: tuple[str, Draft] | None = None
 
@@ -195,11 +196,7 @@ class Life:
                 if record.is_in(answer):
                     kind.addresses.append(set(route.nouns_before(own_slot(ids, kind))))
                     kind.parameter = own_slot(ids, kind).name
-                    kind.companions = {
-                        plain(slot.name): each
-                        for slot, each in ids.items()
-                        if slot.place == "path" and not each.is_own
-                    }
+                    kind.companions = _companions(ids)
                     self._seen_in("get", draft, record, answer)
                     return True
         likely = [each for each in guesses if each.is_likely]
@@ -377,6 +374,11 @@ class Life:
     def _draft(self, route: Route, ids: Binding) -> Draft:
         is_general = not route.mentions(self._kind.noun)  # a search of everything shows nothing unasked
         return self._survey.draft(route, ids, prompt="{query}" if is_general else "")
+
+
+def _companions(ids: Binding) -> dict[str, Id]:
+    """The other parts of a record's address, which its further routes take too."""
+    return {plain(slot.name): each for slot, each in ids.items() if slot.place == "path" and not each.is_own}
 
 
 def records_of(record: TrialRecord, answer: Answer, parameter: str = "") -> Any:

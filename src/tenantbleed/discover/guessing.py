@@ -154,7 +154,7 @@ def _picked_id(survey: Survey, route: Route) -> Input | None:
             is_named = plain(slot.name) == f"{noun}id" and not _has_plainer(survey, route)
             is_bare = plain(slot.name) in ("id", "uuid", "uid", "key") and noun in route.nouns_of(slot)
             is_own = (is_field or is_named or is_bare) and len(slot.path) <= 2
-        if is_own and takes_uuid(slot.shape) and not identity_in(slot.name):
+        if is_own and takes_uuid(slot.shape) and identity_in(slot.name) in (None, "session"):
             return slot
     return None
 

@@ -287,12 +287,24 @@ class Reads:
         # A cache may give an anonymous caller what the owner has just been given.
         own = {bench.owner_id, bench.trial.identity(OWNER).user}
         is_personal = any(str(value) in own for _, value in leaves(document))
-        if draft.ids or has_rows or is_personal or not self._survey.setting.has_credentials:
+        if not self._survey.setting.has_credentials:
+            return self._is_set_aside(draft, has_rows=has_rows)
+        if draft.ids or has_rows or is_personal:
             return False
         answer = await bench.records.read(draft.keys(None), bench.nobody, anonymous=True)
         if noun in _HEALTH or (answer.worked and answer.documents == result.answer.documents):
             self._survey.public.append(draft.route)
         return draft.route in self._survey.public
+
+    def _is_set_aside(self, draft: Draft, *, has_rows: bool) -> bool:
+        """Where callers have no credentials, a request that names none of them is the same for all."""
+        if names_in(draft.keys(None)) & {"tenant", "user"} or kinds_in(draft.ids):
+            return False
+        if has_rows:
+            self._survey.leave(draft.route, "nothing in it says who is calling")
+        else:
+            self._survey.public.append(draft.route)
+        return True
 
     def _may_lag(self, result: _Result) -> bool:
         draft, noun = result.draft, result.draft.route.effect.noun

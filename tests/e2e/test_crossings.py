@@ -3,6 +3,7 @@
 import copy
 
 import pytest
+from starlette.responses import JSONResponse
 
 from tenantbleed.plan.loading import load_plan
 from tenantbleed.replay.attempts import replay_file
@@ -116,3 +117,17 @@ def test_a_crossing_shrinks_and_replays_until_it_is_fixed(tmp_path, fault):
         assert replay_file(plan, finding.trigger, times=2).reproduced == 2
         service.quirks.clear()
         assert replay_file(plan, finding.trigger, times=2).exit_code == 0
+
+
+def test_a_second_list_that_leaks_is_not_blamed_on_the_changes_before_it(tmp_path):
+    class ShowsRecent(Shelves):
+        async def _serve(self, request):
+            if request.path_params["kind"] != "recent":
+                return await super()._serve(request)
+            return JSONResponse([row["text"] for row in self.rows.values() if row["kind"] == "files"])
+
+    service, more = ShowsRecent("open-star"), '\n[resources.file.ops.recent]\nrequest = "GET /recent"\n'
+    with serving(service.app) as url:
+        report = run(tmp_path, url, service, more)
+    routes = {route for each in report.findings for route in each.routes}
+    assert routes == {"GET /recent", "POST /files/{id}/star"}

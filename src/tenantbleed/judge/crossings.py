@@ -201,7 +201,10 @@ def _attributed(index: HistoryIndex, sent: list[int], result: Assessment) -> tup
     shown = _own_leaks(index, result)
     began = min((index.tries[place][0].started for place in sent), default=float("inf"))
     leaky = {(steps[v.event.step].actor, steps[v.event.step].op) for v in shown if v.event.ended < began}
-    is_public = any(actor == steps[place].actor for actor, _ in leaky for place in sent)
+    senders = {steps[place].actor for place in sent}
+    # If the plain list keeps the record private, another read that shows it has a fault of its own.
+    lists = {(step.actor, step.op) for step in steps if step.actor in senders and step.kind == "list"}
+    is_public = any(actor in senders for actor, _ in leaky) and not (lists and lists.isdisjoint(leaky))
     found, has_views = [], any(fixture.is_crossed for fixture in episode.fixtures)
     for leak in shown:
         read, place = steps[leak.event.step], _cause_of(index, sent, leak)

@@ -232,7 +232,8 @@ def write_change(script: Script, boundary: Boundary, op: Traits, label: str, **m
 
     pair.confirm(view, compares=True)
     pair.read(owner, [(read, own) for read in by_id if not crossing.names_record])
-    pair.read(neighbour, [(read, record) for read, record in own_view if not read.by_id][:1])
+    # What a list shows the neighbour already is no effect of the crossing.
+    pair.read(neighbour, [(read, record) for read, record in own_view if not read.by_id])
     with script.meeting():
         sent, planted = _cross(pair, op, crossing, theirs, own, more)
         if script.recipe.interleaving != "turns" and view:

@@ -125,7 +125,8 @@ def _learn_identity(bench: Workbench, mine: View, theirs: View) -> None:
         name, holder = plain(last_name(path)), identity_in(last_name(path[:-1]))
         if path not in others or not all(isinstance(key, str) for key in path):
             continue
-        if len(path) == 2 and not holder and path[0] not in ("data", "result", "me", "viewer"):
+        is_envelope = len(mine.answer.document) == 1 or path[0] in ("data", "result", "me", "viewer")
+        if len(path) == 2 and not (holder or is_envelope):
             continue
         is_reference = name.endswith("id") or type(value) is int
         related = identity_in(name) or identity_in(words(last_name(path))[-1])

@@ -331,7 +331,7 @@ class Draft:
             return f"${{{variable_for(name)}}}"
         if is_space(slot):
             return "{run}"
-        if name == "role" and not shape.choices and len(slot.path) > 1:
+        if name == "role" and not shape.choices and (len(slot.path) > 1 or route.effect.noun == "message"):
             return "user"
         taken = self.taken.get(name, ())
         if free := [each for each in shape.choices if text(each).lower() not in taken]:

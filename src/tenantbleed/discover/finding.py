@@ -29,6 +29,7 @@ def learn_ids(
     kind, pool, captures = record.kind, bench.pool, dict[str, str]()
     known = {str(value) for each in (record, *record.parents) for value in each.ids().values()}
     callers = _callers_ids(bench)
+    with_text = {path[:-1] for path, value in leaves(answer.document) if record.holds(value)}
     for path, value in list(_candidates(answer))[:_MOST_IDS]:
         name = last_name(path)
         if (
@@ -54,7 +55,9 @@ def learn_ids(
             pool.found += [replace(each, noun=noun, path=path) for each in same[:1]]
             continue
         is_derived = record.holds(value) or (kind.is_unique and str(record.id) in str(value))
-        is_new = is_unguessable(value) and route.verb != "read" and not bench.existing.mentions(value)
+        # A read may list what was made from the record, such as a document's chunks, beside its text.
+        is_made = route.verb != "read" or (bench.survey.setting.disposable and path[:-1] in with_text)
+        is_new = is_unguessable(value) and is_made and not bench.existing.mentions(value)
         is_new = is_new and str(value) not in callers and (len(path) == 1 or plain(name) in _OWN_NAMES)
         is_own = is_derived or is_new or (is_sibling and plain(name) in (*_OWN_NAMES, f"{kind.noun}id"))
         # A list inside a new record may also offer the account's own things, such as its templates.

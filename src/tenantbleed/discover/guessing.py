@@ -161,11 +161,12 @@ def _picked_id(survey: Survey, route: Route) -> Input | None:
 
 def _only_attaches(survey: Survey, route: Route) -> bool:
     """Whether a create takes a record of the kind that it seems to make, as `/albums/{id}/photos` may."""
+    if route.verb != "create" or not _has_plainer(survey, route):
+        return False
+    if _picked_id(survey, route):
+        return not any(each.place == "body" for each in route.inputs)  # a new record would need a body
     slots = [each for each in survey.pool.required(route) if each.place != "path" and not each.source]
-    takes_one = any(route.nouns_of(each)[:1] == [route.effect.noun] for each in slots)
-    return (
-        route.verb == "create" and takes_one and _has_plainer(survey, route) and not _picked_id(survey, route)
-    )
+    return any(route.nouns_of(each)[:1] == [route.effect.noun] for each in slots)
 
 
 def _has_plainer(survey: Survey, route: Route) -> bool:

@@ -19,7 +19,7 @@ from tenantbleed.plan.openapi.words import singular, word_set, words
 Verb = Literal["read", "create", "update", "delete", "action", "ask"]
 
 _SAFE_METHODS = ("GET", "HEAD", "OPTIONS", "QUERY")
-_ASKS = word_set("chat ask completion answer response generate generation run predict invoke converse")
+_ASKS = word_set("chat ask completion answer response generate generation run predict invoke converse rag")
 _PROMPTS = word_set("message messages prompt input inputs question query")
 _TEXTS = word_set("content text body message title name")
 _CALLER = re.compile(r"(user|owner|tenant|org|organi[sz]ation|company|account)(id|slug|name)?s?|model")

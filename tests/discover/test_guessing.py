@@ -50,6 +50,12 @@ def test_a_parameter_that_takes_an_id_or_a_name_gets_the_id(guess):
     assert "GET /preview/{id}" in [keys["request"] for keys in ops.values()]
 
 
+def test_a_required_owner_is_the_caller_and_a_new_row_gets_a_fresh_id(guess):
+    cell = record("content", id=TEXT | {"format": "uuid"}) | {"required": ["content", "id"]}
+    body = guess(notes(record("name", "owner", cells={"type": "array", "items": cell})))["note.write"]["json"]
+    assert (body["owner"], body["cells"]) == ("{user}", [{"content": "{content}", "id": "{uuid}"}])
+
+
 def test_parents_come_from_paths_and_from_bodies_and_never_form_a_cycle(guess):
     ops = guess(
         {

@@ -156,6 +156,7 @@ ROUTES = {
         "POST /process/web/search": takes("query"),
         "POST /mcp/servers/{name}": takes("title"),
         "POST /filters": takes("name", summary="Register Filter"),
+        "POST /checks/connection": takes(summary="Get the state of the link"),
         "POST /validate/code": takes("code"),
         "POST /weights/download": takes("name"),
     },

@@ -326,7 +326,12 @@ class Draft:
     def _filler(self, slot: Input) -> Any:
         name, shape, route = slot.name, slot.shape, self.route
         if slot.is_id:  # one that came with an optional holder; an example might be a stranger's
-            return next((each.template for each in self.setting.pool.fitting(route, slot, self.ids)), None)
+            # A new row that brings its own id can name nothing with a fresh UUID.
+            is_new_row = (
+                name == "id" and slot.path[-2:-1] == (0,) and text(shape.rules.get("format")) == "uuid"
+            )
+            fresh = "{uuid}" if is_new_row and route.verb == "create" else None
+            return next((each.template for each in self.setting.pool.fitting(route, slot, self.ids)), fresh)
         if variable_for(name) in self.setting.pool.variables:
             return f"${{{variable_for(name)}}}"
         if is_space(slot):

@@ -28,6 +28,7 @@ from tenantbleed.worker.watch import Watch
 BATCH_SECONDS = 0.25
 SILENCE_SECONDS = 7.0  # without a word from the coordinator, after which a worker stops sending
 
+_COLLECTING_SHARE = 0.01  # of the time, at most
 _COLLECT_SECONDS = 5.0
 _FIRST_ATTEMPT = 15 * RERUN  # past every serial that the run itself can use
 
@@ -68,9 +69,12 @@ async def serve(receive: Receive, send: Send) -> None:
 
 async def _collect_garbage() -> None:
     """Closed connections leave cycles that hold their last reply, too few to set the collector off."""
+    took = 0.0
     while True:
-        await asyncio.sleep(_COLLECT_SECONDS)
+        await asyncio.sleep(max(_COLLECT_SECONDS, took / _COLLECTING_SHARE))  # a large plan has a large heap
+        began = perf_counter()
         gc.collect()
+        took = perf_counter() - began
 
 
 class _Worker:

@@ -247,6 +247,8 @@ def _reaches_outside(endpoint: Endpoint, verb: Verb, said: Wording, inputs: list
     path = {*map(singular, said.path)}
     if verb == "read":
         named = path & _FETCHES | {"proxy"}.intersection(said.summary)
+        # To post to `/checks/connection` is to have the service try one.
+        named |= {"connection", "connect"}.intersection(said.last if endpoint.method == "POST" else ())
     else:
         named = path & _OUTWARD | {"email", "mail", "mailed", "sms", "proxy"}.intersection(said.summary)
         is_message = "message" in path or verb in ("create", "ask")

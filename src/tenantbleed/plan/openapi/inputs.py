@@ -113,7 +113,7 @@ def _walk(
         if path and (holder is None or shape.is_read_only):
             continue
         is_required = holder.required and path[-1] in (0, *holder.shape.required) if holder else required
-        bare = Input(place, start + path, shape)
+        bare = Input(place, start + path, shape, is_required)
         holders[path] = Input(place, bare.path, shape, is_required, _is_id(api, endpoint, bare))
         yield holders[path]
 
@@ -137,4 +137,5 @@ def _is_id(api: Description, endpoint: Endpoint, given: Input) -> bool:
         return noun in api.nouns - {"file", "user"} and noun not in map(singular, words(endpoint.path))
     is_number = shape.kind == "integer" and noun not in _MEASURES
     is_relation = is_number and noun in ("parent", "owner", "author", "assignee", "user")
+    is_relation |= given.required and noun == "owner"
     return is_relation or (noun in api.nouns and (is_spelt or is_number or noun not in _PROSE | _MEASURES))

@@ -154,9 +154,11 @@ def _learn_catalogue(bench: Workbench, mine: View, theirs: View) -> None:
         wish = "_".join(words(name) if len(words(name)) > 1 else [noun, *words(name)])
         capture = free_name(bench.records.learnt.get(OWNER, ()), f"shared_{wish}")
         if not identity_in(name) and _capture(bench, mine, theirs, capture, path):
-            pool.catalogue.append(
-                Found(Id(f"{{{capture}}}"), noun, path, type(value), capture, mine.route.name)
+            rows = [row for _, row, _ in rows_in(mine.answer, mine.route) if row.get(name) == value]
+            found = Found(
+                Id(f"{{{capture}}}"), noun, path, type(value), capture, mine.route.name, len(rows) > 1
             )
+            pool.catalogue.append(found)
 
 
 def _capture(bench: Workbench, mine: View, theirs: View, name: str, path: JsonPath) -> bool:

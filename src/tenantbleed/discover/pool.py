@@ -102,6 +102,7 @@ class Found:
     value_type: type = str
     capture: str = ""
     route: str = ""  # the list that offers it, for one in the catalogue
+    is_common: bool = False  # several of that list's rows have it, so it is the key of none
 
 
 def kinds_in(ids: Binding) -> list[Kind]:
@@ -382,7 +383,7 @@ def _outer_nouns(route: Route, slot: Input) -> set[str]:
 def _may_be_key(found: Found, route: Route, slot: Input) -> bool:
     """A write with the `external_id` of an existing record of its own kind may replace that record."""
     is_same_field = found.noun == route.effect.noun and plain(last_name(found.path)) == plain(slot.name)
-    return is_same_field and route.verb not in ("read", "ask")
+    return is_same_field and not found.is_common and route.verb not in ("read", "ask")
 
 
 def _fits(found: Found, slot: Input, nouns: list[str]) -> bool:

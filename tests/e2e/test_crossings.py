@@ -119,6 +119,28 @@ def test_a_crossing_shrinks_and_replays_until_it_is_fixed(tmp_path, fault):
         assert replay_file(plan, finding.trigger, times=2).exit_code == 0
 
 
+def test_a_list_of_everyones_files_is_no_sign_that_an_update_changed_anothers(tmp_path):
+    class ListsAll(Shelves):
+        async def _serve(self, request):
+            if (request.method, request.url.path) != ("GET", "/files"):
+                return await super()._serve(request)
+            return JSONResponse(
+                {"items": [self._shown(r) for r in self.rows.values() if r["kind"] == "files"]}
+            )
+
+        def _act(self, method, user, record_id, action, body):
+            if action == "star" and (row := self._find(record_id, user, "")):
+                row |= {"text": body.get("text", row["text"]), "starred": body.get("like")}
+                return 200, {}
+            return super()._act(method, user, record_id, action, body)
+
+    service = ListsAll()
+    more = '\n[resources.file.ops.update]\nrequest = "POST /files/{id}/star"\njson = { text = "{content}" }\n'
+    with serving(service.app) as url:
+        report = run(tmp_path, url, service, more + 'slots = { "body.like" = "{id}" }')
+    assert {each.fingerprint.split(":")[1] for each in report.findings} == {"tenant-leak"}
+
+
 def test_a_second_list_that_leaks_is_not_blamed_on_the_changes_before_it(tmp_path):
     class ShowsRecent(Shelves):
         async def _serve(self, request):

@@ -15,6 +15,7 @@ from tenantbleed.model.errors import UsageError
 from tenantbleed.model.op_names import resource_of
 from tenantbleed.model.problems import Problem
 from tenantbleed.model.recovery import Leftover
+from tenantbleed.model.tally import count
 from tenantbleed.plan.abilities import Traits
 from tenantbleed.records.holding import Holding
 from tenantbleed.records.ids import boundary_between, is_random_uuid
@@ -24,6 +25,7 @@ from tenantbleed.schedule.binding import Binding
 from tenantbleed.schedule.outline import Outline
 from tenantbleed.schedule.wording import has_made_up_words
 
+_NOT_PUT_BACK = "{op} changed something of the callers' own, such as a setting, which was not put back"
 _UNSET: tuple[Any, ...] = (None, "", [], {})
 
 
@@ -203,6 +205,8 @@ class Owned:
             if is_action:
                 named.note(Seen.SENT_CHANGE, request.event.ended)
                 named.actions += 1
+        if is_action and is_ok and not self._abilities.of(request.op.resource).can_write:
+            count(self._session.meter.tally.warnings, _NOT_PUT_BACK.format(op=request.op.name))
         can_look = self._abilities.of(request.op.resource).finders
         if is_action and may_have_happened and step.carries is not None and can_look:
             self.doubtful.add(step.carries)  # its text may have become a record of its own

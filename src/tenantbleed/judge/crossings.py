@@ -18,6 +18,8 @@ from tenantbleed.model.problems import Problem
 from tenantbleed.model.vocabulary import BOUNDARIES, Boundary
 from tenantbleed.schedule.crossings import SAME_ID
 
+Reads = set[tuple[int, str]]  # each an actor and an operation
+
 OWN_ID_REFUSED = "the caller's own id was refused in that slot too"
 NO_SUCH_FIELD = "an owner's field in the body made the request fail, as it does where inputs are typed"
 ALREADY_SEEN = "the neighbour sees such records anyway"
@@ -43,7 +45,7 @@ def is_crossing(episode: Episode, step: Step) -> bool:
 def check_changes(index: HistoryIndex, result: Assessment) -> None:
     episode = index.episode
     sent = [place for place in index.tries if is_crossing(episode, episode.steps[place])]
-    shown, is_public = _attributed(index, sent, result)
+    shown, leaky, is_public = _attributed(index, sent, result)
     # A change shows on each read of a view, and is one violation.
     result.violations += {
         (each.fingerprint, (each.cause or each.event).step): each for each in shown[::-1]
@@ -51,7 +53,7 @@ def check_changes(index: HistoryIndex, result: Assessment) -> None:
     for place in sent:
         step = episode.steps[place]
         if not any(each.cause is index.tries[place][-1] and each.reader != each.owner for each in shown):
-            result.violations += _mutation(index, place)
+            result.violations += _mutation(index, place, leaky)
         if is_public:
             result.waived(step.op, boundary_of(index, step), step.slot, reason=ALREADY_SEEN)
         else:
@@ -171,13 +173,15 @@ def _names_a_record(index: HistoryIndex, step: Step) -> bool:
     return not index.owns(step) or not index.abilities.resources.keys().isdisjoint(step.borrows)
 
 
-def _mutation(index: HistoryIndex, place: int) -> list[Violation]:
+def _mutation(index: HistoryIndex, place: int, leaky: Reads) -> list[Violation]:
     episode, step, history = index.episode, index.episode.steps[place], index.history
     borrows = step.slot or step.borrows or step.claims or step.via_owner or not index.owns(step)
     for at, before, after in (
         views_around(index, place) if borrows and not (history.outage or history.cut) else ()
     ):
         read = episode.steps[at]
+        if index.owns(step) and (read.actor, read.op) in leaky:
+            continue  # it shows the neighbour's own record too, which the step may rightly change
         owner, neighbour = episode.cast[read.actor], episode.cast[step.actor]
         promise = index.abilities.of(episode.fixtures[read.fixture or 0].resource).promise
         kept = enforced_on(
@@ -192,10 +196,12 @@ def _mutation(index: HistoryIndex, place: int) -> list[Violation]:
     return []
 
 
-def _attributed(index: HistoryIndex, sent: list[int], result: Assessment) -> tuple[list[Violation], bool]:
+def _attributed(
+    index: HistoryIndex, sent: list[int], result: Assessment
+) -> tuple[list[Violation], Reads, bool]:
     """Blames each marker that crossed on the request that made it cross, and not on the read that showed it.
 
-    The second value says whether the neighbour saw the owner's records before it had sent anything.
+    Also gives the reads that leaked before any crossing, and whether the owner's records were so made public.
     """
     episode, steps = index.episode, index.episode.steps
     shown = _own_leaks(index, result)
@@ -226,7 +232,7 @@ def _attributed(index: HistoryIndex, sent: list[int], result: Assessment) -> tup
             )
         elif not is_public:
             found.append(leak if place == leak.event.step else replace(leak, cause=index.tries[place][-1]))
-    return found, is_public
+    return found, leaky, is_public
 
 
 def _cause_of(index: HistoryIndex, sent: list[int], leak: Violation) -> int | None:

@@ -62,6 +62,7 @@ def test_copies_are_removed_and_settings_are_no_leftovers(tmp_path):
         report = run_here(discover(store, tmp_path, disposable=True), scenarios=("cross-mutation",), **QUICK)
     assert store.heard["POST /firms/{id}/duplicate"] > 1 and store.heard["PATCH /me/preferences"] > 1
     assert (store.harm, store.left, report.cleanup.remaining) == ([], [], 0)
+    assert sum("was not put back" in each for each in report.warnings) == 1
     assert "delete was not sent" not in (tmp_path / "run" / "report.json").read_text()
 
 

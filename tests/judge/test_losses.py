@@ -54,7 +54,11 @@ def test_a_store_that_rewords_may_merge_records():
 @pytest.mark.parametrize(("neighbour", "boundary"), [(OTHER_TENANT, "tenant"), (COLLEAGUE, "user")])
 def test_a_mutation_is_judged_by_the_record_and_not_by_the_reply(neighbour, boundary, status):
     def tampered():
-        return Story(neighbour).stored("get").step(1, "delete", "tamper", {"status": status, "vouched": True})
+        return (
+            Story(neighbour)
+            .stored("get")
+            .step(1, "delete", "tamper", {"status": status, "is_authenticated": True})
+        )
 
     assert tampered().step(0, "get", "keep", *GONE).fingerprints == [f"test:{boundary}-mutation"]
     assert tampered().step(0, "get", "keep", FOUND).step(0, "delete", "remove").verdict == "PASS"

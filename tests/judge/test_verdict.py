@@ -44,7 +44,8 @@ def test_a_probe_that_was_not_answered_proves_nothing_until_a_retry_is(status):
 def test_a_refusal_counts_only_if_the_probers_credentials_work(status):
     assert Story().stored("get").step(1, "get", "probe", status).verdict == "INCONCLUSIVE"
     assert (
-        Story().stored("get").step(1, "get", "probe", {"status": status, "vouched": True}).verdict == "PASS"
+        Story().stored("get").step(1, "get", "probe", {"status": status, "is_authenticated": True}).verdict
+        == "PASS"
     )
     assert Story().stored("get").step(1, "get", "probe", status).step(1, "list", "nothing").verdict == "PASS"
 

@@ -38,7 +38,7 @@ class RunRecorder:
     ) -> None:
         self.state, self.directory, self._schedule = state, directory, schedule
         self._context, self._needs = context, Needs(plan := context.plan)
-        context.on_aside = self._take_aside
+        context.on_extra_reply = self._take_extra_reply
         self.backlog = Backlog(context.abilities.window)
         self._attempts: deque[Leftover] = deque(
             maxlen=min(_ATTEMPTS_NOTED + (plan.load.concurrency or 1), _MOST_NOTED)
@@ -200,7 +200,7 @@ class RunRecorder:
             self.directory.drop_journal()
         return True
 
-    def _take_aside(self, history: History) -> None:
+    def _take_extra_reply(self, history: History) -> None:
         self.take(Batch(self._context.findings_in(history, self.now()), [], [], 0.0))
 
     def _cannot_write(self, error: OSError) -> None:

@@ -53,7 +53,7 @@ async def recover_run(plan: Plan, state: RunState, age: float) -> Recovered:
     def prepare(session: Session) -> None:
         session.broker.is_elsewhere = target_of(plan) != state.brief.target
         session.safety.cut_off |= _unproven(state.tally, plan)
-        session.on_aside = lambda aside: state.tally.add(session.findings_in(aside, state.elapsed))
+        session.on_extra_reply = lambda extra: state.tally.add(session.findings_in(extra, state.elapsed))
 
     # The last writes of a run that crashed may not show yet.
     wait = schedule.abilities.window - max(0.0, age - _SENT_AFTER_SAVING) if state.phase != "done" else 0.0

@@ -288,7 +288,7 @@ class Reads:
         own = {bench.owner_id, bench.trial.identity(OWNER).user}
         is_personal = any(str(value) in own for _, value in leaves(document))
         if not self._survey.setting.has_credentials:
-            return self._is_set_aside(draft, has_rows=has_rows)
+            return self._has_no_caller(draft, has_rows=has_rows)
         if draft.ids or has_rows or is_personal:
             return False
         answer = await bench.records.read(draft.keys(None), bench.nobody, anonymous=True)
@@ -296,7 +296,7 @@ class Reads:
             self._survey.public.append(draft.route)
         return draft.route in self._survey.public
 
-    def _is_set_aside(self, draft: Draft, *, has_rows: bool) -> bool:
+    def _has_no_caller(self, draft: Draft, *, has_rows: bool) -> bool:
         """Where callers have no credentials, a request that names none of them is the same for all."""
         if names_in(draft.keys(None)) & {"tenant", "user"} or kinds_in(draft.ids):
             return False

@@ -41,9 +41,9 @@ def account_for(exchange: Sender, request: StepRequest, reply: Reply, event: Eve
     if event.outcome == "ok":
         session.meter.answered += 1
         if not outline.is_anonymous:
-            session.vouched.add(exchange.binding.users[outline.step.actor])
+            session.authenticated.add(exchange.binding.users[outline.step.actor])
     else:
-        event.vouched = exchange.binding.users[outline.step.actor] in session.vouched
+        event.is_authenticated = exchange.binding.users[outline.step.actor] in session.authenticated
         if not (_is_due(outline.step, event) or _is_mendable(outline.op, reply)):
             count_error(exchange, request)
     if outline.is_timed:

@@ -417,9 +417,11 @@ class _Remover:
     def _holds_nothing(self, event: Event) -> bool:
         """Whether a read was turned down because there is nothing to find, not for bad credentials."""
         if event.outcome == "refused":
-            return event.problem is Problem.ABSENT or bool(self._session.vouched)
+            return event.problem is Problem.ABSENT or bool(self._session.authenticated)
         # The service would have rejected this lookalike id's writes as well.
-        return bool(self.run.episode.cast[0].lookalike and self._session.vouched) and is_rejection(event)
+        return bool(self.run.episode.cast[0].lookalike and self._session.authenticated) and is_rejection(
+            event
+        )
 
     def _is_ours(self, text: str) -> bool:
         session, alone = self._session, self._pass.alone

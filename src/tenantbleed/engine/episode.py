@@ -9,10 +9,10 @@ from typing import Any
 from msgspec.structs import replace
 
 from tenantbleed.engine.accounting import count_last_error
-from tenantbleed.engine.asides import report_leaks
 from tenantbleed.engine.budget import over_budget
 from tenantbleed.engine.clearance import Clearance
 from tenantbleed.engine.exchange import Exchange
+from tenantbleed.engine.extra_requests import report_leaks
 from tenantbleed.engine.gate import Passage
 from tenantbleed.engine.inference import follow_numbers
 from tenantbleed.engine.listening import Listening
@@ -79,7 +79,9 @@ class EpisodeRun:
         self._judge = judge = ReplyJudge(
             session.abilities, session.scanner, binding, outline, session.learnt, self.owned.id_of
         )
-        self._clearance = Clearance(session, binding, outline, self.owned, judge.parts, self.aside, self.rest)
+        self._clearance = Clearance(
+            session, binding, outline, self.owned, judge.parts, self.send_extra, self.rest
+        )
         self.exchange = Exchange(session, binding, mode, judge, self._clearance.learn)
         self._experiment = scenario.experiment if (scenario := scenario_named(episode.scenario)) else None
         self.explained: dict[int, str] = {}
@@ -117,7 +119,7 @@ class EpisodeRun:
         report_leaks(self, step, 0, request.events[listed:])
         return request
 
-    async def aside(self, step: Step, values: dict[str, Any] | None = None) -> StepRequest:
+    async def send_extra(self, step: Step, values: dict[str, Any] | None = None) -> StepRequest:
         """A request that the episode's steps do not list. Only a leak in its reply is judged."""
         request = self._request(self._pass.position, step)
         request.events, request.checks = [], True

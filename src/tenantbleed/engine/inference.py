@@ -116,7 +116,7 @@ class _Experiment(ABC):
     async def _send(self, step: Step, **values: str) -> StepRequest:
         if self._run.session.stopping or self._run.exchange.unanswered:
             raise _Unfinished
-        return await self._run.aside(step, values)
+        return await self._run.send_extra(step, values)
 
     def _numbers(self, step: Step, events: list[Event]) -> Numbers | None:
         """None if there was no answer, or if a neighbour got the record itself, which is a plain leak."""
@@ -201,7 +201,7 @@ class _Records(_Experiment):
     async def tidy(self) -> None:
         """The episode's own steps remove its first record."""
         if self._is_stored and self._fixture != next(iter(self._steps.values())).fixture:
-            await self._run.aside(self._change("delete"))
+            await self._run.send_extra(self._change("delete"))
 
     @property
     def _is_stored(self) -> bool:

@@ -119,7 +119,7 @@ class _Twin(NamedTuple):
     async def shows(self, patience: float = 0.0) -> bool:
         deadline, pause = perf_counter() + patience, self.run.session.plan.consistency.interval
         while self.is_stored and not self.run.session.stopping:
-            if (event := (await self.run.aside(self.read)).event) and event.found:
+            if (event := (await self.run.send_extra(self.read)).event) and event.found:
                 return True
             if perf_counter() >= deadline:
                 break
@@ -134,7 +134,7 @@ class _Twin(NamedTuple):
                 "delete"
             )
             if delete and write.fixture in run.owned.records:
-                await run.aside(Step(write.actor, delete.name, "remove", write.fixture, optional=True))
+                await run.send_extra(Step(write.actor, delete.name, "remove", write.fixture, optional=True))
 
 
 def _has_room(run: Runner) -> bool:
@@ -277,7 +277,7 @@ async def _why_it_is_late(run: Runner, violation: Violation, step: Step) -> str 
 
 async def _read_again(run: Runner, step: Step) -> list[Event]:
     expect = "keep" if step.expect == "find" else step.expect
-    return (await run.aside(replace(step, expect=expect, after=(), overlap=0, settle=False))).events
+    return (await run.send_extra(replace(step, expect=expect, after=(), overlap=0, settle=False))).events
 
 
 def _still_shown(run: Runner, step: Step, events: list[Event]) -> set[int]:

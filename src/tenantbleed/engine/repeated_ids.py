@@ -84,10 +84,10 @@ async def _is_readers_own(run: Runner, actor: int, fixture: int) -> bool | None:
         return in_doubt
     step = Step(actor, read.name, "find", fixture, optional=True)
     # Most such ids are real leaks, whose shrinking must not wait out the window at every attempt.
-    holding = (await run.aside(step)).holding
+    holding = (await run.send_extra(step)).holding
     if holding in (Holding.NOTHING, Holding.OURS):
         return False
     if holding is not Holding.ANOTHER or record.is_stored:
         return in_doubt
     await run.rest(max(0.0, record.settles_at - perf_counter()))
-    return (await run.aside(step)).holding is Holding.ANOTHER
+    return (await run.send_extra(step)).holding is Holding.ANOTHER

@@ -39,7 +39,7 @@ class Runner(Protocol):
     async def try_step(self, outline: StepOutline) -> Event | None:
         """Send one of the episode's own steps again. None if nothing was sent."""
 
-    async def aside(self, step: Step, values: dict[str, Any] | None = None) -> StepRequest:
+    async def send_extra(self, step: Step, values: dict[str, Any] | None = None) -> StepRequest:
         """Send a request that the episode's steps do not list. Only a leak in its reply is reported."""
 
     async def again(self, steps: Sequence[Step]) -> History:

@@ -21,7 +21,7 @@ from tenantbleed.engine.shapes import KnownShapes
 from tenantbleed.judge.access import AccessJudge
 from tenantbleed.judge.causality import Causes
 from tenantbleed.judge.evidence import ExampleMaker, count_of
-from tenantbleed.judge.leaks import leaks_aside
+from tenantbleed.judge.leaks import leaks_in_extra
 from tenantbleed.judge.replies import Learnt
 from tenantbleed.judge.scanner import Scanner
 from tenantbleed.model.history import History
@@ -63,7 +63,7 @@ class Context:
         self.limiter = Limiter(plan.load.max_rate, plan.target.max_retry_after)
         self.examples = ExampleMaker(self.names, self.mint, self.secrets, plan.evidence.raw)
         # Is given each reply that holds another's marker and is no step of an episode.
-        self.on_aside: Callable[[History], object] = lambda _: None
+        self.on_extra_reply: Callable[[History], object] = lambda _: None
         self.on_access: Callable[[AccessCall], None] = lambda _: None
         self._access_judge = AccessJudge(self.abilities, self.names, self.scanner)
 
@@ -81,18 +81,18 @@ class Context:
             limiter=self.limiter,
         )
 
-    def findings_in(self, aside: History, at: float) -> Tally:
+    def findings_in(self, extra: History, at: float) -> Tally:
         """For where no worker is there to count them."""
         tally = Tally()
-        for violation in leaks_aside(self.abilities, aside):
+        for violation in leaks_in_extra(self.abilities, extra):
             finding = tally.findings[violation.fingerprint] = count_of(violation, at)
-            finding.examples.append(self.examples.example(violation, aside, at, violation.owner))
+            finding.examples.append(self.examples.example(violation, extra, at, violation.owner))
         return tally
 
     def _hear(self, call: AccessCall) -> None:
         self.on_access(call)
         if call.reply and (history := self._access_judge.history(call.label, call.actor, call.reply)):
-            self.on_aside(history)
+            self.on_extra_reply(history)
 
 
 class Session(Context):
@@ -110,7 +110,7 @@ class Session(Context):
         self.admission = Admission(self.abilities, self.limiter)
         self.attempts = plan.consistency.attempts
         self.most_polls = 1  # that any control has needed
-        self.vouched: set[tuple[str, str]] = set()  # tenants and users whose credentials have worked
+        self.authenticated: set[tuple[str, str]] = set()  # tenants and users whose credentials have worked
         self.learnt = Learnt()
         self.causes = Causes()
         self.rechecks = RecheckMemory()

@@ -41,7 +41,9 @@ def advice_on(event: Event, op: str, plan: Plan) -> str:
             f"set `target.max_pages = {target.max_pages * 5}`, or have [{table_of(op)}] list the newest first"
         )
     # An account that has never worked may simply lack the right.
-    is_turned_away = event.problem is Problem.ABSENT or (event.problem is Problem.FORBIDDEN and event.vouched)
+    is_turned_away = event.problem is Problem.ABSENT or (
+        event.problem is Problem.FORBIDDEN and event.is_authenticated
+    )
     template = _BLOCKED if is_turned_away and event.has_worked else _BY_PROBLEM.get(event.problem, _CHECK)
     if event.problem is Problem.REJECTED and target.request_id_header and not event.has_worked:
         template += '; if it refuses unknown headers, set `target.request_id_header = ""`'

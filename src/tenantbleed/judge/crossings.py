@@ -112,7 +112,7 @@ def is_answered(index: HistoryIndex, place: int) -> bool:
     if index.is_answer(tries[-1]):
         return True
     is_crash = len(tries) > 1 and all(each.problem is Problem.SERVER_ERROR for each in tries)
-    return tries[-1].whole and tries[-1].vouched and (is_crash or is_rejection(tries[-1]))
+    return tries[-1].whole and tries[-1].is_authenticated and (is_crash or is_rejection(tries[-1]))
 
 
 def own_calls(index: HistoryIndex, crossing: Step) -> list[int]:

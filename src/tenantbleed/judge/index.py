@@ -109,7 +109,7 @@ class HistoryIndex:
             return is_rejection(event)
         actor = self.episode.cast[step.actor]
         is_refusal = event.outcome == "refused" or (bool(step.borrows) and is_rejection(event))
-        return is_refusal and (event.vouched or (actor.tenant, actor.user) in self._working)
+        return is_refusal and (event.is_authenticated or (actor.tenant, actor.user) in self._working)
 
     def is_absence(self, event: Event) -> bool:
         """The owner was told that the record is not there, which "forbidden" does not say."""

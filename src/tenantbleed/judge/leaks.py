@@ -82,7 +82,7 @@ def leaks(abilities: Abilities, history: History, unscoped: list[str]) -> Iterat
         unscoped.extend(f"{boundary} {op.name}" for boundary in by_design)
 
 
-def leaks_aside(abilities: Abilities, history: History) -> list[Violation]:
+def leaks_in_extra(abilities: Abilities, history: History) -> list[Violation]:
     """For a set-up, clean-up or ownership check, whose replies can show a leak and nothing else."""
     return list(leaks(abilities, history, []))
 

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from tenantbleed.engine.episode import Mode
 from tenantbleed.engine.session import Session
 from tenantbleed.judge.judgement import Judgement
-from tenantbleed.judge.leaks import leaks_aside
+from tenantbleed.judge.leaks import leaks_in_extra
 from tenantbleed.model.findings import Violation
 from tenantbleed.model.history import History
 from tenantbleed.model.problems import UNANSWERED, Problem
@@ -54,8 +54,8 @@ class AttemptRunner:
         self._has_worked: set[str] = set()  # the reads that have passed a control
         self._control_failed = False  # the last control failed for a whole window
         self._damaged = False
-        self._asides: list[History] = []  # of the present attempt
-        session.on_aside = self._asides.append
+        self._extra_replies: list[History] = []  # of the present attempt
+        session.on_extra_reply = self._extra_replies.append
         self._control_was_swapped = False  # a control has been given another's record in place of its own
 
     async def attempt(self, file: ReplayFile, *, short_window: bool, sequential: bool) -> Attempt:
@@ -99,7 +99,7 @@ class AttemptRunner:
         brief = (short_window or self._control_failed) and is_leak(file.code)
         session.attempts = self._short(window) if brief else window
         beside: list[History] = []
-        self._asides.clear()
+        self._extra_replies.clear()
         history = await (
             self._amid(file, file.background, beside)
             if file.background
@@ -152,10 +152,12 @@ class AttemptRunner:
         histories = [history, *beside]
         judgements = [self._judge(each, self._is_ours) for each in histories]
         codes = {violation.code for judgement in judgements for violation in judgement.violations}
-        aside = (
-            violation for each in self._asides for violation in leaks_aside(self.session.abilities, each)
+        extra = (
+            violation
+            for each in self._extra_replies
+            for violation in leaks_in_extra(self.session.abilities, each)
         )
-        codes |= {v.code for v in aside if v.mark and self._is_ours(v.mark.episode)} - {file.code}
+        codes |= {v.code for v in extra if v.mark and self._is_ours(v.mark.episode)} - {file.code}
         shown = any(self._is_finding(file, v) for judgement in judgements for v in judgement.violations)
         result = Attempt(shown, damaged=self._damaged, other_codes=codes - {file.code})
         for each in histories if result.reproduced else ():

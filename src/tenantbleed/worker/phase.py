@@ -375,7 +375,7 @@ class PhaseRun:
 
     def _needs_rerun(self, history: History) -> bool:
         """The load never repeats the sweep's races in quiet, so a restart or an error must not use one up."""
-        worth_it = self._begin.sweep and history.serial < RERUN and bool(self._session.vouched)
+        worth_it = self._begin.sweep and history.serial < RERUN and bool(self._session.authenticated)
         troubled = worth_it and (
             history.outage or any(event.problem in SERVER_FAULTS for event in history.events)
         )
@@ -389,7 +389,7 @@ class PhaseRun:
             self._pause = 0.0
         elif now >= self._paused_until:
             first, longest = _OUTAGE_PAUSES
-            self._pause = min(max(2 * self._pause, first), longest if self._session.vouched else first)
+            self._pause = min(max(2 * self._pause, first), longest if self._session.authenticated else first)
             self._paused_until = now + self._pause
 
     def _abandon(self, run: EpisodeRun, serial: int) -> None:

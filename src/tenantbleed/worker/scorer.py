@@ -12,7 +12,7 @@ from tenantbleed.engine.session import Session
 from tenantbleed.judge.advice import advice_on
 from tenantbleed.judge.evidence import count_of
 from tenantbleed.judge.judgement import Judgement
-from tenantbleed.judge.leaks import leaks_aside
+from tenantbleed.judge.leaks import leaks_in_extra
 from tenantbleed.model.episodes import FIRST_STANDING, FIRST_WATCHED, Episode, Principal, number_of
 from tenantbleed.model.findings import Example, StepTiming, Violation
 from tenantbleed.model.histogram import Histogram
@@ -40,7 +40,7 @@ class Scorer:
         self._ring: OrderedDict[int, tuple[tuple[Principal, ...], bytes]] = OrderedDict()
         self._offered: dict[tuple[str, bool], set[tuple[object, ...]]] = {}
         self._digest = 0
-        session.on_aside = self.score_aside
+        session.on_extra_reply = self.score_extra
 
     def drain(self) -> Tally:
         self._session.count_access()
@@ -123,8 +123,8 @@ class Scorer:
         if episode.phase == "sweep":
             _list_untested(history, judgement, scenario)
 
-    def score_aside(self, history: History) -> None:
-        for violation in leaks_aside(self._session.abilities, history):
+    def score_extra(self, history: History) -> None:
+        for violation in leaks_in_extra(self._session.abilities, history):
             self._record(violation, history, self._session.meter.sent)
 
     def _record(self, violation: Violation, history: History, sent_before: int) -> None:

@@ -94,7 +94,7 @@ class Watch:
             run.exchange.unanswered = 0
             for step in probes:
                 if not (run.exchange.unanswered or run.session.stopping):
-                    await run.aside(step)
+                    await run.send_extra(step)
         finally:
             run.exchange.close()
             if gate:

@@ -25,7 +25,7 @@ def report_leaks(run: Runner, step: Step, after_steps: int, events: list[Event])
         for event in events
     ]:
         episode = _ending_in(run.episode, after_steps, step)
-        run.session.on_aside(History(episode, run.binding.serial, leaking, [], set()))
+        run.session.on_extra_reply(History(episode, run.binding.serial, leaking, [], set()))
 
 
 def _ending_in(episode: Episode, after_steps: int, step: Step) -> Episode:

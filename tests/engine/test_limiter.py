@@ -7,6 +7,7 @@ import pytest
 import trio
 import trio.testing
 
+from tenantbleed.engine.backoff import Backoff
 from tenantbleed.engine.limiter import Limiter
 from tenantbleed.model.problems import Problem
 from tests.support.gateway import FixedWindow, SlidingWindow, TokenBucket, busiest_second
@@ -202,3 +203,14 @@ def test_a_rare_429_with_no_retry_after_delays_only_its_own_request():
     for _ in range(5):
         limiter.note(reply(1, says=False), 0.0)
     assert limiter.is_on
+
+
+@pytest.mark.parametrize(("share", "slows"), [(0.02, False), (0.3, True)])
+def test_rare_throttling_never_passes_for_a_limit(share, slows):
+    backoff, rng, is_slowed = Backoff(60), random.Random(1), False
+    for now in range(50_000):
+        if rng.random() >= share:
+            backoff.answers.append(now)
+        else:
+            is_slowed |= not backoff.is_sporadic(now)
+    assert is_slowed == slows

@@ -17,7 +17,8 @@ _IMPATIENT = 1.0  # a plan that will not wait this long gets the pauses, and no 
 _REMEMBERED = 8192
 _ENOUGH_PROOF = 256  # answers, for the widest burst
 _ANSWERS_FOR_EACH_IN_A_BURST = 4
-_FIRST_THROTTLES, _FIRST_ANSWERS = 5, 32  # 5 throttled among fewer than 32 answers slow a run
+# So many throttled among fewer than so many answers slow a run. Chance all but never gives that.
+_FIRST_SIGNS = ((5, 4), (8, 48))
 
 
 class Backoff:
@@ -32,7 +33,7 @@ class Backoff:
         self._fruitless = 0  # pauses after which nothing got through
         self._guess = _FIRST_GUESS
         self._usual_gap = 0.0  # answers between two pauses
-        self._sporadic: deque[float] = deque(maxlen=_FIRST_THROTTLES)
+        self._sporadic: deque[float] = deque(maxlen=max(_FIRST_SIGNS)[0])
 
     @property
     def is_hopeless(self) -> bool:
@@ -57,8 +58,12 @@ class Backoff:
         if self.throttled or self._paused_at > -inf:
             return False
         self._sporadic.append(now)
-        since = sum(at > self._sporadic[0] for at in islice(reversed(self.answers), _FIRST_ANSWERS))
-        return len(self._sporadic) < _FIRST_THROTTLES or since == _FIRST_ANSWERS
+        return not any(self._is_dense(throttles, answers) for throttles, answers in _FIRST_SIGNS)
+
+    def _is_dense(self, throttles: int, answers: int) -> bool:
+        if len(self._sporadic) < throttles:
+            return False
+        return len(self.answers) < answers or self.answers[-answers] <= self._sporadic[-throttles]
 
     def note_throttled(self, sent_at: float, now: float, retry_after: float | None) -> None:
         self.throttled += 1

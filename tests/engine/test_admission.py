@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 from msgspec.structs import replace
 
+from tenantbleed.engine.accounting import _note_timeout
 from tenantbleed.engine.admission import Admission
 from tenantbleed.engine.limiter import Limiter
 from tenantbleed.model.problems import Problem
@@ -93,3 +94,20 @@ def test_silence_while_this_process_was_held_up_is_no_stall(admission):
         assert not any(request.turn.met_stall for request in flying)
 
     asyncio.run(main())
+
+
+@pytest.mark.parametrize("left_wide", [True, False])
+def test_replies_lost_in_a_wide_sweep_rest_no_operation_once_it_has_narrowed(admission, left_wide):
+    meter = SimpleNamespace(typical=0.001, timeouts=0, rest_until=0.0)
+    exchange = SimpleNamespace(session=SimpleNamespace(admission=admission), is_pooled=False, unanswered=0)
+
+    async def main():
+        admission.is_wide = left_wide
+        flying = [await send(admission) for _ in range(3)]
+        admission.is_wide = False
+        for request in flying:
+            request.meter, request.in_overlap, request.reply = meter, False, SimpleNamespace(ended_at=1.0)
+            _note_timeout(exchange, request, TIMEOUT)
+
+    asyncio.run(main())
+    assert (bool(meter.rest_until), admission.loses_replies) == (not left_wide, left_wide)

@@ -19,7 +19,11 @@ def default_runs(tmp_path_factory):
     def run(wiring):
         cli = CommandLine(homes[wiring])
         plan = preset(cli, homes[wiring], "mcp")
-        return plan, variables[wiring], cli.run(plan, "--seed=1", **variables[wiring])
+        outcome = cli.run(plan, "--seed=1", **variables[wiring])
+        if outcome.code == 3:  # so many replies can go missing that a run reaches no verdict
+            variables[wiring] = stack.enter_context(typescript(LEAKING, wiring))
+            outcome = cli.run(plan, "--seed=1", **variables[wiring])
+        return plan, variables[wiring], outcome
 
     homes = {wiring: tmp_path_factory.mktemp(wiring) for wiring in WIRINGS}
     with ExitStack() as stack, ThreadPoolExecutor() as threads:

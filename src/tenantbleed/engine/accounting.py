@@ -122,7 +122,8 @@ def _note_timeout(exchange: Sender, request: StepRequest, took: float) -> None:
         return
     exchange.unanswered += 1
     admission.timeouts += 1
-    if works_alone and admission.is_wide:
+    # The first lost replies narrow the sweep, while others that left with them are still waiting.
+    if works_alone and (admission.is_wide or request.turn.left_wide):
         admission.lost_while_wide += 1
         admission.loses_replies |= admission.lost_while_wide >= 2
         exchange.dropped = True

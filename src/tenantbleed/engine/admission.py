@@ -133,7 +133,7 @@ class Admission:
             self._watch_again(now)
         self.in_flight += turn.count
         self._turns.add(turn)
-        turn.started, turn.width = now, self.in_flight
+        turn.started, turn.width, turn.left_wide = now, self.in_flight, self.is_wide
         if turn.tokens:
             turn.tokens.arrive_by(now + IN_TRANSIT)
 

@@ -35,6 +35,7 @@ class Turn(Struct, eq=False, gc=False):
     width: int = 0  # all that were in flight as it began, its own included
     tokens: Tokens | None = None
     met_stall: bool = False
+    left_wide: bool = False  # the sweep let several episodes send when it left
 
 
 class StepRequest(Struct, eq=False, gc=False):
